@@ -1,0 +1,3 @@
+from tfmigrate.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""What the code could do on every path, from `ast` and what the workload showed."""

@@ -1,0 +1,1 @@
+"""The commands' work: plan regions, try them, accept or reject."""

@@ -1,0 +1,141 @@
+"""What a command found, in the user's terms. The only types that reports see."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+Evidence = Literal["workload", "generated inputs", "unverified"]
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    """A position in a file. In a notebook, `line` counts from the top of `cell`."""
+
+    path: str
+    cell: int
+    line: int
+    column: int = 1
+
+    def __str__(self) -> str:
+        cell = f":cell {self.cell}" if self.cell else ""
+        return f"{self.path}{cell}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Why some code stays eager, or a bug in an existing `tf.function`."""
+
+    place: Place
+    region: str
+    rule: str
+    message: str
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds are per call, in the steady state; `low` and `high` bound the speedup at 95%."""
+
+    eager_seconds: float
+    graph_seconds: float
+    low: float
+    high: float
+    tracing_seconds: float
+    traces: int
+    samples: int
+
+    @property
+    def speedup(self) -> float:
+        return self.eager_seconds / self.graph_seconds
+
+    @property
+    def break_even(self) -> float:
+        """Calls after which the time saved has paid for tracing."""
+        saved = self.eager_seconds - self.graph_seconds
+        return math.ceil(self.tracing_seconds / saved) if saved > 0 else math.inf
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A change that is in the diff."""
+
+    place: Place
+    region: str
+    steps: tuple[str, ...]
+    notes: tuple[str, ...]
+    evidence: Evidence
+    calls_compared: int = 0
+    inputs_varied: int = 0
+    share: float = 0.0
+    timing: Timing | None = None
+    repairs_bug: bool = False
+
+
+@dataclass(frozen=True)
+class Unreached:
+    place: Place
+    region: str
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A line outside every graph that takes a notable share of the run."""
+
+    place: Place
+    code: str
+    share: float
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """`path` is relative to the project root; `shown` is the same change by cell, for a notebook."""
+
+    path: str
+    before: bytes
+    after: bytes
+    shown: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Everything that `convert` has to say."""
+
+    conversions: tuple[Conversion, ...] = ()
+    kept_eager: tuple[Finding, ...] = ()
+    bugs: tuple[Finding, ...] = ()
+    unreached: tuple[Unreached, ...] = ()
+    costs: tuple[Cost, ...] = ()
+    files: tuple[FileChange, ...] = ()
+    warnings: tuple[str, ...] = ()
+    device: str = ""
+
+    @property
+    def overall_speedup(self) -> float | None:
+        """Amdahl's law over the timed regions, once tracing is repaid."""
+        timed = [(c.share, c.timing.speedup) for c in self.conversions if c.timing]
+        if not timed:
+            return None
+        scale = max(1.0, sum(share for share, _ in timed))
+        return 1 / (1 - sum(share / scale * (1 - 1 / speedup) for share, speedup in timed))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A region that analysis alone finds convertible."""
+
+    place: Place
+    region: str
+    steps: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Everything that `scan` has to say."""
+
+    candidates: tuple[Candidate, ...]
+    blocked: tuple[Finding, ...]
+    bugs: tuple[Finding, ...]
+    warnings: tuple[str, ...]
+    files: int

@@ -1,0 +1,1 @@
+"""Edits that rules share. Text outside an edit is never regenerated."""

@@ -1,0 +1,1 @@
+"""Finding, decoding, diffing and safely writing the user's files."""

@@ -1,0 +1,173 @@
+"""A notebook as one Python text, and back, changing only the source lines that were edited."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from tfmigrate.errors import CannotProceed
+
+CELL_MARK = "# tfmigrate: cell "
+# IPython's own syntax is kept in a comment, so that the text parses and the line can be put back.
+MAGIC_MARK = "# tfmigrate: magic "
+_TRANSPARENT_CELL_MAGICS = {"time", "timeit", "capture", "prun"}
+_TIMED = re.compile(r"(\s*)(%(?:timeit|time|prun)(?:\s+-[nrp]\s*\d+|\s+-[qotc])*\s+)(.+)")
+_ASSIGNED = re.compile(r"(\s*)([\w, ]+?)\s*=\s*[!%]")
+_IPYTHON_ONLY = re.compile(r"\s*(?:[!%?]|(?:pip|conda|ls|cd)\s+[\w./-]|[\w.]+\?\??\s*$)")
+_DECODER = json.JSONDecoder()
+_SPACE = re.compile(r"\s*")
+
+
+def to_text(path: str, document: str) -> str:
+    return "".join(
+        f"{CELL_MARK}{number}\n" + "".join(line + "\n" for line in _mask(_lines(cell)))
+        for number, cell in enumerate(_cells(path, document), 1)
+        if cell.get("cell_type") == "code"
+    )
+
+
+def split(text: str) -> dict[int, list[str]]:
+    """Each code cell's lines as the user wrote them, by the cell's position in the notebook."""
+    cells: dict[int, list[str]] = {}
+    current: list[str] = []
+    for line in text.split("\n")[:-1]:
+        if line.startswith(CELL_MARK):
+            current = cells[int(line.removeprefix(CELL_MARK))] = []
+        else:
+            current.append(_unmask(line))
+    return cells
+
+
+def locate(text: str, line: int) -> tuple[int, int]:
+    lines = text.split("\n")[:line]
+    for index in reversed(range(len(lines))):
+        if lines[index].startswith(CELL_MARK):
+            return int(lines[index].removeprefix(CELL_MARK)), max(line - index - 1, 1)
+    return 1, line
+
+
+def with_text(document: str, text: str) -> str:
+    edited = split(text)
+    start = next(at for key, at, _ in _members(document, _skip(document, 0)) if key == "cells")
+    for number, (_, at, end) in reversed(list(enumerate(_members(document, start), 1))):
+        cell = json.loads(document[at:end])
+        if number in edited and edited[number] != _lines(cell):
+            at, end = next((a, b) for key, a, b in _members(document, at) if key == "source")
+            source = _rewritten_source(document, at, end, edited[number])
+            document = document[:at] + source + document[end:]
+    return document
+
+
+def _cells(path: str, document: str) -> list[dict[str, Any]]:
+    try:
+        parsed = json.loads(document)
+    except json.JSONDecodeError as error:
+        raise CannotProceed(f"{path}:{error.lineno}: not a valid notebook: {error.msg}.") from error
+    except RecursionError as error:
+        raise CannotProceed(f"{path}:1: not a valid notebook: it is nested too deeply.") from error
+    cells = parsed.get("cells") if isinstance(parsed, dict) else None
+    if not isinstance(cells, list):
+        raise CannotProceed(f"{path}:1: not a notebook in format 4: it has no list of cells.")
+    for number, cell in enumerate(cells, 1):
+        source = cell.get("source", "") if isinstance(cell, dict) else None
+        if not isinstance(source, str | list) or not all(isinstance(part, str) for part in source):
+            raise CannotProceed(f"{path}:cell {number}: not a valid notebook: the cell has no source text.")
+    return cells
+
+
+def _lines(cell: dict[str, Any]) -> list[str]:
+    return re.split(r"\r\n|\n", "".join(cell.get("source", "")))
+
+
+def _mask(lines: list[str]) -> list[str]:
+    first = next((line.strip() for line in lines if line.strip()), "")
+    if first.startswith("%%") and (first[2:].split() or [""])[0] not in _TRANSPARENT_CELL_MAGICS:
+        return [f"{MAGIC_MARK}={line}" for line in lines]
+    masked = list(lines)
+    # A `%` or `!` can also start a line inside brackets or a string, so only lines that Python rejects are hidden.
+    while (index := _first_bad_line(masked)) is not None:
+        hidden = _mask_line(masked[index])
+        if hidden is None:
+            break
+        masked[index] = hidden
+        while lines[index].endswith("\\") and index + 1 < len(lines):
+            index += 1
+            masked[index] = f"{MAGIC_MARK}={lines[index]}"
+    return masked
+
+
+def _first_bad_line(lines: list[str]) -> int | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse("\n".join(lines))
+    except SyntaxError as error:
+        last = min(error.lineno or 1, len(lines)) - 1
+        return last if _mask_line(lines[last]) else None
+    except (ValueError, RecursionError, MemoryError):
+        return None
+    return None
+
+
+def _mask_line(line: str) -> str | None:
+    if MAGIC_MARK in line:
+        return None
+    if line.lstrip().startswith("%%"):
+        return f"{MAGIC_MARK}={line}"
+    if timed := _TIMED.fullmatch(line):
+        return f"{timed[1]}{timed[3]}  {MAGIC_MARK}+{timed[2]}"
+    if assigned := _ASSIGNED.match(line):
+        return f"{assigned[1]}{assigned[2]} = []  {MAGIC_MARK}={line}"
+    if _IPYTHON_ONLY.match(line):
+        return f"{line[: len(line) - len(line.lstrip())]}pass  {MAGIC_MARK}={line}"
+    return None
+
+
+def _unmask(line: str) -> str:
+    code, mark, magic = line.partition(MAGIC_MARK)
+    if not mark:
+        return line
+    if magic.startswith("="):
+        return magic[1:]
+    statement = code.removesuffix("  ").lstrip()
+    return code[: len(code) - len(code.lstrip())] + magic[1:] + statement
+
+
+def _skip(document: str, at: int) -> int:
+    space = _SPACE.match(document, at)
+    return space.end() if space else at
+
+
+def _members(document: str, at: int) -> Iterator[tuple[str | None, int, int]]:
+    """The key and span of each value in the JSON object or array that opens at `at`."""
+    keyed = document[at] == "{"
+    at = _skip(document, at + 1)
+    while document[at] not in "]}":
+        key = None
+        if keyed:
+            key, at = _DECODER.raw_decode(document, at)
+            at = _skip(document, _skip(document, at) + 1)
+        _, end = _DECODER.raw_decode(document, at)
+        yield key, at, end
+        at = _skip(document, end)
+        at = _skip(document, at + 1) if document[at] == "," else at
+
+
+def _rewritten_source(document: str, at: int, end: int, lines: list[str]) -> str:
+    old_source = json.loads(document[at:end])
+    newline = "\r\n" if "\r\n" in "".join(old_source) else "\n"
+    new = [line + newline for line in lines[:-1]] + [line for line in lines[-1:] if line]
+    escape = document.isascii()
+    if isinstance(old_source, str):
+        return json.dumps("".join(new), ensure_ascii=escape)
+    spans = [(a, b) for _, a, b in _members(document, at)]
+    items = [json.dumps(line, ensure_ascii=escape) for line in new]
+    for a, b, size in difflib.SequenceMatcher(None, old_source, new, autojunk=False).get_matching_blocks():
+        items[b : b + size] = [document[first:last] for first, last in spans[a : a + size]]
+    opening, closing = document[at : spans[0][0]], document[spans[-1][1] : end]
+    between = document[spans[0][1] : spans[1][0]] if len(spans) > 1 else "," + opening[1:]
+    return opening + between.join(items) + closing

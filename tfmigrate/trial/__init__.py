@@ -1,0 +1,1 @@
+"""Running workloads in scratch copies, and comparing and timing the runs."""

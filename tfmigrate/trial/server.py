@@ -1,0 +1,141 @@
+"""The processes that hold an imported TensorFlow, one for each interpreter and environment."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from tfmigrate.errors import CannotProceed
+from tfmigrate.trial.workload import Workload
+
+_BOOT = Path(__file__).parent.parent / "worker" / "boot.py"
+_IMPORT_SECONDS = 300
+
+
+class Server:
+    def __init__(self, workload: Workload, environment: dict[str, str]) -> None:
+        self._interpreter = workload.interpreter
+        self._channel, theirs = socket.socketpair()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._pending = b""
+        self._ready = False
+        self._started: list[int] = []
+        self._ended: dict[int, int] = {}
+        self._running: set[int] = set()
+        with theirs:
+            try:
+                # In its own session, so that Ctrl-C reaches only us and we stop it in order.
+                self._process = subprocess.Popen(
+                    [workload.interpreter, *workload.flags, str(_BOOT), str(theirs.fileno())],
+                    cwd=workload.cwd,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._log,
+                    stderr=self._log,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise CannotProceed(f"cannot start {workload.interpreter}: {error.strerror}.") from error
+
+    def start(self, folder: Path) -> int:
+        """Fork a trial for the job in `folder` and return its process id."""
+        deadline = time.monotonic() + _IMPORT_SECONDS
+        while not self._ready:
+            if time.monotonic() > deadline:
+                raise CannotProceed(f"{self._interpreter} took over {_IMPORT_SECONDS} s to import TensorFlow.")
+            self._receive(1)
+        self._channel.sendall(json.dumps(str(folder)).encode() + b"\n")
+        while not self._started:
+            self._receive(1)
+        return self._started.pop()
+
+    def status(self, pid: int, wait: float) -> int | None:
+        """The exit status, negative for a signal, or None if the trial is still running."""
+        if pid not in self._ended:
+            self._receive(wait)
+        return self._ended.get(pid)
+
+    def kill(self, pid: int) -> None:
+        if pid in self._running:
+            _kill_group(pid)
+
+    def close(self) -> None:
+        for pid in self._running:
+            _kill_group(pid)
+        _kill_group(self._process.pid)
+        self._process.wait()
+        self._channel.close()
+        self._log.close()
+
+    def _receive(self, wait: float) -> None:
+        if not select.select([self._channel], [], [], wait)[0]:
+            return
+        data = b""
+        with contextlib.suppress(ConnectionResetError):
+            data = self._channel.recv(65536)
+        if not data:
+            self._log.seek(0)
+            said = self._log.read().decode(errors="replace").strip()[-1500:]
+            raise CannotProceed(f"{self._interpreter} stopped unexpectedly.\n{said}".strip())
+        *lines, self._pending = (self._pending + data).split(b"\n")
+        for line in lines:
+            self._handle(json.loads(line))
+
+    def _handle(self, message: dict[str, Any]) -> None:
+        if "started" in message:
+            self._started.append(message["started"])
+            self._running.add(message["started"])
+            self._ended.pop(message["started"], None)
+        elif "ended" in message:
+            self._running.discard(message["ended"])
+            self._ended[message["ended"]] = message["status"]
+        elif message["problem"]:
+            raise CannotProceed(
+                f"{self._interpreter} {message['problem']}.\nName your project's own Python in --run."
+            )
+        else:
+            self._ready = True
+
+
+class Servers:
+    """Owns every worker process. Leaving the `with` block ends them all."""
+
+    def __init__(self, verbose: bool = False) -> None:
+        self._verbose = verbose
+        self._servers: dict[tuple[Any, ...], Server] = {}
+
+    def __enter__(self) -> Servers:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._servers:
+            self._servers.popitem()[1].close()
+
+    def for_workload(self, workload: Workload) -> Server:
+        """Starts importing at once, so asking early hides the import behind other work."""
+        environment = {"PYTHONHASHSEED": "0", "MPLBACKEND": "Agg", **os.environ, **dict(workload.environment)}
+        # Output must be buffered as it is under `> log`, or a wrong order of lines would not show.
+        environment.pop("PYTHONUNBUFFERED", None)
+        environment["PYTHONDONTWRITEBYTECODE"] = "1"
+        if not self._verbose:
+            environment["TF_CPP_MIN_LOG_LEVEL"] = "3"
+        relative_path = any(not os.path.isabs(p) for p in environment.get("PYTHONPATH", "/").split(os.pathsep))
+        key = (workload.interpreter, workload.flags, workload.environment, relative_path and workload.cwd)
+        if key not in self._servers:
+            self._servers[key] = Server(workload, environment)
+        return self._servers[key]
+
+
+def _kill_group(leader: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)

@@ -1,0 +1,16 @@
+"""Start the worker by its path, without putting tfmigrate's own packages on the user's `sys.path`."""
+
+import importlib
+import importlib.util
+import os
+import sys
+
+if __name__ == "__main__":
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(here)]
+    spec = importlib.util.spec_from_file_location(
+        "_tfmigrate_worker", os.path.join(here, "__init__.py"), submodule_search_locations=[here]
+    )
+    assert spec is not None
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    importlib.import_module(spec.name + ".server").serve(int(sys.argv[1]))

@@ -1,0 +1,174 @@
+"""Probes at region boundaries: around a function's calls, or around a run of statements."""
+
+from __future__ import annotations
+
+import ast
+import collections
+import contextlib
+import functools
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+import tensorflow as tf
+
+from . import internals
+from .probe import Probe, at, blocks, break_unless, probe_call, within
+
+
+class BoundaryProbe(Probe):
+    """Subclasses say what happens around one call of a region."""
+
+    def start(self) -> None:
+        self.regions: dict[str, dict[str, Any]] = {region["id"]: region for region in self.job["regions"]}
+        self.calls: collections.Counter[str] = collections.Counter()
+        self.traces = internals.count_traces()
+        self.replacements: dict[str, Any] = {}
+        self.iterations: dict[int, int] = {}
+        self.busy = False
+
+    def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def statements(self, region: str, frame: FrameType) -> contextlib.AbstractContextManager[None]:
+        raise NotImplementedError
+
+    def instrument(self, tree: ast.Module, name: str) -> ast.Module:
+        # Loops that the first run left early are left at the same point.
+        caps = {line: cap for path, line, cap in self.job["caps"] if path == name}
+        loops = [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.While))]
+        for region in self.regions.values():
+            if region["path"] == name:
+                (_probe_function if region["kind"] == "function" else _probe_statements)(tree, region)
+        for block in blocks(tree):
+            for node in list(block):
+                if node in loops and node.lineno in caps and isinstance(node, (ast.For, ast.While)):
+                    block.insert(block.index(node), at(ast.Expr(probe_call("rewind", id(node))), node))
+                    node.body.insert(0, break_unless(probe_call("again", id(node), caps[node.lineno]), node))
+        return tree
+
+    def rewind(self, loop: int) -> None:
+        self.iterations[loop] = 0
+
+    def again(self, loop: int, cap: int) -> bool:
+        self.iterations[loop] += 1
+        return self.iterations[loop] <= cap
+
+    def _watching(self) -> bool:
+        return not self.busy and threading.get_ident() == self.thread and bool(tf.executing_eagerly())
+
+    @contextlib.contextmanager
+    def _inside(self, region: str) -> Iterator[None]:
+        self.busy = True
+        self.calls[region] += 1
+        try:
+            yield
+        finally:
+            self.busy = False
+
+    def function(self, region: str) -> Callable[[Any], Any]:
+        def through(target: Any, args: Any, kwargs: Any, skipped: int = 0) -> Any:
+            def invoke(*args: Any, **kwargs: Any) -> Any:
+                bound = target.__get__(args[0], type(args[0])) if skipped else target
+                return bound(*args[skipped:], **kwargs)
+
+            if not tf.executing_eagerly() and inspect.isfunction(target):
+                return internals.call_while_tracing(target, args, kwargs)
+            if not self._watching():
+                return invoke(*args, **kwargs)
+            invoke.__wrapped__ = getattr(target, "python_function", target)  # type: ignore[attr-defined]
+            with self._inside(region):
+                return self.call(region, invoke, args, kwargs)
+
+        def decorate(target: Any) -> Any:
+            if not inspect.isfunction(target):
+                return _ProbedGraphFunction(target, through)
+
+            @functools.wraps(target)
+            def probed(*args: Any, **kwargs: Any) -> Any:
+                return through(target, args, kwargs)
+
+            probed.__signature__ = inspect.signature(target)  # type: ignore[attr-defined]
+            internals.hide_from_autograph(probed)
+            return probed
+
+        return decorate
+
+    def span(self, region: str) -> contextlib.AbstractContextManager[None]:
+        self.replacements = {}
+        return self._span(region, sys._getframe(1)) if self._watching() else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def _span(self, region: str, frame: FrameType) -> Iterator[None]:
+        with self._inside(region), self.statements(region, frame):
+            yield
+
+    def replaces(self, name: str) -> bool:
+        return name in self.replacements
+
+    def replacement(self, name: str) -> Any:
+        return self.replacements.pop(name)
+
+
+class _ProbedGraphFunction:
+    """Stands in for a `tf.function`, with its attributes and its way of binding to an instance."""
+
+    def __init__(self, target: Any, through: Callable[..., Any], instance: Any = None) -> None:
+        self._target, self._through, self._instance = target, through, instance
+        self.__doc__ = target.__doc__
+        internals.hide_from_autograph(self)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else _ProbedGraphFunction(self._target, self._through, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._instance is None:
+            return self._through(self._target, args, kwargs)
+        return self._through(self._target, (self._instance, *args), kwargs, 1)
+
+    def __getattr__(self, name: str) -> Any:
+        if self._instance is None:
+            return getattr(self._target, name)
+        if name in ("__signature__", "__wrapped__"):
+            bound = self._target.python_function.__get__(self._instance)
+            return bound if name == "__wrapped__" else inspect.signature(bound)
+        return getattr(self._target.__get__(self._instance, type(self._instance)), name)
+
+
+def _probe_function(tree: ast.Module, region: dict[str, Any]) -> None:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.lineno == region["first"]:
+            position = len(node.decorator_list) - region["under"]
+            anchor = node.decorator_list[position] if region["under"] else node
+            node.decorator_list.insert(position, ast.copy_location(probe_call("function", region["id"]), anchor))
+            return
+        if isinstance(node, ast.Assign) and node.lineno == region["first"]:
+            node.value = ast.Call(probe_call("function", region["id"]), [node.value], [])
+            return
+
+
+def _probe_statements(tree: ast.Module, region: dict[str, Any]) -> None:
+    def restore(names: list[str], anchor: ast.stmt) -> list[ast.stmt]:
+        return [
+            at(
+                ast.If(
+                    probe_call("replaces", name),
+                    [ast.Assign([ast.Name(name, ast.Store())], probe_call("replacement", name))],
+                    [],
+                ),
+                anchor,
+            )
+            for name in names
+            if name in region["local"]
+        ]
+
+    for block in blocks(tree):
+        inside = [i for i, node in enumerate(block) if region["first"] <= node.lineno <= region["last"]]
+        if inside and block[inside[0]].col_offset == region["column"]:
+            body = block[inside[0] : inside[-1] + 1]
+            probed = within(probe_call("span", region["id"]), restore(region["inputs"], body[0]) + body)
+            block[inside[0] : inside[-1] + 1] = [probed, *restore(region["outputs"], body[-1])]
+            return

@@ -1,0 +1,122 @@
+"""Run one trial: the user's workload, in a scratch copy, under one kind of probe."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import ctypes
+import json
+import os
+import resource
+import runpy
+import signal
+import sys
+import threading
+import traceback
+import types
+from typing import Any
+
+import tensorflow as tf
+
+from . import imports, repeatable
+from .observe import Observer
+from .probe import PROBE_NAME, Probe
+from .record import Recorder
+from .stopwatch import Stopwatch
+
+_PROBES: dict[str, type[Probe]] = {"observe": Observer, "record": Recorder, "time": Stopwatch}
+_PR_SET_PDEATHSIG = 1
+
+
+def run(folder: str) -> None:
+    with open(os.path.join(folder, "job.json"), encoding="utf-8") as file:
+        job = json.load(file)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    _redirect_streams(folder)
+    os.chdir(job["cwd"])
+    os.environ.update(job["environment"], PWD=job["cwd"])
+    sys.dont_write_bytecode = True
+    worker = os.getpid()
+    finishing = threading.Lock()
+
+    def finish(ending: str, error: dict[str, Any] | None = None) -> None:
+        # A process that the workload forked inherits the probes but must not answer for it.
+        if os.getpid() != worker:
+            return
+        finishing.acquire()
+        result = {"ending": ending, "error": error, **probe.result(), **_machine_facts()}
+        _flush()
+        with open(os.path.join(folder, "result.part"), "w", encoding="utf-8") as file:
+            json.dump(result, file)
+        os.replace(os.path.join(folder, "result.part"), os.path.join(folder, "result.json"))
+        os._exit(0)
+
+    probe = _PROBES[job["mode"]](job, folder, finish)
+    setattr(builtins, PROBE_NAME, probe)
+    imports.install(job["real_root"], job["root"], probe.compile)
+    imports.guard_writes(job["real_root"], job["root"])
+    repeatable.seed()
+    probe.start()
+    atexit._clear()
+    error = _run_workload(job, probe)
+    if os.getpid() != worker:
+        _flush()
+        os._exit(int(error is not None))
+    probe.wind_up()
+    finish("failed" if error else "finished", error)
+
+
+def _redirect_streams(folder: str) -> None:
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for number, name in ((1, "stdout"), (2, "stderr")):
+        os.dup2(os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
+
+
+def _flush() -> None:
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream and not stream.closed:
+            stream.flush()
+
+
+def _machine_facts() -> dict[str, Any]:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"device": "GPU" if tf.config.get_visible_devices("GPU") else "CPU", "peak_bytes": peak}
+
+
+def _run_workload(job: dict[str, Any], probe: Probe) -> dict[str, Any] | None:
+    kind, target = job["kind"], job["target"]
+    sys.argv = [target, *job["arguments"]]
+    try:
+        if kind == "module":
+            sys.path.insert(0, os.getcwd())
+            runpy.run_module(target, run_name="__main__", alter_sys=True)
+        else:
+            _run_as_main(kind, target, probe)
+        for thread in threading.enumerate():
+            if thread is not threading.current_thread() and not thread.daemon:
+                thread.join()
+    except SystemExit as stop:
+        if stop.code not in (None, 0):
+            return {"type": "SystemExit", "message": str(stop.code), "frames": []}
+    except BaseException as error:
+        return probe.describe_error(error, traceback.extract_tb(error.__traceback__))
+    return None
+
+
+def _run_as_main(kind: str, target: str, probe: Probe) -> None:
+    main = types.ModuleType("__main__")
+    if kind == "code":
+        sys.path.insert(0, "")
+        sys.argv[0] = "-c"
+        code = compile(target, "<string>", "exec", dont_inherit=True)
+    else:
+        main.__file__ = path = os.path.abspath(target)
+        sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+        with open(path, "rb") as file:
+            code = probe.compile(path) or compile(file.read(), path, "exec", dont_inherit=True)
+    if kind == "notebook":
+        os.environ.setdefault("MPLBACKEND", "Agg")
+        vars(builtins).setdefault("display", print)
+    sys.modules["__main__"] = main
+    exec(code, vars(main))

@@ -1,0 +1,300 @@
+"""The first run: which code is hot, what reaches it, and when there is enough evidence to stop."""
+
+from __future__ import annotations
+
+import ast
+import collections
+import sys
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import tensorflow as tf
+
+from . import internals
+from .describe import Describer, contents_key, kind_of, trace_key
+from .probe import Probe, at, break_unless, probe_call, within
+
+_DENSE_SAMPLES = 40
+_DISTINCT_LIMIT = 32
+_QUIET_SECONDS = 2.0
+_ENOUGH_ITERATIONS = 12
+_ENOUGH_NESTED_ITERATIONS = 120
+_clock = time.perf_counter
+
+
+@dataclass
+class Site:
+    """An expression or a parameter."""
+
+    where: list[Any]
+    count: int = 0
+    descriptions: set[Any] = field(default_factory=set)
+    keys: set[Any] = field(default_factory=set)
+    contents: set[Any] = field(default_factory=set)
+    longest: int = 0
+    # Held so that a new object cannot take the address, and so the key, of an old one.
+    held: list[Any] = field(default_factory=list)
+
+
+@dataclass
+class Block:
+    """A function or a loop. `runs` counts calls or iterations."""
+
+    where: list[Any]
+    runs: int = 0
+    entries: int = 0
+    seconds: float = 0.0
+    ops: int = 0
+    longest: int = 0
+    traced: bool = False
+    taped: bool = False
+    cap: int | None = None
+    callers: set[tuple[str, int, bool]] = field(default_factory=set)
+
+
+class Visit:
+    """One call of a function, or one execution of a loop."""
+
+    def __init__(self, observer: Observer, block: Block) -> None:
+        self.observer, self.block = observer, block
+        self.iterations = 0
+        self.iterations_before = observer.iterations
+        self.started, self.ops_before = observer.now(), observer.ops.count
+
+    def __enter__(self) -> None:
+        self.observer.visits.append(self)
+
+    def __exit__(self, *_: object) -> None:
+        visits = self.observer.visits
+        if self in visits:
+            visits.remove(self)
+            self.account(any(visit.block is self.block for visit in visits))
+
+    def account(self, recursive: bool = False) -> None:
+        self.block.longest = max(self.block.longest, self.iterations)
+        if not recursive:
+            self.block.seconds += self.observer.now() - self.started
+            self.block.ops += self.observer.ops.count - self.ops_before
+
+
+class _Unseen:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *_: object) -> None: ...
+
+
+class Observer(Probe):
+    def start(self) -> None:
+        self.sites: list[Site] = []
+        self.blocks: list[Block] = []
+        self.visits: list[Visit] = []
+        self.iterations = 0
+        self.overhead = 0.0
+        self.lines: collections.Counter[tuple[str, int]] = collections.Counter()
+        self.awaited = {tuple(loop) for loop in self.job["awaited"]}
+        self.describer = Describer(self.files)
+        self.ops = internals.count_ops()
+        self.started = self.last_news = self.now()
+        threading.Thread(target=self._sample_lines, daemon=True).start()
+
+    def now(self) -> float:
+        return _clock() - self.overhead
+
+    def instrument(self, tree: ast.Module, name: str) -> ast.Module:
+        if name in self.job["observed"]:
+            _Instrumenter(self, name).visit(tree)
+        return tree
+
+    def seen(self, index: int, value: Any) -> Any:
+        site = self.sites[index]
+        site.count = count = site.count + 1
+        if (count <= _DENSE_SAMPLES or not count & (count - 1)) and tf.executing_eagerly():
+            began = _clock()
+            self._sample(site, value)
+            self.overhead += _clock() - began
+        return value
+
+    def _sample(self, site: Site, value: Any) -> None:
+        kind = kind_of(type(value))
+        site.descriptions.add(self.describer.describe(value))
+        if kind in ("tensor", "variable", "array"):
+            key = trace_key(value)
+            site.longest = max(site.longest, (key[0] or 0) if key else 0)
+        if len(site.keys) < _DISTINCT_LIMIT:
+            site.keys.add(trace_key(value))
+            site.contents.add(contents_key(value))
+            if kind in ("object", "function", "optimizer", "metric", "loss") and len(site.held) < 8:
+                site.held.append(value)
+
+    def visit(self, index: int) -> Visit | _Unseen:
+        block = self.blocks[index]
+        if not tf.executing_eagerly():
+            block.traced = True
+            return _Unseen()
+        if threading.get_ident() != self.thread:
+            return _Unseen()
+        block.entries += 1
+        if block.entries == 1:
+            self.last_news = self.now()
+            self.awaited.discard((block.where[0], block.where[1]))
+        if block.entries <= _DENSE_SAMPLES:
+            block.taped = block.taped or internals.tape_is_recording()
+        if block.where[3] == "function":
+            block.runs += 1
+            if block.entries <= _DENSE_SAMPLES or not block.entries % 16:
+                self._note_caller(block)
+        return Visit(self, block)
+
+    def entered(self, visit: Visit | _Unseen, *_: Any) -> Visit | _Unseen:
+        """With `left`, stands in for the `with` statement that a lambda cannot hold."""
+        visit.__enter__()
+        return visit
+
+    def left(self, visit: Visit | _Unseen, value: Any) -> Any:
+        visit.__exit__()
+        return value
+
+    def _note_caller(self, block: Block) -> None:
+        frame, through_library = sys._getframe(2).f_back, False
+        while frame and frame.f_code.co_filename not in self.files:
+            frame, through_library = frame.f_back, True
+        if frame:
+            block.callers.add((self.files[frame.f_code.co_filename], frame.f_lineno, through_library))
+
+    def again(self, index: int) -> bool:
+        """Called at the top of each iteration. False leaves the loop, to reach the code after it."""
+        block = self.blocks[index]
+        visit = next((visit for visit in reversed(self.visits) if visit.block is block), None)
+        if visit is None or threading.get_ident() != self.thread:
+            return True
+        if block.cap is not None and visit.iterations >= block.cap:
+            return False
+        now = self.now()
+        if now - self.last_news > _QUIET_SECONDS and self._has_shown_enough(visit, now):
+            outermost = next(visit for visit in self.visits if visit.block.where[3] == "loop")
+            if not self.awaited and (visit is outermost or outermost.iterations > 1):
+                self.finish("enough")
+            elif self.awaited or now - visit.started > 4 * _QUIET_SECONDS:
+                block.cap = visit.iterations
+                return False
+        visit.iterations += 1
+        block.runs += 1
+        self.iterations += 1
+        return True
+
+    def _has_shown_enough(self, visit: Visit, now: float) -> bool:
+        elapsed = now - visit.started
+        if elapsed < _QUIET_SECONDS or self.ops.count == visit.ops_before or visit.iterations < 2:
+            return False
+        if visit.iterations >= _ENOUGH_ITERATIONS:
+            return True
+        nested = self.iterations - visit.iterations_before
+        was_cut = any(block.cap is not None for block in self.blocks)
+        return elapsed > 3 * _QUIET_SECONDS and (nested >= _ENOUGH_NESTED_ITERATIONS or was_cut)
+
+    def _sample_lines(self) -> None:
+        """Charge time to the innermost line of the project, and end the run when the budget is spent."""
+        began = last = _clock()
+        while last - began < self.job["seconds"]:
+            time.sleep(0.01)
+            frame = sys._current_frames().get(self.thread)
+            while frame and frame.f_code.co_filename not in self.files:
+                frame = frame.f_back
+            previous, last = last, _clock()
+            if frame and any(visit.block.where[3] == "loop" for visit in list(self.visits)):
+                self.lines[self.files[frame.f_code.co_filename], frame.f_lineno] += round(
+                    1e6 * (last - previous)
+                )
+        self.finish("budget")
+
+    def result(self) -> dict[str, Any]:
+        for visit in list(self.visits):
+            visit.account()
+        return {
+            "seconds": self.now() - self.started,
+            "sites": [
+                [s.where, list(s.descriptions), len(s.keys), len(s.contents) > 1, s.longest]
+                for s in self.sites
+                if s.descriptions
+            ],
+            "blocks": [{**vars(b), "callers": list(b.callers)} for b in self.blocks if b.entries or b.traced],
+            "lines": [[*line, micros / 1e6] for line, micros in list(self.lines.items())],
+        }
+
+
+class _Instrumenter(ast.NodeTransformer):
+    def __init__(self, observer: Observer, name: str) -> None:
+        self.observer, self.name = observer, name
+
+    def _site(self, node: Any, value: ast.expr) -> ast.expr:
+        where = [self.name, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset]
+        self.observer.sites.append(Site(where))
+        return ast.copy_location(probe_call("seen", len(self.observer.sites) - 1, value), node)
+
+    def _block(self, node: ast.stmt | ast.expr, kind: str) -> int:
+        self.observer.blocks.append(Block([self.name, node.lineno, node.col_offset, kind]))
+        return len(self.observer.blocks) - 1
+
+    def _value(self, node: ast.expr) -> ast.expr:
+        self.generic_visit(node)
+        loaded = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+        # `super` has to stay a bare name for the compiler to make its cell.
+        if not loaded or getattr(node, "id", "") == "super":
+            return node
+        return self._site(node, node)
+
+    visit_Name = visit_Attribute = visit_Subscript = visit_Call = _value
+
+    def _kept(self, node: ast.AST) -> ast.AST:
+        return node
+
+    visit_arguments = visit_MatchValue = visit_MatchClass = visit_MatchMapping = _kept
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        node.value = node.value and self.visit(node.value)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        self.generic_visit(node)
+        if not isinstance(node.target, ast.Name):
+            return node
+        return [at(ast.Expr(self._site(node.target, ast.Name(node.target.id, ast.Load()))), node), node]
+
+    def _visited(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        holder = ast.Module(statements, [])
+        self.generic_visit(holder)
+        return holder.body
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        index = self._block(node, "function")
+        entered = probe_call("entered", probe_call("visit", index), *self._parameters(node))
+        node.body = probe_call("left", entered, self.visit(node.body))
+        return node
+
+    def _parameters(self, node: ast.FunctionDef | ast.Lambda) -> list[ast.expr]:
+        return [
+            self._site(arg, ast.Name(arg.arg, ast.Load()))
+            for arg in ast.iter_child_nodes(node.args)
+            if isinstance(arg, ast.arg)
+        ]
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        lead = 1 if ast.get_docstring(node, clean=False) is not None else 0
+        suspends = any(isinstance(inner, (ast.Yield, ast.YieldFrom)) for inner in ast.walk(node))
+        body = self._visited(node.body[lead:]) or [at(ast.Pass(), node)]
+        if not suspends:
+            body = [within(probe_call("visit", self._block(node, "function")), body)]
+        node.body[lead:] = [*(at(ast.Expr(site), body[0]) for site in self._parameters(node)), *body]
+        return node
+
+    def _loop(self, node: ast.For | ast.While) -> ast.AST:
+        suspends = any(isinstance(inner, (ast.Yield, ast.YieldFrom, ast.Await)) for inner in ast.walk(node))
+        self.generic_visit(node)
+        if suspends:
+            return node
+        index = self._block(node, "loop")
+        node.body.insert(0, break_unless(probe_call("again", index), node))
+        return within(probe_call("visit", index), [node])
+
+    visit_For = visit_While = _loop

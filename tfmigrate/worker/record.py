@@ -1,0 +1,247 @@
+"""Record every call of each region: inputs, results, variables, exceptions and printed text.
+
+Given a reference recording, each call starts from the reference's state and hands the reference's
+results on, so that two runs are compared a step at a time.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import inspect
+import json
+import logging
+import os
+import sys
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import internals, repeatable, vary
+from .boundary import BoundaryProbe
+from .snapshot import ArrayStore, Leaves, Variables, differs, flatten, restored, retyped
+
+MAX_CALLS = 200
+MIN_CALLS = 3
+MAX_BYTES = 400_000_000
+_MAX_SECONDS_RECORDING = 4.0
+_RUNAWAY_TRACES = 8
+_clock = time.perf_counter
+
+
+class Recorder(BoundaryProbe):
+    def start(self) -> None:
+        super().start()
+        reference = self.job["reference"]
+        self.reference = _read_calls(reference) if reference else None
+        self.store = ArrayStore(self.folder, reference)
+        self.log = os.open(os.path.join(self.folder, "calls"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self.spent: collections.Counter[str] = collections.Counter()
+        self.bytes: collections.Counter[str] = collections.Counter()
+        self.traced: collections.Counter[str] = collections.Counter()
+        self.full: set[str] = set()
+        self.in_step = True
+        self.last_call: dict[str, Any] = {}
+        self.noise = np.random.Generator(np.random.PCG64(0))
+        self.started = _clock()
+        paths = {name: path for path, name in self.files.items()}
+        self.variables = Variables({(paths[name], line) for name, line in self.job["added_variables"]})
+        self.scope = tf.variable_creator_scope(self.variables.create)
+        self.scope.__enter__()
+        self.pool = repeatable.RandomPool()
+        self.pool.install(self.job["pin_stateless"])
+        repeatable.pin_clocks(self.files.__contains__)
+        # Warnings are shown once a place and by whichever frame TensorFlow blames, so they cannot be compared.
+        warnings.showwarning = lambda *args, **kwargs: None
+        for name in ("tensorflow", "absl"):
+            logging.getLogger(name).disabled = True
+
+    def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        try:
+            bound = inspect.signature(function).bind(*args, **kwargs)
+        except TypeError:
+            return function(*args, **kwargs)
+        self.last_call[region] = (function, bound)
+        if not self._wanted(region):
+            return self._unrecorded(lambda: function(*args, **kwargs))
+        result = self._recorded_call(region, self.calls[region], function, bound)
+        self._stop_if_done()
+        return result
+
+    def _recorded_call(self, region: str, index: int | str, function: Any, bound: Any) -> Any:
+        names = self.regions[region]["outputs"]
+        scope = vary.surroundings(function)
+        values = {name: bound.arguments[name] for name in self.regions[region]["inputs"] if name in bound.arguments}
+
+        def outputs() -> dict[str, Any]:
+            changed = {f"{name} (after the call)": value for name, value in values.items() if vary.is_mutable(value)}
+            return {**result, **changed, **{name: scope(name) for name in names}}
+
+        result: dict[str, Any] = {}
+        with self._recording(region, index, values, outputs):
+            bound.arguments.update(self.replacements)
+            result["the result"] = function(*bound.args, **bound.kwargs)
+        return self.replacements.get("the result", result["the result"])
+
+    @contextlib.contextmanager
+    def statements(self, region: str, frame: FrameType) -> Iterator[None]:
+        def current(names: list[str]) -> dict[str, Any]:
+            scope = collections.ChainMap(frame.f_locals, frame.f_globals)
+            return {name: scope[name] for name in names if name in scope}
+
+        spec = self.regions[region]
+        if self._wanted(region):
+            with self._recording(region, self.calls[region], current(spec["inputs"]), lambda: current(spec["outputs"])):
+                yield
+        else:
+            self.in_step = False
+            with internals.seed_sequence_kept():
+                yield
+        self._stop_if_done()
+
+    def _unrecorded(self, run: Callable[[], Any]) -> Any:
+        self.in_step = False
+        with internals.seed_sequence_kept():
+            result = run()
+        self._stop_if_done()
+        return result
+
+    def _wanted(self, region: str) -> bool:
+        index = self.calls[region]
+        if self.reference is not None:
+            return (region, index) in self.reference
+        share = len(self.regions)
+        over = self.bytes[region] > MAX_BYTES / share or self.spent[region] > 1e6 * _MAX_SECONDS_RECORDING
+        if index > MAX_CALLS or (over and index > MIN_CALLS):
+            self.full.add(region)
+        return region not in self.full
+
+    def _stop_if_done(self) -> None:
+        """The reference decides where to stop; other runs stop at the same call."""
+        if self.reference is not None:
+            done = self.calls == collections.Counter(self.job["stop_at"] or {"never": 1})
+        else:
+            reached = all(
+                name in self.full or self.calls[name] >= region["calls"] for name, region in self.regions.items()
+            )
+            done = reached and (self.job["open_ended"] or bool(self.full))
+            done = done or _clock() - self.started > self.job["seconds"]
+        if done:
+            self.wind_up()
+            self.finish("enough")
+
+    @contextlib.contextmanager
+    def _recording(
+        self, region: str, index: int | str, inputs: dict[str, Any], outputs: Callable[[], dict[str, Any]]
+    ) -> Iterator[None]:
+        began, size = _clock(), self.store.size
+        theirs = (self.reference or {}).get((region, index), {})
+        call: dict[str, Any] = {"region": region, "index": index, "in_step": self.in_step, "error": None}
+        call["inputs"], call["before"] = self._sync(inputs, theirs.get("inputs"), theirs.get("before"))
+        call["position"] = self._sync_random_pool(theirs.get("position"))
+        if self.job["nudge"]:
+            self._nudge(inputs)
+        start, traces = self._stream_sizes(), self.traces.count
+        recording = _clock() - began
+        try:
+            with internals.seed_sequence_kept():
+                yield
+        except Exception as error:
+            call["error"] = self.describe_error(error, traceback.extract_tb(error.__traceback__))
+            raise
+        finally:
+            began = _clock()
+            call["text"] = list(zip(start, self._stream_sizes()))
+            call["traces"] = self.traces.count - traces
+            call["outputs"], call["after"] = self._sync(outputs(), theirs.get("outputs"), theirs.get("after"))
+            os.write(self.log, json.dumps(call).encode() + b"\n")
+            self.spent[region] += round(1e6 * (recording + _clock() - began))
+            self.bytes[region] += self.store.size - size
+            if isinstance(index, int):
+                self._stop_if_retracing(region, call["traces"])
+
+    def _stop_if_retracing(self, region: str, traces: int) -> None:
+        self.traced[region] += bool(traces)
+        runaway = self.traced[region] > max(_RUNAWAY_TRACES, self.calls[region] / 2)
+        if runaway and self.reference is not None and self.job["stop_runaway"]:
+            self.finish(f"retracing {region}")
+
+    def _sync(
+        self, values: dict[str, Any], their_values: Leaves | None, their_state: Leaves | None
+    ) -> tuple[Leaves, Leaves]:
+        """Write down the values and all variables, then take on the reference's."""
+        leaves: Leaves = {}
+        for name, value in values.items():
+            leaves.update(flatten(value, name, self.store, self.files))
+        state = {}
+        for name, variable in self.variables.named().items():
+            theirs = (their_state or {}).get(name)
+            state[name] = self.store.put("variable", variable.numpy(), theirs)
+            if theirs and differs(state[name], theirs):
+                variable.assign(self.store.reference(theirs).astype(variable.dtype.as_numpy_dtype))
+        self.replacements = {}
+        # A replaced tensor would be cut off from the tape.
+        if their_values and not internals.tape_is_recording():
+            for name, value in values.items():
+                replacement = restored(value, name, leaves, their_values, self.store)
+                if replacement is not value:
+                    self.replacements[name] = replacement
+        return leaves, state
+
+    def _sync_random_pool(self, theirs: int | None) -> int:
+        self.pool.prepare()
+        if theirs is not None:
+            self.pool.position.assign(theirs)
+        return int(self.pool.position.numpy())
+
+    def _nudge(self, inputs: dict[str, Any]) -> None:
+        """Move every float by one ulp, to learn how far rounding alone can move the results."""
+
+        def nudged(array: Any) -> Any:
+            towards = np.where(self.noise.integers(2, size=array.shape, dtype=bool), 2, 0).astype(array.dtype)
+            return np.nextafter(array, array * towards)
+
+        for variable in self.variables.named().values():
+            if variable.dtype in (tf.float16, tf.float32, tf.float64):
+                variable.assign(nudged(np.asarray(variable.numpy())))
+        for name, value in inputs.items():
+            value = self.replacements.get(name, value)
+            if isinstance(value, internals.EagerTensor) and not internals.tape_is_recording():
+                if value.dtype in (tf.float16, tf.float32, tf.float64):
+                    self.replacements[name] = retyped(nudged(np.asarray(value.numpy())), value)
+            elif type(value) is np.ndarray and value.dtype.kind == "f":
+                self.replacements[name] = nudged(value)
+
+    def _stream_sizes(self) -> list[int]:
+        for stream in (sys.__stdout__, sys.__stderr__):
+            if stream and not stream.closed:
+                stream.flush()
+        return [os.path.getsize(os.path.join(self.folder, name)) for name in ("stdout", "stderr")]
+
+    def wind_up(self) -> None:
+        """Call each function again on inputs that the workload did not give it."""
+        self.text_end = self._stream_sizes()[0]
+        self.busy, self.in_step = True, False
+        if internals.tape_is_recording():
+            return
+        deadline = _clock() + self.job["vary_seconds"]
+        for region, (function, bound) in self.last_call.items():
+            for name, varied_function, varied in vary.variations(function, bound, self.regions[region], self.variables):
+                if _clock() > deadline or (self.reference is not None and (region, name) not in self.reference):
+                    continue
+                with contextlib.suppress(Exception):
+                    self._recorded_call(region, name, varied_function, varied)
+
+    def result(self) -> dict[str, Any]:
+        return {"calls": dict(self.calls), "text_end": getattr(self, "text_end", None)}
+
+
+def _read_calls(folder: str) -> dict[tuple[str, int | str], dict[str, Any]]:
+    with open(os.path.join(folder, "calls"), encoding="utf-8") as file:
+        return {(call["region"], call["index"]): call for call in map(json.loads, file)}

@@ -1,0 +1,139 @@
+"""Make two runs of a program comparable: seeds, random ops and clocks."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import internals
+
+SEED = 20_240_229
+_POOL_SIZE = 262_139  # a prime, so that draws of a regular size do not come round to the same place
+
+
+def seed() -> None:
+    """Seed what the program leaves unseeded. Its own seeds, set later, take over."""
+    random.seed(SEED)
+    np.random.seed(SEED)
+    tf.random.set_seed(SEED)
+    fresh = itertools.count(SEED)
+
+    def seeded(function: Callable[..., Any], keyword: str) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            given = args[0] if args else kwargs.pop(keyword, None)
+            return function(next(fresh) if given is None else given, *args[1:], **kwargs)
+
+        return call
+
+    np.random.default_rng = seeded(np.random.default_rng, "seed")
+    np.random.seed = seeded(np.random.seed, "seed")
+    random.seed = seeded(random.seed, "a")
+    # Where NumPy gets entropy for `RandomState()` and bit generators made without a seed.
+    entropy = random.Random(SEED)
+    sys.modules["numpy.random.bit_generator"].__dict__["randbits"] = entropy.getrandbits
+    tf.random.Generator.from_non_deterministic_state = classmethod(
+        lambda cls, alg=None: cls.from_seed(next(fresh), alg)
+    )
+
+
+def pin_clocks(is_project_file: Callable[[str], bool]) -> None:
+    """Give the project's own code a clock that ticks once a reading; libraries keep the real one."""
+    ticks = itertools.count()
+
+    def pinned(clock: Callable[[], float]) -> Callable[[], float]:
+        def read() -> float:
+            if is_project_file(sys._getframe(1).f_code.co_filename):
+                return 1_700_000_000.0 + next(ticks) / 8
+            return clock()
+
+        return read
+
+    for name in ("time", "perf_counter", "monotonic", "process_time"):
+        setattr(time, name, pinned(getattr(time, name)))
+
+
+class RandomPool:
+    """Replaces TensorFlow's random ops with reads from one pool, which eager, graph and XLA read alike."""
+
+    def __init__(self) -> None:
+        self._pool: Any = None
+        self.position: Any = None
+
+    def install(self, pin_stateless: bool) -> None:
+        ops = internals.STATEFUL_RANDOM_OPS
+        ops.random_uniform = lambda shape, dtype, **_: tf.cast(self._draw(shape), dtype)
+        ops.random_standard_normal = lambda shape, dtype, **_: _normal(self._draw(shape), dtype)
+        ops.truncated_normal = lambda shape, dtype, **_: _truncated(self._draw(shape), dtype)
+        ops.random_uniform_int = lambda shape, low, high, **_: _integers(self._draw(shape), low, high)
+        ops.random_shuffle = self._shuffle
+        ops.multinomial = self._multinomial
+        if pin_stateless:
+            # These agree between eager and graph by themselves, but XLA has generators of its own.
+            ops = internals.STATELESS_RANDOM_OPS
+            ops.stateless_random_get_key_counter = lambda seed, **_: (_key(seed), tf.zeros([2], tf.uint64))
+            for name, shape_to in (
+                ("stateless_random_uniform_v2", tf.cast),
+                ("stateless_random_normal_v2", _normal),
+                ("stateless_truncated_normal_v2", _truncated),
+            ):
+                setattr(ops, name, self._stateless(shape_to))
+
+    def prepare(self) -> None:
+        """Made on first use, because the program may still want to configure devices."""
+        if self._pool is None:
+            with tf.init_scope():
+                values = np.random.Generator(np.random.PCG64(SEED)).uniform(1e-6, 1 - 1e-6, _POOL_SIZE)
+                self._pool = tf.constant(values, tf.float32)
+                self.position = internals.unwatched_variable(np.int64(0))
+
+    def _read(self, shape: Any, start: Any) -> Any:
+        shape = tf.convert_to_tensor(shape, dtype_hint=tf.int32)
+        index = tf.range(tf.cast(tf.reduce_prod(shape), tf.int64))
+        return tf.reshape(tf.gather(self._pool, (start + index) % _POOL_SIZE), shape)
+
+    def _draw(self, shape: Any) -> Any:
+        self.prepare()
+        values = self._read(shape, self.position.read_value())
+        self.position.assign_add(tf.size(values, tf.int64) + 1)
+        return values
+
+    def _stateless(self, shape_to: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+        def draw(shape: Any, key: Any, counter: Any, alg: Any, dtype: Any = tf.float32, **_: Any) -> Any:
+            self.prepare()
+            words = tf.bitcast(tf.concat([key, counter], 0), tf.int64)
+            return shape_to(self._read(shape, tf.reduce_sum(words % _POOL_SIZE)), dtype)
+
+        return draw
+
+    def _shuffle(self, value: Any, **_: Any) -> Any:
+        return tf.gather(value, tf.argsort(self._draw(tf.shape(value)[:1]), stable=True))
+
+    def _multinomial(self, logits: Any, count: Any, output_dtype: Any = None, **_: Any) -> Any:
+        noise = -tf.math.log(-tf.math.log(self._draw([tf.shape(logits)[0], count, tf.shape(logits)[1]])))
+        scores = tf.cast(logits, tf.float32)[:, None] + noise
+        return tf.argmax(scores, axis=-1, output_type=output_dtype or tf.int64)
+
+
+def _key(seed: Any) -> Any:
+    mixed = tf.reduce_sum(tf.cast(seed, tf.int64) % _POOL_SIZE * [104_729, 7_919], keepdims=True)
+    return tf.bitcast(mixed, tf.uint64)
+
+
+def _normal(uniform: Any, dtype: Any) -> Any:
+    # A logistic approximation: its ops round alike everywhere, which the inverse error function does not.
+    return tf.cast(0.5513 * tf.math.log(uniform / (1 - uniform)), dtype)
+
+
+def _truncated(uniform: Any, dtype: Any) -> Any:
+    return _normal(0.026 + 0.948 * uniform, dtype)
+
+
+def _integers(uniform: Any, low: Any, high: Any) -> Any:
+    return low + tf.cast(tf.cast(uniform, tf.float64) * tf.cast(high - low, tf.float64), low.dtype)

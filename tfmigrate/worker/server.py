@@ -1,0 +1,96 @@
+"""Import TensorFlow once, then fork a process for each trial.
+
+No op may run here: TensorFlow's thread pools do not survive a fork.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+from typing import Any
+
+OLDEST_TENSORFLOW = (2, 15)
+
+
+def serve(descriptor: int) -> None:
+    """Run each job folder named on the socket. When the socket closes, so does every trial."""
+    channel = socket.socket(fileno=descriptor)
+    channel.set_inheritable(False)
+    children: set[int] = set()
+    try:
+        problem = _import_tensorflow()
+        _send(channel, {"problem": problem})
+        if problem is None:
+            _fork_jobs(channel, children)
+    except (BrokenPipeError, ConnectionResetError):
+        pass
+    finally:
+        for child in children:
+            _kill_group(child)
+        os._exit(0)
+
+
+def _import_tensorflow() -> str | None:
+    try:
+        version = importlib.import_module("tensorflow").__version__
+    except Exception as error:
+        return f"cannot import TensorFlow: {type(error).__name__}: {error}"
+    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_TENSORFLOW:
+        return f"has TensorFlow {version}, and tfmigrate needs 2.15 or later"
+    importlib.import_module(".job", __package__)
+    # Keeps the collector from walking, and so copying, TensorFlow's objects in every fork.
+    gc.freeze()
+    return None
+
+
+def _fork_jobs(channel: socket.socket, children: set[int]) -> None:
+    pending = b""
+    while True:
+        if select.select([channel], [], [], 0.01 if children else None)[0]:
+            data = channel.recv(65536)
+            if not data:
+                return
+            *requests, pending = (pending + data).split(b"\n")
+            for request in requests:
+                folder = json.loads(request)
+                child = os.fork()
+                if child == 0:
+                    channel.close()
+                    _run_child(folder)
+                with contextlib.suppress(OSError):
+                    os.setpgid(child, child)
+                children.add(child)
+                _send(channel, {"started": child})
+        for child in list(children):
+            ended, status = os.waitpid(child, os.WNOHANG)
+            if ended:
+                children.remove(child)
+                _kill_group(child)
+                _send(channel, {"ended": child, "status": os.waitstatus_to_exitcode(status)})
+
+
+def _run_child(folder: str) -> None:
+    try:
+        os.setpgid(0, 0)
+        importlib.import_module(".job", __package__).run(folder)
+    except BaseException:
+        traceback.print_exc(file=sys.__stderr__)
+    finally:
+        os._exit(70)
+
+
+def _kill_group(leader: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _send(channel: socket.socket, message: dict[str, Any]) -> None:
+    channel.sendall(json.dumps(message).encode() + b"\n")

@@ -1,0 +1,146 @@
+"""Write values down as labelled leaves, and read another run's back. Arrays go to one flat file."""
+
+from __future__ import annotations
+
+import collections
+import hashlib
+import os
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import internals
+from .describe import kind_of
+
+Leaves = dict[str, dict[str, Any]]
+_MAX_ITEMS = 64
+_MAX_DEPTH = 4
+
+
+class ArrayStore:
+    def __init__(self, folder: str, reference: str | None) -> None:
+        self._file = os.open(os.path.join(folder, "arrays"), os.O_WRONLY | os.O_CREAT)
+        self._reference = reference and os.path.join(reference, "arrays")
+        self._offsets: dict[str, int] = {}
+        self.size = 0
+
+    def put(self, kind: str, array: Any, like: dict[str, Any] | None = None) -> dict[str, Any]:
+        """`like` is the reference's leaf: bytes equal to it need no second copy."""
+        array = np.asarray(array)
+        leaf: dict[str, Any] = {"type": kind, "dtype": array.dtype.name, "shape": list(array.shape)}
+        if array.dtype.kind in "OSU":
+            return {**leaf, "value": repr(array.tolist())[:10_000]}
+        if array.dtype.kind == "V":  # bfloat16 and its kin, which plain NumPy cannot read back
+            array = array.astype("float32")
+        data = memoryview(np.ascontiguousarray(array).reshape(-1).view("uint8"))
+        digest = hashlib.sha1(data, usedforsecurity=False).hexdigest()
+        if digest not in self._offsets and (like or {}).get("digest") != digest:
+            self._offsets[digest] = self.size
+            while data:
+                written = os.write(self._file, data)
+                self.size, data = self.size + written, data[written:]
+        return {**leaf, "stored": array.dtype.str, "digest": digest, "at": self._offsets.get(digest)}
+
+    def reference(self, leaf: dict[str, Any]) -> Any:
+        assert self._reference
+        count = int(np.prod(leaf["shape"]))
+        return np.fromfile(self._reference, leaf["stored"], count, offset=leaf["at"]).reshape(leaf["shape"])
+
+
+def flatten(value: Any, label: str, store: ArrayStore, files: dict[str, str], depth: int = 0) -> Leaves:
+    kind = kind_of(type(value))
+    children: list[tuple[str, Any]] = []
+    leaf: dict[str, Any] = {"type": type(value).__name__}
+    if isinstance(value, tf.IndexedSlices):
+        children = [(f"{label}.dense", tf.convert_to_tensor(value))]
+    elif isinstance(value, tf.distribute.DistributedValues) and kind == "tensor":
+        leaf = {"type": "PerReplica"}
+        children = [(f"{label}.values", list(value.values))]
+    elif kind == "tensor" and not isinstance(value, tf.Tensor):
+        children = [(f"{label}.parts", tf.nest.flatten(value, expand_composites=True))]
+    elif kind == "tensor":
+        readable = isinstance(value, internals.EagerTensor) and value.dtype.is_numpy_compatible
+        leaf = store.put("tensor", value.numpy()) if readable else {"type": "symbolic tensor"}
+    elif kind in ("variable", "keras variable"):
+        leaf = store.put("variable", value.numpy())
+    elif kind == "array":
+        leaf = store.put("NumPy value", value)
+    elif type(value) is float:
+        leaf = store.put("float", value)
+    elif kind in ("bool", "int", "float", "str", "none", "shape", "dtype", "range"):
+        leaf["value"] = repr(value)[:10_000]
+    elif kind in ("list", "tuple"):
+        # `tf.Module` wraps the lists that it is given.
+        leaf = {"type": leaf["type"] if hasattr(value, "_fields") else kind, "value": f"{len(value)} items"}
+        children = [(f"{label}[{i}]", value[i]) for i in range(max(len(value) - _MAX_ITEMS, 0), len(value))]
+    elif kind == "dict":
+        keys = list(value)[-_MAX_ITEMS:]
+        plain = [key if isinstance(key, (str, int, tuple)) else type(key).__name__ for key in keys]
+        leaf = {"type": kind, "value": f"keys {plain}"}
+        children = [(f"{label}[{name!r}]", value[key]) for name, key in zip(plain, keys)]
+    elif kind == "object" and getattr(sys.modules.get(type(value).__module__), "__file__", None) in files:
+        fields = getattr(value, "__dict__", {})
+        children = [(f"{label}.{name}", item) for name, item in fields.items() if not name.startswith("_self_")]
+    elif kind == "function":
+        leaf = {"type": "function"}
+    leaves = {label: leaf}
+    if depth < _MAX_DEPTH:
+        for name, child in children:
+            leaves.update(flatten(child, name, store, files, depth + 1))
+    return leaves
+
+
+def restored(value: Any, label: str, ours: Leaves, theirs: Leaves, store: ArrayStore) -> Any:
+    """`value` with the reference's tensors in place of ours, so that rounding does not compound."""
+    if type(value) is tuple:
+        items = [restored(item, f"{label}[{i}]", ours, theirs, store) for i, item in enumerate(value)]
+        return value if all(a is b for a, b in zip(items, value)) else tuple(items)
+    if not isinstance(value, internals.EagerTensor) or not differs(ours.get(label), theirs.get(label)):
+        return value
+    return retyped(store.reference(theirs[label]), value)
+
+
+def retyped(array: Any, like: Any) -> Any:
+    tensor = tf.constant(array.astype(like.dtype.as_numpy_dtype))
+    internals.carry_keras_marks(like, tensor)
+    return tensor
+
+
+def differs(ours: dict[str, Any] | None, theirs: dict[str, Any] | None) -> bool:
+    """Two arrays of one shape and dtype with different contents."""
+    if not ours or not theirs or "digest" not in ours or "digest" not in theirs:
+        return False
+    return all(ours[key] == theirs[key] for key in ("dtype", "shape")) and ours["digest"] != theirs["digest"]
+
+
+class Variables:
+    """Every live variable of the program, under a name that is the same in both runs."""
+
+    def __init__(self, added_lines: set[tuple[str, int]]) -> None:
+        self._references: list[weakref.ref[Any]] = []
+        self._added_lines = added_lines
+
+    def create(self, next_creator: Any, **kwargs: Any) -> Any:
+        variable = next_creator(**kwargs)
+        frame: Any = sys._getframe(1)
+        while frame and frame.f_globals.get("__name__", "").startswith("tensorflow."):
+            frame = frame.f_back
+        # A variable that the change introduced has no twin in the original.
+        if not frame or (frame.f_code.co_filename, frame.f_lineno) not in self._added_lines:
+            self._references.append(weakref.ref(variable))
+        return variable
+
+    def named(self) -> dict[str, Any]:
+        self._references = [reference for reference in self._references if reference() is not None]
+        seen: collections.Counter[str] = collections.Counter()
+        named = {}
+        for variable in (reference() for reference in self._references):
+            if variable is None or not isinstance(getattr(variable, "handle", None), internals.EagerTensor):
+                continue
+            name = f"{variable.name.partition(':')[0]} {variable.shape}"
+            seen[name] += 1
+            named[f"variable {name}" + (f" #{seen[name]}" if seen[name] > 1 else "")] = variable
+        return named
