@@ -1,0 +1,190 @@
+"""What the workload showed, keyed by scope and source text so that it still applies after an edit."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfmigrate.analysis import values
+from tfmigrate.analysis.module import Loop, Module, Scope, end_position, position
+from tfmigrate.analysis.project import Project, canonical
+from tfmigrate.analysis.values import Kind, Value
+
+FEW_VALUES = 4  # up to this many values or shapes each get a trace of their own
+LoopKey = tuple[str, str, int]
+
+
+@dataclass
+class Activity:
+    """Totals for a function or a loop. `runs` counts calls or iterations."""
+
+    runs: int = 0
+    entries: int = 0
+    seconds: float = 0.0
+    ops: int = 0
+    longest: int = 0
+    traced: bool = False
+    taped: bool = False
+    cut: bool = False
+    callers: set[str] = field(default_factory=set)
+    by_workload: dict[int, int] = field(default_factory=dict)
+
+
+def loop_key(module: Module, loop: Loop) -> LoopKey:
+    scope, header = module.scope_of(loop), module.lines[loop.lineno - 1].strip()
+    twins = [n for n in module.index.loops if module.lines[n.lineno - 1].strip() == header]
+    return scope.ref, header, [n for n in twins if module.scope_of(n) is scope].index(loop)
+
+
+class Observations:
+    """Empty for `scan`, where nothing runs."""
+
+    def __init__(self) -> None:
+        self._on_line: dict[tuple[str, str, str], Value] = {}
+        self._in_scope: dict[tuple[str, str], Value] = {}
+        self._lines_run: set[tuple[str, str]] = set()
+        self.activity: dict[str | LoopKey, Activity] = {}
+        self._callbacks: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._original_lines: set[tuple[str, str]] = set()
+        self.line_seconds: dict[tuple[str, int], float] = defaultdict(float)
+        self.seconds = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self._on_line)
+
+    def at(self, module: Module, node: ast.AST) -> Value | None:
+        if not self._on_line:
+            return None
+        scope, text, line = _key(module, node)
+        exact = self._on_line.get((scope, text, line))
+        # An edit changed this line, so fall back on the same expression elsewhere in the function.
+        if exact is None and (module.path, line) not in self._original_lines:
+            return self._in_scope.get((scope, text))
+        return exact
+
+    def ran(self, module: Module, node: ast.AST) -> bool:
+        scope, _, line = _key(module, node)
+        return (scope, line) in self._lines_run
+
+    def of_function(self, scope: Scope) -> Activity:
+        return self.activity.get(scope.ref) or Activity()
+
+    def of_loop(self, module: Module, loop: Loop) -> Activity:
+        return (self.activity and self.activity.get(loop_key(module, loop))) or Activity()
+
+    def callbacks(self, module: Module, node: ast.AST) -> set[str]:
+        """The project's functions that library code called back while this line ran."""
+        scope, _, line = _key(module, node)
+        return self._callbacks.get((scope, line), set())
+
+    def add(self, project: Project, workload: int, result: Mapping[str, Any]) -> None:
+        self.seconds += result["seconds"]
+        nodes = _Nodes()
+        for (path, *span), descriptions, distinct, changed, length in result["sites"]:
+            module = project.modules[path]
+            if node := nodes.spanning(module, tuple(span)):
+                value = values.join_all(_value(project, *description) for description in descriptions)
+                value = value.but(varies=distinct > FEW_VALUES, distinct=distinct, changed=changed, length=length)
+                key = _key(module, node)
+                self._on_line[key] = values.join(self._on_line.get(key, values.NOTHING), value)
+                self._in_scope[key[:2]] = values.join(self._in_scope.get(key[:2], values.NOTHING), value)
+                self._lines_run.add((key[0], key[2]))
+        for module in nodes.modules:
+            self._original_lines.update((module.path, line.strip()) for line in module.lines)
+        for block in result["blocks"]:
+            self._add_block(project, nodes, workload, block)
+        for path, line, seconds in result["lines"]:
+            self.line_seconds[path, line] += seconds
+
+    def _add_block(self, project: Project, nodes: _Nodes, workload: int, block: Mapping[str, Any]) -> None:
+        path, line, column, _ = block["where"]
+        module = project.modules[path]
+        node = nodes.starting(module, (line, column))
+        key = loop_key(module, node) if isinstance(node, Loop) else module.index.opened_by[node].ref
+        activity = self.activity.setdefault(key, Activity())
+        for name in ("runs", "entries", "seconds", "ops"):
+            setattr(activity, name, getattr(activity, name) + block[name])
+        activity.longest = max(activity.longest, block["longest"])
+        activity.traced |= block["traced"]
+        activity.taped |= block["taped"]
+        activity.cut |= block["cap"] is not None
+        activity.by_workload[workload] = block["runs"]
+        for caller_path, caller_line, through_library in block["callers"]:
+            caller = project.modules[caller_path]
+            for call in nodes.calls_on(caller, caller_line):
+                scope, _, text = _key(caller, call)
+                activity.callers.add(scope)
+                if through_library and isinstance(key, str):
+                    self._callbacks[scope, text].add(key)
+
+
+def _key(module: Module, node: ast.AST) -> tuple[str, str, str]:
+    if isinstance(node, ast.arg):
+        function = module.parent(module.parent(node) or node) or node
+        return module.index.opened_by[function].ref, f"parameter {node.arg}", ""
+    line = module.lines[position(node)[0] - 1].strip()
+    return module.scope_of(node).host.ref, module.text_of(node), line
+
+
+class _Nodes:
+    """Finds nodes by the positions that the worker reports."""
+
+    def __init__(self) -> None:
+        self._spans: dict[Module, dict[tuple[int, ...], ast.AST]] = {}
+        self._calls: dict[Module, dict[int, list[ast.AST]]] = {}
+
+    @property
+    def modules(self) -> list[Module]:
+        return list(self._spans)
+
+    def spanning(self, module: Module, span: tuple[int, ...]) -> ast.AST | None:
+        if module not in self._spans:
+            kinds = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.arg)
+            self._spans[module] = {
+                (*position(n), *end_position(n)): n for n in module.index.homes if isinstance(n, kinds)
+            }
+        return self._spans[module].get(span)
+
+    def starting(self, module: Module, start: tuple[int, int]) -> ast.AST:
+        functions = [node for node, scope in module.index.opened_by.items() if scope.kind == "function"]
+        return next(node for node in (*module.index.loops, *functions) if position(node) == start)
+
+    def calls_on(self, module: Module, line: int) -> list[ast.AST]:
+        if module not in self._calls:
+            self._calls[module] = defaultdict(list)
+            for node in module.index.homes:
+                if isinstance(node, ast.Call):
+                    for number in range(node.lineno, end_position(node.func)[0] + 1):
+                        self._calls[module][number].append(node)
+        return self._calls[module].get(line, [])
+
+
+def _value(project: Project, word: str, detail: Any) -> Value:
+    kind = Kind(word)
+    if kind in values.TENSORS or kind is Kind.ARRAY:
+        dtype, rank = detail
+        return values.of(kind, dtypes=frozenset({dtype} - {None}), ranks=frozenset({rank} - {None}))
+    if kind in values.CONTAINERS and detail:
+        exact, described = detail
+        items = tuple(_value(project, *item) for item in described)
+        return values.of(kind, items=items if exact else None, item=values.join_all(items) if items else None)
+    if isinstance(detail, str):
+        return values.of(kind, refs=_refs(project, kind, detail))
+    return values.of(kind)
+
+
+def _refs(project: Project, kind: Kind, name: str) -> frozenset[str]:
+    path, separator, rest = name.partition("::")
+    if not separator:
+        return frozenset({canonical(name)})
+    scopes = project.modules[path].index.scopes.values()
+    if kind is Kind.FUNCTION:
+        # A code object starts at its first decorator.
+        return frozenset(
+            s.ref for s in scopes if s.kind == "function" and position((*s.decorators, s.node)[0])[0] == int(rest)
+        )
+    qualname = rest.replace("<locals>.", "")
+    return frozenset(s.ref for s in scopes if s.qualname.partition("#")[0] == qualname)
