@@ -45,7 +45,7 @@ def _result(w: Walker, node: ast.AST, name: str, arguments: Arguments, given: li
         return values.constant(float(first.constant))
     if name in _SCALARS:
         kind = Kind.INT if name == "round" and len(given) == 1 else _SCALARS[name]
-        return values.of(kind, varies=kind is not Kind.BOOL and any(value.varies for value in given))
+        return values.of(kind, varies=kind is not Kind.BOOL and any(v.varies or v.is_tensor for v in given))
     if name in _COLLECTIONS:
         item = operators.element(first) if given else values.NOTHING
         return values.container(_COLLECTIONS[name], item if item.kinds else None).but(fresh=_own(first))

@@ -195,6 +195,10 @@ def _choice(w: Walker, node: ast.IfExp) -> Value:
         return w.evaluate(node.body if test.constant else node.orelse)
     with w.guarded(node, test.is_tensor):
         sides = w.evaluate(node.body), w.evaluate(node.orelse)
+    match node.test:
+        case ast.Call(check, [subject]) if ast.dump(subject) == ast.dump(node.orelse):
+            if w.project.resolve(w.module, check) == "tensorflow.is_tensor":
+                sides = sides[0], sides[1].but(kinds=sides[1].kinds - values.TENSORS)
     result = values.join(*sides)
     if test.is_tensor:
         w.note(facts.Branch, node, test, {"": sides})

@@ -199,3 +199,8 @@ def reaching(module: Module, node: ast.Name, bindings: Sequence[ast.AST]) -> lis
             if inside and node.id in always_binds([earlier]):
                 return found
     return found + [binding for binding in own if isinstance(binding, ast.arg)] or list(bindings)
+
+
+def is_inert(statement: ast.stmt) -> bool:
+    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_text or isinstance(statement, ast.Global | ast.Nonlocal | ast.Pass)

@@ -63,7 +63,7 @@ def function(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value
     if "out" in arguments.keywords:
         effect = "mutate"
     result = _python_result(w, node, default, arguments, None)
-    if effect in ("random", "clock"):
+    if effect in ("random", "clock", "leave"):
         result = result.but(varies=True, origins=result.origins | {node})
     return record(w, node, name, effect, None, arguments, result)
 
@@ -236,7 +236,7 @@ def method(w: Walker, node: ast.AST, receiver: Value, name: str, arguments: Argu
         result = result.but(fresh=False) if not receiver.fresh else default
     elif receiver.may_be(values.CONTAINERS, Kind.SHAPE):
         result = default.but(origins=result.origins, dynamic=receiver.dynamic)
-    if effect == "random":
+    if effect in ("random", "leave"):
         result = result.but(varies=True, origins=result.origins | {node})
     return record(w, node, f".{name}", effect, receiver, arguments, result)
 

@@ -61,7 +61,7 @@ class Region:
     @property
     def body(self) -> list[ast.stmt]:
         """The statements that do something: no docstring, no `global`."""
-        return [s for s in (self.loop.body if self.loop else self.scope.body) if not _is_inert(s)]
+        return [s for s in (self.loop.body if self.loop else self.scope.body) if not flow.is_inert(s)]
 
     @property
     def activity(self) -> Activity:
@@ -173,6 +173,8 @@ class Region:
         if scope is self.scope:
             if self.loop is None:
                 return False
+            if self.defines_in_place:
+                return not module.contains(self.anchor, node)
             starts.append(self.anchor)
         loops = [outer for outer in module.enclosing(node) if isinstance(outer, Loop)]
         if any(position(start) <= position(node) or any(module.contains(x, start) for x in loops) for start in starts):
@@ -206,8 +208,3 @@ def graph_decorator(project: Project, function: Scope) -> ast.expr | None:
 
 def _is_tape(analysis: Analysis, module: Module, node: ast.expr) -> bool:
     return analysis.value_of(module, node).may_be(Kind.TAPE)
-
-
-def _is_inert(statement: ast.stmt) -> bool:
-    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return is_text or isinstance(statement, ast.Global | ast.Nonlocal | ast.Pass)

@@ -1,0 +1,115 @@
+"""Names for new variables and functions, taken from the code around them."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import itertools
+import keyword
+import re
+from collections.abc import Collection, Iterable
+
+from tfmigrate.analysis import facts, values
+from tfmigrate.analysis.module import Module, Scope
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+
+_FOR_CALLS = {
+    "normal": "noise", "randn": "noise", "standard_normal": "noise", "uniform": "draw", "rand": "draw",
+    "random": "draw", "randint": "draw", "integers": "draw", "choice": "chosen", "permutation": "order",
+    "time": "now", "perf_counter": "now", "next": "item", "len": "count", "reduce_sum": "total",
+    "reduce_max": "largest", "reduce_min": "smallest", "argmax": "best", "argmin": "best",
+    "count_nonzero": "matches", "predict": "prediction", "min": "limited", "max": "limited",
+}  # fmt: skip
+_WRAPPERS = ("astype", "constant", "convert_to_tensor", "cast", "float", "int", "float32", "array", "asarray")
+
+
+def variable(scene: Scene, node: ast.AST, *ideas: str, scope: Scope | None = None) -> str:
+    """An unused name for the value of `node`."""
+    scope = scope or scene.region.scope
+    used = set(scope.module.index.names) if scope.kind == "module" else _names_in(scope.node)
+    used |= {name for name, other in scene.promised.items() if other is not node}
+    name = _unused([*ideas, *_ideas(scene, scope.module, node)], used | set(scope.bindings))
+    scene.promised[name] = node
+    return name
+
+
+def function(module: Module, taken: Collection[str], *ideas: str) -> str:
+    return _unused(ideas, {*re.findall(r"\w+", module.text), *taken})
+
+
+def step_ideas(scene: Scene, statements: Iterable[ast.stmt]) -> list[str]:
+    """What to call the work of a loop body."""
+    calls = list(scene.found(facts.Call, statements))
+    names = {call.name for call in calls}
+    updated = [call.receiver for call in calls if call.name in (".apply_gradients", ".apply", ".minimize")]
+    if updated or (".gradient" in names and any(name.startswith(".assign") for name in names)):
+        kind = "train_step"
+    elif ".gradient" in names:
+        kind = "gradient_step"
+    elif any(call.receiver and call.receiver.may_be(Kind.METRIC, Kind.LAYER) for call in calls):
+        kind = "eval_step"
+    else:
+        kind = "step"
+    host = scene.region.scope
+    hosted = [f"{host.name.strip('_')}_{kind}"] if host.kind == "function" and host.name != "main" else []
+    return [*hosted, "loop_step"] if kind == "step" else [kind, *hosted, f"run_{kind}"]
+
+
+def snake(name: str) -> str:
+    return re.sub(r"\W+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name)).strip("_").lower()
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    return {getattr(n, "id", None) or getattr(n, "arg", None) or "" for n in ast.walk(node)}
+
+
+def _unused(ideas: Iterable[str], used: Collection[str]) -> str:
+    valid = [idea for idea in ideas if idea.isidentifier() and not keyword.iskeyword(idea)] or ["value"]
+    numbered = (f"{valid[0]}_{number}" for number in itertools.count(2))
+    return next(n for n in itertools.chain(valid, numbered) if n not in used and not hasattr(builtins, n))
+
+
+def _ideas(scene: Scene, module: Module, node: ast.AST) -> list[str]:
+    parent, ideas = module.parent(node), []
+    if isinstance(parent, ast.keyword) and parent.arg:
+        ideas.append(parent.arg)
+    elif isinstance(parent, ast.Dict) and node in parent.values:
+        ideas.append(_label(parent.keys[parent.values.index(node)]))  # type: ignore[arg-type]
+    elif isinstance(parent, ast.Assign):
+        ideas += [_label(parent.targets[0]), f"new_{_label(parent.targets[0])}"]
+    elif isinstance(parent, ast.Return):
+        ideas.append("result")
+    subject = next((n.id for n in ast.walk(node) if isinstance(n, ast.Name) and _is_data(scene, n)), "")
+    label = _label(node)
+    if isinstance(node, ast.Compare | ast.BoolOp) or scene.value(node).only(Kind.BOOL) and not label:
+        ideas += [f"{subject}_condition"] if subject else ["condition"]
+    elif isinstance(node, ast.Subscript) and not label:
+        ideas.append(f"{_label(node.value)}_part")
+    elif label:
+        ideas += [label, f"{subject}_{label}" if subject else "", f"current_{label}"]
+    return [idea for idea in (*ideas, f"{subject}_term" if subject else "") if idea.strip("_") == idea]
+
+
+def _is_data(scene: Scene, name: ast.Name) -> bool:
+    return scene.value(name).may_be(values.NUMBERS, values.TENSORS, Kind.ARRAY)
+
+
+def _label(node: ast.AST | None) -> str:
+    match node:
+        case ast.Constant(str(word)):
+            return snake(word)
+        case ast.Name(word) | ast.Attribute(_, word):
+            return word.strip("_")
+        case ast.Subscript(_, ast.Constant(str()) as key) | ast.Call(ast.Attribute(_, "get"), [key, *_]):
+            return _label(key)
+        case ast.Subscript(ast.Attribute(_, "shape")):
+            return "size"
+        case ast.Call(ast.Attribute(inner, "astype" | "numpy" | "reshape")) if isinstance(inner, ast.Call):
+            return _label(inner)
+        case ast.Call(callee, arguments):
+            word = _label(callee)
+            if word in _WRAPPERS and arguments:
+                return _label(arguments[0]) if not isinstance(arguments[0], ast.Name) else "tensor"
+            return _FOR_CALLS.get(word) or (word[7:] if word.startswith("reduce_") else f"{word}_value")
+    return ""
