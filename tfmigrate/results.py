@@ -71,6 +71,9 @@ class Conversion:
     share: float = 0.0
     timing: Timing | None = None
     repairs_bug: bool = False
+    id: str = ""
+    levers: tuple[str, ...] = ()
+    diff: str = ""  # this change alone, for reading
 
 
 @dataclass(frozen=True)
@@ -90,12 +93,11 @@ class Cost:
 
 @dataclass(frozen=True)
 class FileChange:
-    """`path` is relative to the project root; `shown` is the same change by cell, for a notebook."""
+    """`path` is relative to the project root."""
 
     path: str
     before: bytes
     after: bytes
-    shown: str = ""
 
 
 @dataclass(frozen=True)
@@ -139,3 +141,31 @@ class Survey:
     bugs: tuple[Finding, ...]
     warnings: tuple[str, ...]
     files: int
+
+
+@dataclass(frozen=True)
+class Checked:
+    place: Place
+    region: str
+    calls_compared: int
+    timing: Timing | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Everything that `check` has to say."""
+
+    checked: tuple[Checked, ...] = ()
+    failures: tuple[Finding, ...] = ()
+    unreached: tuple[Unreached, ...] = ()
+    warnings: tuple[str, ...] = ()
+    strict: bool = False
+    is_empty_by_request: bool = False  # `--changed` or `--shard` left nothing to do
+
+    @property
+    def passed(self) -> bool:
+        exercised = bool(self.checked) or self.is_empty_by_request
+        return exercised and not self.failures and not (self.strict and self.unreached)
+
+
+Result = Outcome | Survey | Verdict

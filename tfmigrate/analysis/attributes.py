@@ -19,7 +19,9 @@ _VARIABLE_LISTS = {
 _KERAS_VARIABLE = values.of(Kind.KERAS_VARIABLE)
 _OF_KERAS = {
     **dict.fromkeys(_VARIABLE_LISTS, values.container(Kind.LIST, _KERAS_VARIABLE)),
-    **dict.fromkeys(("kernel", "bias", "embeddings", "gamma", "beta", "iterations", "learning_rate"), _KERAS_VARIABLE),
+    **dict.fromkeys(
+        ("kernel", "bias", "embeddings", "gamma", "beta", "iterations", "learning_rate"), _KERAS_VARIABLE
+    ),
     "layers": values.container(Kind.LIST, values.of(Kind.LAYER)),
     "losses": values.container(Kind.LIST, values.TENSOR),
     "metrics": values.container(Kind.LIST, values.of(Kind.METRIC)),
@@ -55,7 +57,9 @@ def read(w: Walker, node: ast.Attribute) -> Value:
         return _of_module(w, node, holder)
     if holder.may_be(TENSORS, Kind.ARRAY, Kind.SHAPE, Kind.DTYPE) and (known := _of_tensor(w, node, holder)):
         return known
-    classes = [scope for scope in map(w.project.scope, sorted(holder.refs)) if scope and scope.kind == "class"]
+    classes = [
+        scope for scope in map(w.project.scope, sorted(holder.refs)) if scope and scope.kind == "class"
+    ]
     bound = operators.method(w, holder, node.attr)
     functions = [scope for scope in map(w.project.scope, bound.refs) if scope]
     if any(function.has_decorator("property", "cached_property") for function in functions):
@@ -87,7 +91,9 @@ def _data(
     if from_library and node.attr in _OF_KERAS:
         default = _OF_KERAS[node.attr]
         # Keras builds these lists anew on each read.
-        value = seen.but(fresh=default.fresh, varies=False, item=seen.item or default.item) if seen else default
+        value = (
+            seen.but(fresh=default.fresh, varies=False, item=seen.item or default.item) if seen else default
+        )
     elif not value.kinds:
         value = values.UNKNOWN
     if holder.fresh and holder.may_be(Kind.OBJECT):
@@ -125,7 +131,9 @@ def _of_tensor(w: Walker, node: ast.Attribute, holder: Value) -> Value | None:
     if node.attr in ("ndim", "rank", "ndims"):
         return values.of(Kind.INT)
     if holder.only(Kind.DTYPE):
-        return values.of(Kind.STR if node.attr == "name" else Kind.BOOL if "is_" in node.attr else Kind.UNKNOWN)
+        return values.of(
+            Kind.STR if node.attr == "name" else Kind.BOOL if "is_" in node.attr else Kind.UNKNOWN
+        )
     if holder.may_be(Kind.ARRAY) and node.attr in ("T", "size", "real", "imag"):
         w.use(node.value, holder, "python")
         return values.of(Kind.INT, origins=holder.origins) if node.attr == "size" else holder.but(path=None)

@@ -36,7 +36,9 @@ def call(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value | N
     return result.but(origins=result.origins | arguments.origins)
 
 
-def _result(w: Walker, node: ast.AST, name: str, arguments: Arguments, given: list[Value], first: Value) -> Value | None:
+def _result(
+    w: Walker, node: ast.AST, name: str, arguments: Arguments, given: list[Value], first: Value
+) -> Value | None:
     if name == "len":
         if first.may_be(TENSORS):
             return values.of(Kind.INT, dynamic=attributes.shape_of(w, node, first).dynamic)
@@ -52,7 +54,11 @@ def _result(w: Walker, node: ast.AST, name: str, arguments: Arguments, given: li
     if name in ("zip", "enumerate"):
         parts = [operators.element(value) for value in (given if name == "zip" else given[:1])]
         parts = [values.of(Kind.INT), *parts] if name == "enumerate" else parts
-        item = values.sequence(Kind.TUPLE, parts) if not arguments.spread else values.container(Kind.TUPLE, operators.element(arguments.spread))
+        item = (
+            values.sequence(Kind.TUPLE, parts)
+            if not arguments.spread
+            else values.container(Kind.TUPLE, operators.element(arguments.spread))
+        )
         return values.container(Kind.ITERATOR, item).but(fresh=all(map(_own, given)))
     if name in ("map", "filter") and len(given) > 1:
         items = [operators.element(value) for value in given[1:]]
@@ -83,7 +89,12 @@ def _arithmetic(w: Walker, node: ast.AST, name: str, given: list[Value]) -> Valu
     operands = [operators.element(given[0]), *given[1:]] if over_items and given else given
     joined = values.join_all(operands)
     if not joined.may_be(TENSORS):
-        return Value(joined.kinds or frozenset({Kind.INT}), dtypes=joined.dtypes, staged=joined.staged, varies=joined.varies)
+        return Value(
+            joined.kinds or frozenset({Kind.INT}),
+            dtypes=joined.dtypes,
+            staged=joined.staged,
+            varies=joined.varies,
+        )
     w.work(node)
     result = operators.tensor_from(operands, ranks=joined.ranks)
     # The sum of nothing is a Python zero.
@@ -95,6 +106,8 @@ def _super(w: Walker) -> Value:
     function = w.frame.scope
     if not function.owner_class or not function.receiver:
         return values.UNKNOWN
-    instance = w.frame.names.get(function.receiver) or w.analysis.value_of_parameter(function, function.parameters[0])
+    instance = w.frame.names.get(function.receiver) or w.analysis.value_of_parameter(
+        function, function.parameters[0]
+    )
     parents = w.project.bases(function.owner_class)[1:2]
     return instance.but(refs=frozenset(base if isinstance(base, str) else base.ref for base in parents))

@@ -67,7 +67,9 @@ def _construct(w: Walker, node: ast.AST, cls: Scope, arguments: Arguments) -> Va
     given = [value for _, value in arguments.each()]
     if "typing.NamedTuple" in w.project.bases(cls):
         return values.sequence(Kind.TUPLE, given).but(refs=frozenset({cls.ref}))
-    instance = values.of(kind, refs=frozenset({cls.ref}), fresh=True, item=values.join_all(given) if given else None)
+    instance = values.of(
+        kind, refs=frozenset({cls.ref}), fresh=True, item=values.join_all(given) if given else None
+    )
     if kind is not Kind.OBJECT:
         w.note(facts.Call, node, cls.name, "create", None, (), {}, instance)
     elif (initialiser := operators.method(w, instance, "__init__")).refs:
@@ -87,8 +89,16 @@ def enter(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: A
     problem = _obstacle(w, function)
     w.note(facts.Enter, node, function, problem)
     if problem in ("recursion", "too deep", "generator") or (not w.recording and len(w.stack) > 6):
-        return values.of(Kind.ITERATOR, fresh=True) if problem == "generator" else w.observed(node) or values.UNKNOWN
-    closure = callee.closure if callee.closure and callee.closure.scope is (function.parent or function).host else None
+        return (
+            values.of(Kind.ITERATOR, fresh=True)
+            if problem == "generator"
+            else w.observed(node) or values.UNKNOWN
+        )
+    closure = (
+        callee.closure
+        if callee.closure and callee.closure.scope is (function.parent or function).host
+        else None
+    )
     frame = Frame(function, _bind(w, function, callee, arguments), closure, depth=len(w.guards))
     with w.changed(frame=frame, via=(*w.via, node), stack=(*w.stack, function), guards=w.guards):
         if isinstance(function.node, ast.Lambda):
@@ -137,12 +147,18 @@ def _bind(w: Walker, function: Scope, callee: Value, arguments: Arguments) -> di
         value = w.analysis.value_of(function.module, default) if default else values.NOTHING
         if arguments.spread or not default:
             seen = w.observations.at(function.module, parameter)
-            value = values.join(value, seen or arguments.spread or values.UNKNOWN).but(constant=values.NOT_CONSTANT)
+            value = values.join(value, seen or arguments.spread or values.UNKNOWN).but(
+                constant=values.NOT_CONSTANT
+            )
         names[parameter.arg] = value.but(fresh=False)
     if spec.vararg:
         rest = positional[len(slots) :]
         exact = values.sequence(Kind.TUPLE, rest)
-        names[spec.vararg.arg] = values.container(Kind.TUPLE, values.join_all([*rest, arguments.spread])) if arguments.spread else exact
+        names[spec.vararg.arg] = (
+            values.container(Kind.TUPLE, values.join_all([*rest, arguments.spread]))
+            if arguments.spread
+            else exact
+        )
     if spec.kwarg:
         extra = [value for name, value in arguments.keywords.items() if name not in declared]
         names[spec.kwarg.arg] = values.container(Kind.DICT, values.join_all(extra) if extra else None)

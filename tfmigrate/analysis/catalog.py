@@ -16,7 +16,11 @@ DTYPES = {name: name for name in _words("""
     float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool string complex64 complex128
 """)} | {"half": "float16", "double": "float64", "bool_": "bool"}  # fmt: skip
 
-SEEDERS = ("tensorflow.random.set_seed", "keras.utils.set_random_seed", "tensorflow.compat.v1.set_random_seed")
+SEEDERS = (
+    "tensorflow.random.set_seed",
+    "keras.utils.set_random_seed",
+    "tensorflow.compat.v1.set_random_seed",
+)
 
 # Checked in order against a dotted name.
 _EFFECTS: tuple[tuple[str, Effect], ...] = (
@@ -37,6 +41,7 @@ _EFFECTS: tuple[tuple[str, Effect], ...] = (
     (r"tensorflow\.losses\.[A-Z]\w*", "pure"),
     (r"tensorflow\.(executing_eagerly|inside_function|get_static_value|make_ndarray|make_tensor_proto)", "eager"),
     (r"tensorflow\.(py_function|numpy_function|init_scope|timestamp|get_logger|random\.set_\w+|gradients)", "eager"),
+    (r"tensorflow\.autograph\.experimental\.set_loop_options", "pure"),
     (r"tensorflow\.(data|summary|config|train|saved_model|profiler|test|lite|autograph|io\.gfile)\..*", "eager"),
     (r"keras\.(backend\.(eval|get_value|set_\w+|clear_session|function)|utils\.set_random_seed)", "eager"),
     (r"keras\.ops\.convert_to_numpy", "leave"),
@@ -80,7 +85,10 @@ _MAKES: tuple[tuple[str, Kind], ...] = (
     (r"tensorflow\.data\..*", Kind.DATASET),
     (r"tensorflow\.distribute\.(\w+Strategy|get_strategy|get_replica_context)", Kind.STRATEGY),
     (r"numpy\.random\.(default_rng|RandomState|Generator)|random\.Random", Kind.RNG),
-    (r"(keras|tensorflow)\.(losses\.[A-Z]\w*|optimizers\.schedules\.\w+)|keras\.regularizers\.\w+", Kind.LOSS),
+    (
+        r"(keras|tensorflow)\.(losses\.[A-Z]\w*|optimizers\.schedules\.\w+)|keras\.regularizers\.\w+",
+        Kind.LOSS,
+    ),
     (r"(keras|tensorflow)\.optimizers\..*", Kind.OPTIMIZER),
     (r"(keras|tensorflow)\.metrics\.[A-Z]\w*", Kind.METRIC),
     (r"keras\.(Model|Layer|Sequential|(layers|applications)\.(\w+\.)*[A-Z]\w*|models\.\w+)", Kind.LAYER),
@@ -149,9 +157,13 @@ RESULT_DTYPES = {
     **dict.fromkeys(_words("zeros ones eye one_hot normal uniform truncated_normal hann_window"), "float32"),
 }  # fmt: skip
 # The result need not have the dtype of the first tensor argument.
-OTHER_DTYPE = re.compile(r".*(crossentropy|cross_entropy|fft|accuracy|stft|string|resize|complex|real$|imag$|angle).*")
+OTHER_DTYPE = re.compile(
+    r".*(crossentropy|cross_entropy|fft|accuracy|stft|string|resize|complex|real$|imag$|angle).*"
+)
 # XLA has no kernel for these, or one that gives other results.
-NOT_FOR_XLA = re.compile(r"tensorflow\.(print|Assert|ensure_shape|(strings|debugging|io|sparse|ragged)\..*|assert_\w+)")
+NOT_FOR_XLA = re.compile(
+    r"tensorflow\.(print|Assert|ensure_shape|(strings|debugging|io|sparse|ragged)\..*|assert_\w+)"
+)
 
 MUTATING_METHODS = _words("""
     append extend insert pop remove clear sort reverse update setdefault popitem add discard fill put resize

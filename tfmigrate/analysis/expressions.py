@@ -27,7 +27,9 @@ def evaluate(w: Walker, node: ast.expr) -> Value:
         case ast.Subscript():
             return operators.subscript(w, node)
         case ast.BinOp(left, op, right):
-            return operators.binary(w, node, type(op).__name__, (left, w.evaluate(left)), (right, w.evaluate(right)))
+            return operators.binary(
+                w, node, type(op).__name__, (left, w.evaluate(left)), (right, w.evaluate(right))
+            )
         case ast.UnaryOp():
             return _unary(w, node)
         case ast.Compare():
@@ -52,7 +54,9 @@ def evaluate(w: Walker, node: ast.expr) -> Value:
         case ast.FormattedValue(inner, _, spec):
             value = w.evaluate(inner)
             w.use(inner, value, "format")
-            return values.of(Kind.STR, origins=value.origins | (w.evaluate(spec).origins if spec else frozenset()))
+            return values.of(
+                Kind.STR, origins=value.origins | (w.evaluate(spec).origins if spec else frozenset())
+            )
         case ast.Lambda():
             ref = w.module.index.opened_by[node].ref
             return values.of(Kind.FUNCTION, refs=frozenset({ref}), closure=w.frame, fresh=True)
@@ -107,7 +111,11 @@ def _refined(w: Walker, node: ast.Name, value: Value) -> Value:
     if value.may_be(Kind.UNKNOWN):
         return values.join(values.known(value), seen.but(origins=value.origins, fresh=value.fresh))
     if not seen.may_be(Kind.TENSOR):
-        return seen.but(fresh=True, dynamic=value.dynamic) if seen.only(Kind.LIST, Kind.TUPLE, Kind.DICT) else value
+        return (
+            seen.but(fresh=True, dynamic=value.dynamic)
+            if seen.only(Kind.LIST, Kind.TUPLE, Kind.DICT)
+            else value
+        )
     return value.but(dtypes=value.dtypes or seen.dtypes, ranks=value.ranks or seen.ranks, length=seen.length)
 
 
@@ -130,14 +138,18 @@ def _call(w: Walker, node: ast.Call) -> Value:
             keywords[keyword.arg], nodes[keyword.arg] = value, keyword.value
         else:
             spread.append(value.item or values.UNKNOWN)
-    return w.call(node, callee, Arguments(positional, keywords, nodes, values.join_all(spread) if spread else None))
+    return w.call(
+        node, callee, Arguments(positional, keywords, nodes, values.join_all(spread) if spread else None)
+    )
 
 
 def _unary(w: Walker, node: ast.UnaryOp) -> Value:
     negation = isinstance(node.op, ast.Not)
     value = operators.test(w, node.operand) if negation else w.evaluate(node.operand)
     if negation:
-        result = values.of(Kind.BOOL, origins=value.origins, staged=value.is_tensor, from_shape=value.from_shape)
+        result = values.of(
+            Kind.BOOL, origins=value.origins, staged=value.is_tensor, from_shape=value.from_shape
+        )
         w.note(facts.Operation, node, "Not", (value,), result)
         return result.but(constant=not value.constant) if value.is_constant else result
     if value.may_be(values.TENSORS):
@@ -158,7 +170,9 @@ def _compare(w: Walker, node: ast.Compare) -> Value:
             continue
         result = values.of(Kind.BOOL, origins=a.origins | b.origins)
         if name in ("Is", "IsNot") and b.is_constant and b.constant is None:
-            if a.is_constant or (a.fresh and not a.may_be(Kind.NONE, Kind.UNKNOWN)):
+            # A parameter of the region could be None for a caller outside the project; an attribute's stores are known.
+            is_known = a.fresh or (not w.at_top and "." in (a.path or ""))
+            if a.is_constant or (is_known and not a.may_be(Kind.NONE, Kind.UNKNOWN)):
                 result = result.but(constant=(a.is_constant and a.constant is None) == (name == "Is"))
         else:
             w.use(left[0], a, "python")
@@ -210,7 +224,9 @@ def _display(w: Walker, kind: Kind, parts: Sequence[ast.expr]) -> Value:
     items = [w.evaluate(part) for part in parts]
     if not any(isinstance(part, ast.Starred) for part in parts):
         return values.sequence(kind, items)
-    flat = [operators.element(v) if isinstance(p, ast.Starred) else v for p, v in zip(parts, items, strict=True)]
+    flat = [
+        operators.element(v) if isinstance(p, ast.Starred) else v for p, v in zip(parts, items, strict=True)
+    ]
     return values.container(kind, values.join_all(flat))
 
 

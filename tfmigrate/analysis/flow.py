@@ -30,7 +30,9 @@ def reads(node: ast.AST) -> set[str]:
     elif isinstance(node, Function):
         own = {arg.arg for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
         body = node.body if isinstance(node.body, list) else []
-        shared = {name for s in ast.walk(node) if isinstance(s, ast.Nonlocal | ast.Global) for name in s.names}
+        shared = {
+            name for s in ast.walk(node) if isinstance(s, ast.Nonlocal | ast.Global) for name in s.names
+        }
         names = names - (own | binds(*body) - shared) | reads(node.args)
     return names
 
@@ -73,7 +75,9 @@ def _never_empty(loop: ast.For) -> bool:
     if any(isinstance(node, ast.Break | ast.Continue) for node in walk_own(loop)):
         return False
     if isinstance(loop.iter, ast.Call) and getattr(loop.iter.func, "id", "") == "range":
-        bounds = [arg.value for arg in loop.iter.args if isinstance(arg, ast.Constant) and type(arg.value) is int]
+        bounds = [
+            arg.value for arg in loop.iter.args if isinstance(arg, ast.Constant) and type(arg.value) is int
+        ]
         return len(bounds) == len(loop.iter.args) and 0 < len(bounds) < 3 and bool(range(*bounds))
     return isinstance(loop.iter, ast.Tuple | ast.List) and bool(loop.iter.elts)
 
@@ -111,7 +115,9 @@ def _needs(statement: ast.stmt) -> set[str]:
         own = binds(statement.test) - reads(statement.test) if isinstance(statement, ast.If) else set()
         return reads(statement.test) | (needs(statement.body) | needs(statement.orelse)) - own
     if isinstance(statement, ast.For):
-        return reads(statement.iter) | needs(statement.body) - binds(statement.target) | needs(statement.orelse)
+        return (
+            reads(statement.iter) | needs(statement.body) - binds(statement.target) | needs(statement.orelse)
+        )
     if isinstance(statement, ast.With):
         return set().union(*map(reads, statement.items)) | needs(statement.body) - binds(*statement.items)
     return reads(statement)
@@ -129,7 +135,9 @@ def live_after(module: Module, statement: ast.stmt, following: Sequence[ast.stmt
         if not isinstance(current, ast.stmt):
             continue
         block = module.block(current)
-        rest = following if following is not None and current is statement else block[block.index(current) + 1 :]
+        rest = (
+            following if following is not None and current is statement else block[block.index(current) + 1 :]
+        )
         for later in rest:
             # What a function reads is counted below, whenever it may be called.
             if not isinstance(later, ast.FunctionDef | ast.ClassDef):
@@ -139,7 +147,9 @@ def live_after(module: Module, statement: ast.stmt, following: Sequence[ast.stmt
                 bound |= always_binds([later])
         parent = module.parent(current)
         if isinstance(parent, Loop) and current in parent.body:
-            again = needs(parent.body) - binds(parent.target) if isinstance(parent, ast.For) else _needs(parent)
+            again = (
+                needs(parent.body) - binds(parent.target) if isinstance(parent, ast.For) else _needs(parent)
+            )
             live |= (again | needs(parent.orelse)) - bound
             skippable = False
         elif isinstance(parent, ast.Try | ast.ExceptHandler):
@@ -204,3 +214,18 @@ def reaching(module: Module, node: ast.Name, bindings: Sequence[ast.AST]) -> lis
 def is_inert(statement: ast.stmt) -> bool:
     is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     return is_text or isinstance(statement, ast.Global | ast.Nonlocal | ast.Pass)
+
+
+def grown(loop: Loop) -> dict[str, int | None]:
+    """Names that a loop concatenates onto, each with its axis where that is a literal."""
+    found: dict[str, int | None] = {}
+    for node in walk_own(loop):
+        match node:
+            case ast.Assign(
+                [ast.Name(name)],
+                ast.Call(ast.Attribute(_, "concat") | ast.Name("concat"), [parts, *rest], keywords),
+            ):
+                if name in reads(parts):
+                    axis = ast.unparse([*rest, *(keyword.value for keyword in keywords), parts][0])
+                    found[name] = int(axis) if axis.removeprefix("-").isdigit() else None
+    return found

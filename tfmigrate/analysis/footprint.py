@@ -82,7 +82,9 @@ def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
         found.writes |= _containers_named(scene, call.anchor)
     elif call.name == "tensorflow.print":
         found.writes.add(_SHARED["print"])
-    elif call.receiver and call.receiver.may_be(values.KERAS, values.VARIABLES, Kind.GENERATOR, Kind.STRATEGY):
+    elif call.receiver and call.receiver.may_be(
+        values.KERAS, values.VARIABLES, Kind.GENERATOR, Kind.STRATEGY
+    ):
         reads_only = call.name in _ONLY_READS or call.effect != "op" or call.receiver.only(Kind.LOSS)
         (found.reads if reads_only else found.writes).add(VARIABLES)
     if call.effect == "random" and call.name.endswith("shuffle"):

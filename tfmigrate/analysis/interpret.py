@@ -83,7 +83,11 @@ class Analysis:
             value = attributes.of_name(self._quiet(scope), name)
             if owner is None or owner.kind != "module" or not self._set_elsewhere(owner, node.id):
                 seen = self.observations.at(module, node)
-                is_data = seen and value.only(Kind.LIBRARY) and not seen.may_be(Kind.LIBRARY, Kind.FUNCTION, Kind.CLASS)
+                is_data = (
+                    seen
+                    and value.only(Kind.LIBRARY)
+                    and not seen.may_be(Kind.LIBRARY, Kind.FUNCTION, Kind.CLASS)
+                )
                 return seen if seen and is_data else value
         seen = self.observations.at(module, node)
         if owner is None:
@@ -123,7 +127,11 @@ class Analysis:
         # A literal that reaches this read stays one only if no other binding could.
         is_literal = is_literal and len(owner.bindings.get(name, ())) == 1
         if seen and len(places) == 1 and not isinstance(places[0][1], ast.arg):
-            value = seen if self.observations.ran(*places[0]) or is_literal else values.join(seen, values.known(value))
+            value = (
+                seen
+                if self.observations.ran(*places[0]) or is_literal
+                else values.join(seen, values.known(value))
+            )
             return value.but(constant=options[0].constant) if is_literal else values.detached(value)
         value = values.join(seen, values.known(value)) if seen else value
         return value if is_literal else values.detached(value)
@@ -202,7 +210,11 @@ class Analysis:
 
     def value_of_attribute(self, classes: Sequence[Scope], name: str) -> Value:
         """What a class's own code stores under a name; nothing if it stores no such attribute."""
-        return self._cached((tuple(classes), name), lambda: self._stored(classes, name)) if classes else values.NOTHING
+        return (
+            self._cached((tuple(classes), name), lambda: self._stored(classes, name))
+            if classes
+            else values.NOTHING
+        )
 
     def _stored(self, classes: Sequence[Scope], name: str) -> Value:
         family = {base for cls in classes for base in self.project.bases(cls) if isinstance(base, Scope)}
@@ -214,11 +226,15 @@ class Analysis:
                 if isinstance(node.ctx, ast.Store) and module.scope_of(node).host.owner_class is cls:
                     places.append((module, node))
         # What ran has been observed, but must still show that the attribute is data and no method.
-        options = [values.UNKNOWN if self.observations.ran(*place) else self._assigned(*place) for place in places]
+        options = [
+            values.UNKNOWN if self.observations.ran(*place) else self._assigned(*place) for place in places
+        ]
         if places and all(option.only(Kind.UNKNOWN) for option in options):
             options = [self._assigned(*place) for place in places]
         value = values.detached(values.join_all(options)).but(varies=False)
-        return values.known(value) if values.known(value).kinds else values.UNKNOWN if places else values.NOTHING
+        return (
+            values.known(value) if values.known(value).kinds else values.UNKNOWN if places else values.NOTHING
+        )
 
     def _guess(self, owner: Scope, name: str) -> Value:
         """With nothing else to go on, a name is what its uses suggest."""
@@ -232,7 +248,11 @@ class Analysis:
             if isinstance(parent, ast.Call) and parent.args[:1] == [node]:
                 op = self.project.resolve(module, parent.func) or ""
                 shaped = 0 in catalog.SHAPE_ARGUMENTS.get(op.rpartition(".")[2], ())
-                if catalog.effect_of(op) == "op" and not shaped and not op.endswith(("constant", "stack", "concat", "add_n")):
+                if (
+                    catalog.effect_of(op) == "op"
+                    and not shaped
+                    and not op.endswith(("constant", "stack", "concat", "add_n"))
+                ):
                     return values.of(Kind.TENSOR, guessed=True)
         return values.UNKNOWN
 

@@ -14,7 +14,13 @@ _LOGGERS = ("logging.", "absl.logging.", "tqdm.", "_io.", "matplotlib.")
 
 
 def record(
-    w: Walker, node: ast.AST, name: str, effect: Effect, receiver: Value | None, arguments: Arguments, result: Value
+    w: Walker,
+    node: ast.AST,
+    name: str,
+    effect: Effect,
+    receiver: Value | None,
+    arguments: Arguments,
+    result: Value,
 ) -> Value:
     w.note(facts.Call, node, name, effect, receiver, tuple(arguments.positional), arguments.keywords, result)
     return result
@@ -25,7 +31,9 @@ def _consume(w: Walker, node: ast.AST, arguments: Arguments, role: str) -> None:
         w.use(arguments.nodes.get(key, node), value, role)
 
 
-def _python_result(w: Walker, node: ast.AST, default: Value, arguments: Arguments, receiver: Value | None) -> Value:
+def _python_result(
+    w: Walker, node: ast.AST, default: Value, arguments: Arguments, receiver: Value | None
+) -> Value:
     seen = w.observed(node) if isinstance(node, ast.Call) else None
     origins = arguments.origins | (receiver.origins if receiver else frozenset())
     return (seen or default).but(origins=origins, fresh=True)
@@ -70,7 +78,9 @@ def function(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value
 
 def _through(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value:
     """Helpers that pass their arguments' contents on, perhaps through a function."""
-    leaves = [leaf for _, v in arguments.each() if not v.only(Kind.FUNCTION, Kind.LIBRARY) for leaf in v.leaves()]
+    leaves = [
+        leaf for _, v in arguments.each() if not v.only(Kind.FUNCTION, Kind.LIBRARY) for leaf in v.leaves()
+    ]
     item = values.join_all(leaves)
     applied = _call_function_arguments(w, node, arguments, item)
     if name.endswith("reduce") or name.startswith("operator."):
@@ -79,11 +89,15 @@ def _through(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value
     return values.container(kind, applied if applied.kinds else item)
 
 
-def _call_function_arguments(w: Walker, node: ast.AST, arguments: Arguments, given: Value, staged: bool = False) -> Value:
+def _call_function_arguments(
+    w: Walker, node: ast.AST, arguments: Arguments, given: Value, staged: bool = False
+) -> Value:
     results = []
     for key, value in arguments.each():
         for leaf in value.leaves() if key != "dtype" else ():
-            own = leaf.may_be(Kind.FUNCTION, values.KERAS) or any(catalog.effect_of(r) == "op" for r in leaf.refs)
+            own = leaf.may_be(Kind.FUNCTION, values.KERAS) or any(
+                catalog.effect_of(r) == "op" for r in leaf.refs
+            )
             if own and not leaf.may_be(Kind.DTYPE):
                 with w.guarded(node, staged, repeats=True):
                     results.append(w.call(node, leaf, Arguments(spread=given)))
@@ -135,14 +149,21 @@ def _op(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value:
         w.work(node, 4 if "norm" in last or "entropy" in last or last in ("moments", "boolean_mask") else 1)
     shared = [v for key, v in arguments.each() if key in catalog.SAME_DTYPE.get(last, ())]
     result = operators.tensor_from(shared or given[:1] or given, producer=(last, None))
-    result = result.but(dynamic=_is_dynamic(last, arguments, given), from_shape=last in catalog.SHAPE_OPS or result.from_shape)
+    result = result.but(
+        dynamic=_is_dynamic(last, arguments, given), from_shape=last in catalog.SHAPE_OPS or result.from_shape
+    )
     if dtype.kinds:
         result = result.but(like=dtype.like, dtypes=dtype.dtypes)
     elif last in catalog.RESULT_DTYPES:
         result = result.but(like=None, dtypes=frozenset({catalog.RESULT_DTYPES[last]}))
     elif last in catalog.CONVERSIONS and given:
         result = result.but(dtypes=_converted_dtypes(given[0]))
-    elif catalog.OTHER_DTYPE.fullmatch(last) or last in ("where", "fill", "range", "abs") and not shared and last != "abs":
+    elif (
+        catalog.OTHER_DTYPE.fullmatch(last)
+        or last in ("where", "fill", "range", "abs")
+        and not shared
+        and last != "abs"
+    ):
         result = result.but(like=None, dtypes=frozenset())
     if last in catalog.REDUCTIONS and len(given) == 1:
         result = result.but(ranks=frozenset({0}), dynamic=False)
@@ -163,11 +184,13 @@ def _use_in_op(w: Walker, node: ast.AST, last: str, arguments: Arguments, dtype:
     shared = catalog.SAME_DTYPE.get(last, ())
     for key, value in arguments.each():
         source = arguments.nodes.get(key, node)
-        others = [v for other, v in arguments.each() if other in shared and other != key and v.may_be(TENSORS)]
+        others = [
+            v for other, v in arguments.each() if other in shared and other != key and v.may_be(TENSORS)
+        ]
         # `matmul` converts its first argument before it looks at the second.
         if key in shared and others and not (last in ("matmul", "matvec") and key in (0, "a")):
             w.use(source, value, "operand", others[0])
-        elif key == 0 and last == "constant":
+        elif (key == 0 and last == "constant") or (last == "print" and not value.is_tensor):
             w.use(source, value, "python")
         elif key == 0 and last == "convert_to_tensor" and dtype.kinds:
             w.use(source, value, "operand", values.of(Kind.TENSOR, like=dtype.like, dtypes=dtype.dtypes))
@@ -191,9 +214,15 @@ def _is_dynamic(last: str, arguments: Arguments, given: list[Value]) -> bool:
 def _shaped_as_seen(w: Walker, node: ast.AST, result: Value, several: bool = False) -> Value:
     seen = w.observed(node) if isinstance(node, ast.Call) else None
     if seen and seen.only(Kind.TENSOR):
-        return result.but(dtypes=result.dtypes | seen.dtypes, ranks=result.ranks or seen.ranks, length=seen.length)
+        return result.but(
+            dtypes=result.dtypes | seen.dtypes, ranks=result.ranks or seen.ranks, length=seen.length
+        )
     if seen and seen.only(values.CONTAINERS):
-        return seen.but(fresh=True, varies=False, item=values.join(seen.item or result, result) if result.dynamic else seen.item)
+        return seen.but(
+            fresh=True,
+            varies=False,
+            item=values.join(seen.item or result, result) if result.dynamic else seen.item,
+        )
     return values.container(Kind.LIST, result) if several else result
 
 
@@ -207,7 +236,9 @@ def keras_call(w: Walker, node: ast.AST, callee: Value, arguments: Arguments) ->
 
 def follow_callbacks(w: Walker, node: ast.AST) -> None:
     """Walk the project's layers, losses and activations that Keras was seen to call from here."""
-    entered = {fact.function.ref for fact in w.trace.of(facts.Enter) if fact.top is w.top} if w.recording else None
+    entered = (
+        {fact.function.ref for fact in w.trace.of(facts.Enter) if fact.top is w.top} if w.recording else None
+    )
     for ref in sorted(w.observations.callbacks(w.module, node) - entered if entered is not None else ()):
         function = w.project.scope(ref)
         if function and function.name not in ("build", "__init__", "compute_output_shape", "get_config"):
@@ -241,7 +272,9 @@ def method(w: Walker, node: ast.AST, receiver: Value, name: str, arguments: Argu
     return record(w, node, f".{name}", effect, receiver, arguments, result)
 
 
-def _op_method(w: Walker, node: ast.AST, kind: Kind, receiver: Value, name: str, arguments: Arguments) -> Value:
+def _op_method(
+    w: Walker, node: ast.AST, kind: Kind, receiver: Value, name: str, arguments: Arguments
+) -> Value:
     if name.startswith("assign") and arguments.positional:
         w.use(arguments.nodes.get(0, node), arguments.positional[0], "operand", receiver)
         return receiver.but(path=None, origins=frozenset())
@@ -254,12 +287,24 @@ def _op_method(w: Walker, node: ast.AST, kind: Kind, receiver: Value, name: str,
     _call_function_arguments(w, node, arguments, values.TENSOR)
     if kind is Kind.TAPE and name in ("gradient", "jacobian", "batch_jacobian"):
         return _shaped_like(arguments.get(1, "sources") or values.TENSOR)
-    if name in ("watch", "reset_state", "reset_states", "update_state", "apply_gradients", "apply", "minimize"):
+    if name in (
+        "watch",
+        "reset_state",
+        "reset_states",
+        "update_state",
+        "apply_gradients",
+        "apply",
+        "minimize",
+    ):
         return values.NONE
     if name in ("write", "unstack", "scatter", "stop_recording"):
         return receiver
     if name in ("get_layer", "watched_variables"):
-        return values.of(Kind.LAYER) if name == "get_layer" else values.container(Kind.TUPLE, values.of(Kind.VARIABLE))
+        return (
+            values.of(Kind.LAYER)
+            if name == "get_layer"
+            else values.container(Kind.TUPLE, values.of(Kind.VARIABLE))
+        )
     result = operators.tensor_from([receiver], dynamic=kind is Kind.TENSOR_ARRAY)
     return _shaped_as_seen(w, node, result)
 
@@ -268,23 +313,34 @@ def _shaped_like(sources: Value) -> Value:
     if sources.items is not None and sources.only(values.CONTAINERS):
         return values.sequence(Kind.LIST, map(_shaped_like, sources.items)).but(kinds=sources.kinds)
     if sources.may_be(values.CONTAINERS):
-        return values.container(Kind.LIST, _shaped_like(sources.item or values.TENSOR)).but(kinds=sources.kinds)
+        return values.container(Kind.LIST, _shaped_like(sources.item or values.TENSOR)).but(
+            kinds=sources.kinds
+        )
     return operators.tensor_from([sources], ranks=sources.ranks, guessed=False)
 
 
-def _python_method(w: Walker, holder: ast.AST, receiver: Value, name: str, arguments: Arguments) -> tuple[Effect, Value]:
+def _python_method(
+    w: Walker, holder: ast.AST, receiver: Value, name: str, arguments: Arguments
+) -> tuple[Effect, Value]:
     first = arguments.get(0)
     if receiver.may_be(TENSORS) and name == "numpy":
         return "leave", values.of(Kind.ARRAY, dtypes=receiver.dtypes, ranks=receiver.ranks)
     if receiver.may_be(Kind.RNG):
-        return "random", values.of(Kind.ARRAY, dtypes=_dtype_argument(arguments) or _numpy_dtypes(name, Arguments()))
+        return "random", values.of(
+            Kind.ARRAY, dtypes=_dtype_argument(arguments) or _numpy_dtypes(name, Arguments())
+        )
     if receiver.may_be(Kind.ITERATOR) and name in ("get_next", "__next__", "next", "send"):
         return "next", operators.element(receiver)
     if receiver.may_be(Kind.DATASET):
         return "eager", values.of(Kind.ITERATOR if "iterator" in name else Kind.DATASET)
     if receiver.may_be(values.KERAS, Kind.GENERATOR, Kind.STRATEGY) and not receiver.may_be(Kind.UNKNOWN):
         return "eager", values.of(Kind.ARRAY if name.startswith("predict") else Kind.UNKNOWN)
-    if receiver.only(Kind.SHAPE, Kind.TUPLE) and name in ("as_list", "concatenate", "num_elements", "is_compatible_with"):
+    if receiver.only(Kind.SHAPE, Kind.TUPLE) and name in (
+        "as_list",
+        "concatenate",
+        "num_elements",
+        "is_compatible_with",
+    ):
         return "pure", values.of(Kind.INT if name == "num_elements" else Kind.SHAPE)
     if receiver.only(Kind.STR, Kind.NONE):
         kind = Kind.BOOL if name.startswith(("is", "starts", "ends")) else Kind.STR
@@ -293,12 +349,18 @@ def _python_method(w: Walker, holder: ast.AST, receiver: Value, name: str, argum
         if first and name not in ("pop", "remove"):
             added = arguments.positional[-1]
             operators.grow(w, holder, operators.element(added) if name in ("extend", "update") else added)
-        return "mutate", operators.element(receiver) if name in ("pop", "setdefault", "popleft") else values.NONE
+        return "mutate", operators.element(receiver) if name in (
+            "pop",
+            "setdefault",
+            "popleft",
+        ) else values.NONE
     if receiver.only(values.CONTAINERS, Kind.NONE):
         return "pure", _container_method(receiver, name, arguments)
     if receiver.only(Kind.ARRAY, NUMBERS, Kind.NONE) and name not in ("tofile", "dump"):
         if name in ("tolist", "item"):
-            return "pure", values.container(Kind.LIST, values.of(Kind.FLOAT)) if name == "tolist" else values.of(Kind.FLOAT)
+            return "pure", values.container(
+                Kind.LIST, values.of(Kind.FLOAT)
+            ) if name == "tolist" else values.of(Kind.FLOAT)
         return "pure", values.of(Kind.ARRAY, dtypes=_dtype_argument(arguments) or receiver.dtypes)
     return "unknown", values.UNKNOWN
 
@@ -308,7 +370,9 @@ def _container_method(receiver: Value, name: str, arguments: Arguments) -> Value
     if name == "get":
         return values.join(values.known(item), arguments.get(1) or values.NONE)
     if name in ("keys", "values", "items"):
-        return values.container(Kind.VIEW, {"keys": key, "values": item}.get(name) or values.sequence(Kind.TUPLE, [key, item]))
+        return values.container(
+            Kind.VIEW, {"keys": key, "values": item}.get(name) or values.sequence(Kind.TUPLE, [key, item])
+        )
     if name == "copy":
         return receiver.but(fresh=True, path=None)
     return values.of(Kind.INT if name in ("index", "count") else Kind.UNKNOWN)

@@ -45,7 +45,9 @@ class Scope:
 
     @property
     def owner_class(self) -> Scope | None:
-        return self.parent if self.kind == "function" and self.parent and self.parent.kind == "class" else None
+        return (
+            self.parent if self.kind == "function" and self.parent and self.parent.kind == "class" else None
+        )
 
     @property
     def body(self) -> list[ast.stmt]:
@@ -197,7 +199,9 @@ class Index:
         self.loops: list[Loop] = []
         self.stored_attributes: list[ast.Attribute] = []
         bound: list[tuple[Scope, str, ast.AST]] = []
-        stack: list[tuple[ast.AST, ast.AST, Scope]] = [(n, module.tree, self.root) for n in module.tree.body[::-1]]
+        stack: list[tuple[ast.AST, ast.AST, Scope]] = [
+            (n, module.tree, self.root) for n in module.tree.body[::-1]
+        ]
         while stack:
             node, parent, scope = stack.pop()
             self.homes[node] = (parent, scope)

@@ -14,7 +14,17 @@ from tfmigrate.analysis.values import Kind, Value
 
 Site = tuple[Module, ast.AST]
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "build")
-_CHANGES_FIRST_ARGUMENT = ("shuffle", "copyto", "put", "putmask", "place", "fill_diagonal", "heappush", "heappop", "at")
+_CHANGES_FIRST_ARGUMENT = (
+    "shuffle",
+    "copyto",
+    "put",
+    "putmask",
+    "place",
+    "fill_diagonal",
+    "heappush",
+    "heappop",
+    "at",
+)
 _MAX_ALIASES = 4
 
 
@@ -31,7 +41,9 @@ def changer(region: Region, read: Read) -> Site | None:
     if rebound:
         return rebound[0]
     if read.value.holds(values.MUTABLE) and not read.value.fresh:
-        return next((site for use in uses for site in _mutations(region, *use) if not _is_early(region, *site)), None)
+        return next(
+            (site for use in uses for site in _mutations(region, *use) if not _is_early(region, *site)), None
+        )
     return None
 
 
@@ -65,11 +77,15 @@ def _set_by_name(region: Region, owner: Scope) -> list[Site]:
     if owner.kind != "module":
         return []
     found: list[Site] = []
-    for module, call in region.project.calls_to(owner.module, "builtins.globals", "builtins.exec", "builtins.setattr", "builtins.vars"):
+    for module, call in region.project.calls_to(
+        owner.module, "builtins.globals", "builtins.exec", "builtins.setattr", "builtins.vars"
+    ):
         name = getattr(call.func, "id", "")
         if name in ("setattr", "vars") and call.args:
             target = call.args[0]
-            if region.project.resolve(module, target) != owner.ref and "sys.modules" not in module.text_of(target):
+            if region.project.resolve(module, target) != owner.ref and "sys.modules" not in module.text_of(
+                target
+            ):
                 continue
         elif module is not owner.module:
             continue
@@ -103,7 +119,9 @@ def _attribute_stores(region: Region, holder: Value, name: str) -> Iterator[Site
     for module, node in region.project.attributes(region.module, "__dict__"):
         sites += [(module, node, node.value) for _ in _mutations(region, module, node)][:1]
     for module, site, target in sites:
-        if not _is_early(region, module, site) and may_be_same(region, holder, region.analysis.value_of(module, target)):
+        if not _is_early(region, module, site) and may_be_same(
+            region, holder, region.analysis.value_of(module, target)
+        ):
             yield module, site
 
 
@@ -140,14 +158,21 @@ def _constructs(region: Region, method: Scope, depth: int = 0) -> bool:
     if method.name in _CONSTRUCTORS:
         return True
     callers = [module.scope_of(node).host for module, node in region.project.references(method)]
-    return bool(callers) and depth < 3 and all(c.receiver and _constructs(region, c, depth + 1) for c in callers)
+    return (
+        bool(callers) and depth < 3 and all(c.receiver and _constructs(region, c, depth + 1) for c in callers)
+    )
 
 
 def _mutations(region: Region, module: Module, node: ast.AST, depth: int = 0) -> Iterator[Site]:
     """Where the container that `node` names is changed in place, also through another name."""
     parent = module.parent(node)
     stored = not isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
-    if isinstance(parent, ast.AugAssign) and parent.target is node or stored and isinstance(node, ast.Subscript):
+    if (
+        isinstance(parent, ast.AugAssign)
+        and parent.target is node
+        or stored
+        and isinstance(node, ast.Subscript)
+    ):
         yield module, node
     elif stored:
         # `self.table = table`: whoever passed it in can still change it.
@@ -179,7 +204,10 @@ def _through_sources(region: Region, module: Module, source: ast.Name, depth: in
 def _through_aliases(region: Region, module: Module, node: ast.AST, depth: int) -> Iterator[Site]:
     parent, project = module.parent(node), region.project
     aliases: list[Site] = []
-    if isinstance(parent, ast.Assign | ast.For) and node in (getattr(parent, "value", None), getattr(parent, "iter", None)):
+    if isinstance(parent, ast.Assign | ast.For) and node in (
+        getattr(parent, "value", None),
+        getattr(parent, "iter", None),
+    ):
         for target in parent.targets if isinstance(parent, ast.Assign) else [parent.target]:
             if isinstance(target, ast.Name) and (owner := module.scope_of(target).lookup(target.id)):
                 if region.analysis.value_of(module, target).may_be(values.MUTABLE, Kind.UNKNOWN):
@@ -188,14 +216,18 @@ def _through_aliases(region: Region, module: Module, node: ast.AST, depth: int) 
                 aliases += project.attributes(module, target.attr)
     call = module.parent(parent) if isinstance(parent, ast.keyword) else parent
     if isinstance(call, ast.Call) and call.func is not node:
-        if getattr(call.func, "attr", getattr(call.func, "id", "")) in _CHANGES_FIRST_ARGUMENT and call.args[:1] == [node]:
+        if getattr(call.func, "attr", getattr(call.func, "id", "")) in _CHANGES_FIRST_ARGUMENT and call.args[
+            :1
+        ] == [node]:
             yield module, call
         for function in filter(None, map(project.scope, region.analysis.value_of(module, call.func).refs)):
             for parameter in function.parameters if function.kind == "function" else ():
                 if argument_for(function, parameter, call) is node:
                     aliases += project.global_uses(function, parameter.arg)
     for other, use in aliases:
-        if use is not node and (isinstance(getattr(use, "ctx", None), ast.Load) or isinstance(other.parent(use), ast.AugAssign)):
+        if use is not node and (
+            isinstance(getattr(use, "ctx", None), ast.Load) or isinstance(other.parent(use), ast.AugAssign)
+        ):
             yield from _mutations(region, other, use, depth)
 
 
@@ -204,7 +236,11 @@ def late_settings(region: Region) -> Iterator[tuple[Module, ast.Attribute, Value
     for module in region.project.related(region.module):
         for node in module.index.stored_attributes if region.project.parses(module) else ():
             function = module.scope_of(node).host
-            if _root_name(module, node) == function.receiver and isinstance(node.value, ast.Name) and node.attr != "trainable":
+            if (
+                _root_name(module, node) == function.receiver
+                and isinstance(node.value, ast.Name)
+                and node.attr != "trainable"
+            ):
                 continue  # a class's own attribute, which is followed where it is read
             if not _is_early(region, module, node):
                 holder = region.analysis.value_of(module, node.value)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import copy
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,12 +52,19 @@ class Observations:
         self._original_lines: set[tuple[str, str]] = set()
         self.line_seconds: dict[tuple[str, int], float] = defaultdict(float)
         self.seconds = 0.0
+        self._retyped: frozenset[str] = frozenset()
+
+    def without(self, names: Iterable[str]) -> Observations:
+        """For code in which an edit has given these names another type."""
+        other = copy.copy(self)
+        other._retyped = self._retyped | frozenset(names)
+        return other
 
     def __bool__(self) -> bool:
         return bool(self._on_line)
 
     def at(self, module: Module, node: ast.AST) -> Value | None:
-        if not self._on_line:
+        if not self._on_line or (self._retyped and _spelling(node) in self._retyped):
             return None
         scope, text, line = _key(module, node)
         exact = self._on_line.get((scope, text, line))
@@ -87,7 +95,9 @@ class Observations:
             module = project.modules[path]
             if node := nodes.spanning(module, tuple(span)):
                 value = values.join_all(_value(project, *description) for description in descriptions)
-                value = value.but(varies=distinct > FEW_VALUES, distinct=distinct, changed=changed, length=length)
+                value = value.but(
+                    varies=distinct > FEW_VALUES, distinct=distinct, changed=changed, length=length
+                )
                 key = _key(module, node)
                 self._on_line[key] = values.join(self._on_line.get(key, values.NOTHING), value)
                 self._in_scope[key[:2]] = values.join(self._in_scope.get(key[:2], values.NOTHING), value)
@@ -119,6 +129,10 @@ class Observations:
                 activity.callers.add(scope)
                 if through_library and isinstance(key, str):
                     self._callbacks[scope, text].add(key)
+
+
+def _spelling(node: ast.AST) -> str | None:
+    return getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "arg", None)
 
 
 def _key(module: Module, node: ast.AST) -> tuple[str, str, str]:
@@ -184,7 +198,9 @@ def _refs(project: Project, kind: Kind, name: str) -> frozenset[str]:
     if kind is Kind.FUNCTION:
         # A code object starts at its first decorator.
         return frozenset(
-            s.ref for s in scopes if s.kind == "function" and position((*s.decorators, s.node)[0])[0] == int(rest)
+            s.ref
+            for s in scopes
+            if s.kind == "function" and position((*s.decorators, s.node)[0])[0] == int(rest)
         )
     qualname = rest.replace("<locals>.", "")
     return frozenset(s.ref for s in scopes if s.qualname.partition("#")[0] == qualname)

@@ -74,7 +74,9 @@ def _tensor_binary(w: Walker, node: ast.AST, name: str, left: Operand, right: Op
     # A sum that starts at a Python zero is still a Python number if nothing is added to it.
     if all(v.may_be(NUMBERS) for v in (a, b)):
         numbers = (a.kinds | b.kinds) & NUMBERS
-        return result.but(kinds=result.kinds | numbers, origins=a.origins | b.origins, staged=a.staged or b.staged)
+        return result.but(
+            kinds=result.kinds | numbers, origins=a.origins | b.origins, staged=a.staged or b.staged
+        )
     return result
 
 
@@ -99,7 +101,9 @@ def _python_binary(w: Walker, name: str, left: Operand, right: Operand) -> Value
             dtypes = frozenset(d if "float" in d else "float64" for d in dtypes)
         return values.of(Kind.ARRAY, fresh=True, dtypes=dtypes, ranks=_ranks(a, b), **details)
     if name in COMPARISONS:
-        return values.of(Kind.UNKNOWN if a.may_be(Kind.UNKNOWN) and b.may_be(Kind.UNKNOWN) else Kind.BOOL, **details)
+        return values.of(
+            Kind.UNKNOWN if a.may_be(Kind.UNKNOWN) and b.may_be(Kind.UNKNOWN) else Kind.BOOL, **details
+        )
     for value in (a, b):
         if value.may_be(values.CONTAINERS, Kind.STR, Kind.SHAPE):
             item = values.join_all(v.item for v in (a, b) if v.item)
@@ -125,7 +129,9 @@ def element(value: Value) -> Value:
     if value.may_be(TENSORS) or (value.may_be(Kind.DATASET) and not value.item):
         options.append(tensor_from([value], ranks=ranks))
     if value.may_be(Kind.ARRAY):
-        options.append(values.of(Kind.ARRAY, dtypes=value.dtypes, ranks=ranks, origins=value.origins, fresh=value.fresh))
+        options.append(
+            values.of(Kind.ARRAY, dtypes=value.dtypes, ranks=ranks, origins=value.origins, fresh=value.fresh)
+        )
     if value.may_be(Kind.RANGE, Kind.SHAPE):
         options.append(values.of(Kind.INT, origins=value.origins, dynamic=value.dynamic, varies=value.varies))
     if value.may_be(Kind.STR):
@@ -153,7 +159,9 @@ def subscript(w: Walker, node: ast.Subscript) -> Value:
     elif base.may_be(Kind.ARRAY) or (is_slice and not base.may_be(Kind.UNKNOWN)):
         w.use(node.value, base, "python" if base.may_be(Kind.ARRAY) else "shape")
         seen = w.observed(node) or values.NOTHING
-        result = base.but(items=None, constant=values.NOT_CONSTANT, path=None, ranks=seen.ranks, varies=seen.varies)
+        result = base.but(
+            items=None, constant=values.NOT_CONSTANT, path=None, ranks=seen.ranks, varies=seen.varies
+        )
         result = result.but(fresh=base.fresh or not base.may_be(Kind.ARRAY))
     elif base.items and type(index.constant) is int and -len(base.items) <= index.constant < len(base.items):
         result = inherit(base.items[index.constant], base)
@@ -187,6 +195,12 @@ def method(w: Walker, holder: Value, name: str) -> Value:
 
 def grow(w: Walker, holder: ast.AST, item: Value) -> None:
     """Note that a local container now also holds `item`."""
-    if isinstance(holder, ast.Name) and (before := w.frame.names.get(holder.id)) and before.may_be(values.CONTAINERS):
+    if (
+        isinstance(holder, ast.Name)
+        and (before := w.frame.names.get(holder.id))
+        and before.may_be(values.CONTAINERS)
+    ):
         grown = values.container(Kind.LIST, values.join(before.item or values.NOTHING, item))
-        w.frame.names[holder.id] = before.but(item=grown.item, items=None, origins=before.origins | item.origins)
+        w.frame.names[holder.id] = before.but(
+            item=grown.item, items=None, origins=before.origins | item.origins
+        )

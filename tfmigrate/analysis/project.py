@@ -133,7 +133,11 @@ class Project:
             for other in self.mentioning(module, last):
                 for node in self._spellings(other, last):
                     call = other.parent(node)
-                    if isinstance(call, ast.Call) and call.func is node and self.resolve(other, node) in names:
+                    if (
+                        isinstance(call, ast.Call)
+                        and call.func is node
+                        and self.resolve(other, node) in names
+                    ):
                         yield other, call
 
     def _spellings(self, module: Module, name: str) -> Iterator[ast.expr]:
@@ -178,7 +182,9 @@ class Project:
         if isinstance(binding, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             return module.index.opened_by[binding].ref
         if isinstance(binding, ast.alias) and isinstance(parent, ast.Import):
-            return self._module_named(binding.name if binding.asname else binding.name.partition(".")[0], module)
+            return self._module_named(
+                binding.name if binding.asname else binding.name.partition(".")[0], module
+            )
         if isinstance(binding, ast.alias) and isinstance(parent, ast.ImportFrom):
             origin = parent.module or ""
             submodule = self.find_module(f"{origin}.{binding.name}".lstrip("."), module.path, parent.level)
@@ -218,10 +224,14 @@ class Project:
         """Every read and write of a variable, including `module.name` elsewhere."""
         module = owner.module
         uses: list[Use] = [
-            (module, node) for node in module.index.names.get(name, ()) if module.scope_of(node).lookup(name) is owner
+            (module, node)
+            for node in module.index.names.get(name, ())
+            if module.scope_of(node).lookup(name) is owner
         ]
         if owner.kind == "module":
-            uses += [(m, n) for m, n in self.attributes(module, name) if self.resolve(m, n.value) == owner.ref]
+            uses += [
+                (m, n) for m, n in self.attributes(module, name) if self.resolve(m, n.value) == owner.ref
+            ]
         return uses
 
     def copies(self, owner: Scope, name: str) -> list[tuple[Scope, str]]:
@@ -232,7 +242,11 @@ class Project:
                 if not isinstance(statement, ast.ImportFrom):
                     continue
                 aliases = [alias for alias in statement.names if alias.name in (name, "*")]
-                if aliases and self.find_module(statement.module or "", other.path, statement.level) == owner.module.path:
+                if (
+                    aliases
+                    and self.find_module(statement.module or "", other.path, statement.level)
+                    == owner.module.path
+                ):
                     found += [(other.scope_of(statement), alias.asname or name) for alias in aliases]
         return found
 
@@ -285,7 +299,9 @@ class Project:
 
 
 def _is_accessor(binding: ast.AST) -> bool:
-    return any(getattr(d, "attr", "") in ("setter", "deleter") for d in getattr(binding, "decorator_list", ()))
+    return any(
+        getattr(d, "attr", "") in ("setter", "deleter") for d in getattr(binding, "decorator_list", ())
+    )
 
 
 def _is_library(name: str) -> bool:

@@ -25,6 +25,7 @@ class Region:
     analysis: Analysis
     scope: Scope
     loop: Loop | None = None
+    is_graph: bool = False  # analysed as the tf.function that it already is, and not as code to convert
 
     @staticmethod
     def find(analysis: Analysis, key: RegionKey) -> Region | None:
@@ -32,7 +33,9 @@ class Region:
         if scope is None or isinstance(key, str):
             return scope and Region(analysis, scope)
         loops = (loop for loop in scope.module.index.loops if scope.module.scope_of(loop) is scope)
-        return next((Region(analysis, scope, loop) for loop in loops if loop_key(scope.module, loop) == key), None)
+        return next(
+            (Region(analysis, scope, loop) for loop in loops if loop_key(scope.module, loop) == key), None
+        )
 
     @property
     def key(self) -> RegionKey:
@@ -66,7 +69,11 @@ class Region:
     @property
     def activity(self) -> Activity:
         observations = self.analysis.observations
-        return observations.of_loop(self.module, self.loop) if self.loop else observations.of_function(self.scope)
+        return (
+            observations.of_loop(self.module, self.loop)
+            if self.loop
+            else observations.of_function(self.scope)
+        )
 
     @cached_property
     def graph_decorator(self) -> ast.expr | None:
@@ -126,10 +133,14 @@ class Region:
             uses = list(self.project.references(function))
             cls = function.owner_class
             if cls and (function.name.startswith("__") or function.name in _CALLED_BY_LIBRARIES):
-                uses += [use for c in (cls, *self.project.subclasses(cls)) for use in self.project.references(c)]
+                uses += [
+                    use for c in (cls, *self.project.subclasses(cls)) for use in self.project.references(c)
+                ]
             found += uses
             callers = [module.scope_of(node).host for module, node in uses]
-            callers += filter(None, map(self.project.scope, self.analysis.observations.of_function(function).callers))
+            callers += filter(
+                None, map(self.project.scope, self.analysis.observations.of_function(function).callers)
+            )
             if function.name == "<lambda>" and function.parent:
                 found.append((function.module, function.node))  # type: ignore[arg-type]
                 callers.append(function.parent.host)
@@ -148,7 +159,8 @@ class Region:
     @cached_property
     def under_tape(self) -> bool:
         return self.activity.taped or any(
-            isinstance(outer, ast.With) and any(_is_tape(self.analysis, module, i.context_expr) for i in outer.items)
+            isinstance(outer, ast.With)
+            and any(_is_tape(self.analysis, module, i.context_expr) for i in outer.items)
             for module, outer in self.surroundings()
         )
 
@@ -177,7 +189,10 @@ class Region:
                 return not module.contains(self.anchor, node)
             starts.append(self.anchor)
         loops = [outer for outer in module.enclosing(node) if isinstance(outer, Loop)]
-        if any(position(start) <= position(node) or any(module.contains(x, start) for x in loops) for start in starts):
+        if any(
+            position(start) <= position(node) or any(module.contains(x, start) for x in loops)
+            for start in starts
+        ):
             # Each turn of a loop around the definition makes a new function, which has not been traced yet.
             definition = self.anchor if self.defines_in_place else self.scope.node
             renewed = module is self.module and loops and all(module.contains(x, definition) for x in loops)

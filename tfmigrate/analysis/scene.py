@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from tfmigrate.analysis import facts, values
+from tfmigrate.analysis import facts, mutation, values
 from tfmigrate.analysis.facts import F, Fact, Trace
 from tfmigrate.analysis.module import Module
 from tfmigrate.analysis.project import Project
@@ -28,6 +28,7 @@ class Setting:
     levers: frozenset[Lever] = frozenset({"vectorize"})
     ignored: frozenset[str] = frozenset()
     taken: frozenset[str] = frozenset()
+    has_seeded_graph: bool = False
 
 
 @dataclass(eq=False)
@@ -37,6 +38,8 @@ class Scene:
     setting: Setting
     # Names promised to edits that have not been applied yet.
     promised: dict[str, ast.AST] = field(default_factory=dict)
+
+    _changers: dict[tuple[ast.AST, frozenset[str]], mutation.Site | None] = field(default_factory=dict)
 
     @staticmethod
     def of(region: Region, setting: Setting) -> Scene:
@@ -50,6 +53,20 @@ class Scene:
     @property
     def project(self) -> Project:
         return self.region.project
+
+    @property
+    def is_observed(self) -> bool:
+        return bool(self.region.analysis.observations)
+
+    def changer(self, read: facts.Read) -> mutation.Site | None:
+        key = (read.node, read.holder.refs if read.holder else frozenset())
+        if key not in self._changers:
+            self._changers[key] = mutation.changer(self.region, read)
+        return self._changers[key]
+
+    def value_after(self, statements: list[ast.stmt], name: str) -> Value:
+        """What a name holds once a run of the region's statements has ended."""
+        return self.trace.after.get(statements[-1], self.trace.bound).get(name, values.NOTHING)
 
     @cached_property
     def _within(self) -> dict[ast.AST, list[Fact]]:

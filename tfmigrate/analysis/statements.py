@@ -21,6 +21,13 @@ def run(w: Walker, block: Sequence[ast.stmt]) -> bool:
 
 def step(w: Walker, node: ast.stmt) -> bool:
     """Walk one statement. After a conditional jump, `w.guards` holds its condition for the rest of the block."""
+    reaches_end = _step(w, node)
+    if w.at_top and w.recording:
+        w.trace.after[node] = dict(w.frame.names)
+    return reaches_end
+
+
+def _step(w: Walker, node: ast.stmt) -> bool:
     value = None
     if isinstance(node, ast.If):
         return _if(w, node)
@@ -40,7 +47,9 @@ def step(w: Walker, node: ast.stmt) -> bool:
         value = operators.test(w, node.test)
     elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
         ref = w.module.index.opened_by[node].ref
-        w.frame.names[node.name] = values.of(Kind.FUNCTION, refs=frozenset({ref}), closure=w.frame, fresh=True)
+        w.frame.names[node.name] = values.of(
+            Kind.FUNCTION, refs=frozenset({ref}), closure=w.frame, fresh=True
+        )
     elif isinstance(node, ast.Delete):
         for target in node.targets:
             if isinstance(target, ast.Attribute | ast.Subscript):
@@ -49,7 +58,9 @@ def step(w: Walker, node: ast.stmt) -> bool:
         _every_block(w, node)
     w.note(facts.Syntax, node, value)
     if isinstance(node, ast.Return) and value:
-        w.frame.returns.append(staged(value) if any(guard.staged for guard in w.guards[w.frame.depth :]) else value)
+        w.frame.returns.append(
+            staged(value) if any(guard.staged for guard in w.guards[w.frame.depth :]) else value
+        )
     elif isinstance(node, ast.Break | ast.Continue):
         w.frame.exits.append(dict(w.frame.names))
     return not isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
@@ -189,6 +200,8 @@ def _loop(w: Walker, node: ast.For | ast.While) -> None:
                 is_staged = operators.test(w, node.test).is_tensor
         if is_staged:
             _stage(w, changed)
+            for name in flow.grown(node).keys() & w.frame.names.keys():
+                w.frame.names[name] = w.frame.names[name].but(dynamic=True)
     w.frame.exits = exits
     for name in flow.always_binds([node]) & w.frame.names.keys():
         w.frame.names[name] = w.frame.names[name].but(partial=False)

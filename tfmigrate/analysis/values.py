@@ -137,7 +137,13 @@ NOTHING = Value(frozenset())
 UNKNOWN = of(Kind.UNKNOWN)
 TENSOR = of(Kind.TENSOR)
 NONE = of(Kind.NONE, constant=None)
-_CONSTANT_KINDS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.FLOAT, complex: Kind.FLOAT, type(None): Kind.NONE}
+_CONSTANT_KINDS = {
+    bool: Kind.BOOL,
+    int: Kind.INT,
+    float: Kind.FLOAT,
+    complex: Kind.FLOAT,
+    type(None): Kind.NONE,
+}
 
 
 def constant(value: Any) -> Value:
@@ -159,7 +165,9 @@ def _shallow(value: Value, depth: int = _MAX_DEPTH) -> Value:
     if value.item is None:
         return value
     if depth == 0:
-        return value.but(item=join_all(leaf.but(item=None, items=None) for leaf in value.leaves()), items=None)
+        return value.but(
+            item=join_all(leaf.but(item=None, items=None) for leaf in value.leaves()), items=None
+        )
     items = value.items and tuple(_shallow(item, depth - 1) for item in value.items)
     return value.but(item=_shallow(value.item, depth - 1), items=items)
 
@@ -216,7 +224,9 @@ def known(value: Value) -> Value:
         return NOTHING
     item = known(value.item) if value.item else None
     items = value.items and tuple(map(known, value.items))
-    return value.but(kinds=value.kinds - {Kind.UNKNOWN}, item=item if item and item.kinds else None, items=items)
+    return value.but(
+        kinds=value.kinds - {Kind.UNKNOWN}, item=item if item and item.kinds else None, items=items
+    )
 
 
 def detached(value: Value) -> Value:

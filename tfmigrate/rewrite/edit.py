@@ -86,12 +86,16 @@ class Draft:
                 owner = scope.lookup(spelling)
                 if meant == name and owner is module.scope and position(statement) < position(at):
                     bindings = owner.bindings[spelling]
-                    if module.scope_of(statement) is owner and all(isinstance(b, ast.alias) for b in bindings):
+                    if module.scope_of(statement) is owner and all(
+                        isinstance(b, ast.alias) for b in bindings
+                    ):
                         return spelling
         options = (*_USUAL_ALIASES[name], f"{name}_")
         spelling = next(option for option in options if _is_free(module, option, name))
         line = _import_line(module, at, name)
-        self.lines(module, line, line - 1, [f"import {name}" + (f" as {spelling}" if spelling != name else "")])
+        self.lines(
+            module, line, line - 1, [f"import {name}" + (f" as {spelling}" if spelling != name else "")]
+        )
         return spelling
 
 
@@ -102,7 +106,9 @@ def _is_free(module: Module, spelling: str, library: str) -> bool:
 
 def _import_line(module: Module, at: ast.AST, name: str) -> int:
     """The standard library goes before the other imports, and other libraries after them."""
-    earlier = [s for s in module.tree.body if text.last_line(s) < position(at)[0] and text.owns_lines(module, s)]
+    earlier = [
+        s for s in module.tree.body if text.last_line(s) < position(at)[0] and text.owns_lines(module, s)
+    ]
     imports = [s for s in earlier if isinstance(s, ast.Import | ast.ImportFrom)]
     ordinary = [s for s in imports if getattr(s, "module", "") != "__future__"]
     if name == "sys" and ordinary:

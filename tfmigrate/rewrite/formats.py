@@ -57,7 +57,9 @@ class Printer:
         return [" + ".join(terms + [text.quoted(self._module, literal)] * bool(literal))], False
 
     def _has_tensor(self, node: ast.AST) -> bool:
-        shapes = {n.value for n in ast.walk(node) if isinstance(n, ast.Attribute) and n.attr in ("shape", "dtype")}
+        shapes = {
+            n.value for n in ast.walk(node) if isinstance(n, ast.Attribute) and n.attr in ("shape", "dtype")
+        }
         return any(self._scene.value(n).has_tensor for n in ast.walk(node) if n not in shapes)
 
     def _formats_tensor(self, node: ast.expr) -> bool:
@@ -106,7 +108,11 @@ class Printer:
         is_scalar = bool(field.spec) or value.ranks == {0} or value.only(Kind.INT)
         if spec is None or not value.is_tensor or not is_scalar or is_whole != (spec["kind"] in ("", "d")):
             raise Inexact
-        if spec["kind"] == "%" and spec["width"] or (is_whole and node is not field.node and "float" in module.text_of(field.node)):
+        if (
+            spec["kind"] == "%"
+            and spec["width"]
+            or (is_whole and node is not field.node and "float" in module.text_of(field.node))
+        ):
             raise Inexact
         return self._as_string(node, spec, is_whole)
 
@@ -115,7 +121,9 @@ class Printer:
         number = module.text_of(node)
         arguments = [f"{tf}.cast({number}, {tf}.float64) * 100" if spec["kind"] == "%" else number]
         arguments += [f"precision={spec['precision'] or 6}"] * (not is_whole)
-        arguments += ["scientific=True"] * (spec["kind"] == "e") + [f"width={spec['width']}"] * bool(spec["width"])
+        arguments += ["scientific=True"] * (spec["kind"] == "e") + [f"width={spec['width']}"] * bool(
+            spec["width"]
+        )
         arguments += [f"fill={text.quoted(module, spec['flag'])}"] * bool(spec["flag"])
         written = f"{tf}.strings.as_string({', '.join(arguments)})"
         if is_whole:

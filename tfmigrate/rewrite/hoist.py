@@ -64,7 +64,11 @@ def named_first(scene: Scene, fact: facts.Fact, draft: Draft, node: ast.expr, *i
         return None
     if module.scope_of(node) is not module.scope_of(statement):
         return None
-    if any(call.effect not in ("op", "pure") for call in scene.during(fact, statement) if isinstance(call, facts.Call)):
+    if any(
+        call.effect not in ("op", "pure")
+        for call in scene.during(fact, statement)
+        if isinstance(call, facts.Call)
+    ):
         return None
     name = naming.variable(scene, node, *ideas, scope=module.scope_of(statement))
     draft.before(module, statement, f"{name} = {text.standalone(module, node)}")
@@ -85,12 +89,16 @@ def is_conditional(module: Module, node: ast.AST, statement: ast.stmt) -> bool:
         elif isinstance(parent, ast.For):
             if node is not parent.iter:
                 return True
-        elif isinstance(parent, ast.While | ast.Try | ast.Match | ast.Lambda | ast.FunctionDef | Comprehension):
-            return True
-        elif isinstance(parent, ast.With) and any(flow.jumps(s) for s in parent.body):
+        elif isinstance(
+            parent, ast.While | ast.Try | ast.Match | ast.Lambda | ast.FunctionDef | Comprehension
+        ) or isinstance(parent, ast.With) and any(flow.jumps(s) for s in parent.body):
             return True
         node = parent
     return False
+
+
+def can_go_first(scene: Scene, node: ast.AST) -> bool:
+    return _destination(scene, node) is not None
 
 
 def _destination(scene: Scene, node: ast.AST) -> ast.stmt | None:
@@ -128,7 +136,11 @@ def _is_ready(scene: Scene, node: ast.AST, statement: ast.stmt) -> bool:
 
 def _is_target(module: Module, name: ast.AST, statement: ast.stmt) -> bool:
     is_assignment = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.For)
-    return is_assignment and module.contains(statement, name) and not isinstance(module.parent(name), ast.NamedExpr)
+    return (
+        is_assignment
+        and module.contains(statement, name)
+        and not isinstance(module.parent(name), ast.NamedExpr)
+    )
 
 
 def _has_gradient(scene: Scene, node: ast.AST) -> bool:
@@ -136,8 +148,12 @@ def _has_gradient(scene: Scene, node: ast.AST) -> bool:
     if footprint.VARIABLES in (found := footprint.of_node(scene, node)).reads | found.writes:
         return True
     shaped = {use.node for use in scene.found(facts.Use, [node]) if use.role == "shape"}
-    shaped |= {a for call in scene.found(facts.Call, [node]) if call.result.from_shape for a in ast.walk(call.node)}
-    return any(isinstance(n, ast.Name) and scene.value(n).has_tensor and n not in shaped for n in ast.walk(node))
+    shaped |= {
+        a for call in scene.found(facts.Call, [node]) if call.result.from_shape for a in ast.walk(call.node)
+    }
+    return any(
+        isinstance(n, ast.Name) and scene.value(n).has_tensor and n not in shaped for n in ast.walk(node)
+    )
 
 
 def _cannot_fail(scene: Scene, node: ast.AST) -> bool:
@@ -150,14 +166,21 @@ def _cannot_fail(scene: Scene, node: ast.AST) -> bool:
             return not local or name in flow.bound_before(scene.module, scene.fact_at(node).top)
         case ast.Attribute(holder):
             sure = scene.value(holder).only(Kind.OBJECT, Kind.LIBRARY, Kind.CLASS, values.KERAS)
-            return sure and not scene.value(node).only(Kind.UNKNOWN) and not _runs_code(scene, node) and _cannot_fail(scene, holder)
+            return (
+                sure
+                and not scene.value(node).only(Kind.UNKNOWN)
+                and not _runs_code(scene, node)
+                and _cannot_fail(scene, holder)
+            )
         case ast.BinOp(left, operator, right):
             divides = not isinstance(operator, ast.Add | ast.Sub | ast.Mult)
             if divides and not (scene.value(right).is_constant and scene.value(right).constant):
                 return False
             return all(scene.value(n).only(values.NUMBERS) and _cannot_fail(scene, n) for n in (left, right))
         case ast.Compare(left, _, others):
-            return all(scene.value(n).only(values.NUMBERS) and _cannot_fail(scene, n) for n in (left, *others))
+            return all(
+                scene.value(n).only(values.NUMBERS) and _cannot_fail(scene, n) for n in (left, *others)
+            )
     return False
 
 
@@ -182,10 +205,16 @@ def _can_move_up(scene: Scene, statement: ast.stmt, outer: ast.stmt) -> bool:
 def out_of_tape(scene: Scene, node: ast.AST) -> Edit | None:
     """Move the Python statement around `node` to just after, or just before, the tape block that holds it."""
     module, outer = scene.module, scene.home(node)
-    if not isinstance(outer, ast.With) or not all(scene.value(i.context_expr).only(Kind.TAPE) for i in outer.items):
+    if not isinstance(outer, ast.With) or not all(
+        scene.value(i.context_expr).only(Kind.TAPE) for i in outer.items
+    ):
         return None
     statement = next((s for s in outer.body if module.contains(s, node)), None)
-    if statement is None or len(outer.body) == 1 or not all(text.owns_lines(module, s) for s in (statement, outer)):
+    if (
+        statement is None
+        or len(outer.body) == 1
+        or not all(text.owns_lines(module, s) for s in (statement, outer))
+    ):
         return None
     own = footprint.of_node(scene, statement)
     stores = (n for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))

@@ -21,10 +21,18 @@ def _hunks(path: str, old: str, new: str) -> list[Splice]:
     for line in before:
         starts.append(starts[-1] + len(line) + 1)
     # Most of a file is untouched, and difflib's cost grows with the square of what it is given.
-    lead = next((i for i, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), min(len(before), len(after)) - 1)
+    lead = next(
+        (i for i, (a, b) in enumerate(zip(before, after, strict=False)) if a != b),
+        min(len(before), len(after)) - 1,
+    )
     matcher = difflib.SequenceMatcher(None, before[lead:], after[lead:], autojunk=False)
     return [
-        Splice(path, starts[lead + a], starts[lead + a_end], "".join(x + "\n" for x in after[lead + b : lead + b_end]))
+        Splice(
+            path,
+            starts[lead + a],
+            starts[lead + a_end],
+            "".join(x + "\n" for x in after[lead + b : lead + b_end]),
+        )
         for tag, a, a_end, b, b_end in matcher.get_opcodes()
         if tag != "equal"
     ]
@@ -41,7 +49,9 @@ def merged(project: Project, changes: Iterable[Iterable[Splice]]) -> dict[str, s
     for splice in (splice for change in changes for splice in change):
         lines = splice.text.splitlines(keepends=True)
         shared = splice.start == splice.end and all(_is_preamble(line) for line in lines)
-        splices += [Splice(splice.path, splice.start, splice.end, line) for line in lines] if shared else [splice]
+        splices += (
+            [Splice(splice.path, splice.start, splice.end, line) for line in lines] if shared else [splice]
+        )
     return applied(project, splices)
 
 

@@ -124,7 +124,9 @@ class _Sorter:
         for statement in reversed(free):
             own = self._footprint(statement)
             names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
-            has_tape = any(self._scene.trace.bound.get(n.id, Value(frozenset())).may_be(Kind.TAPE) for n in names)
+            has_tape = any(
+                self._scene.trace.bound.get(n.id, Value(frozenset())).may_be(Kind.TAPE) for n in names
+            )
             after_jump = any(flow.jumps(s) for s in free[: free.index(statement) + 1])
             if self._scene.weight(statement) or own.writes & needed or has_tape or after_jump:
                 wanted.add(statement)
@@ -199,5 +201,7 @@ def _until_rebound(core: Core, name: str, nodes: list[ast.Name]) -> list[ast.Nam
 def _read_elsewhere(scene: Scene, names: set[str]) -> Iterator[str]:
     scope, project = scene.region.scope, scene.project
     for name in names if scope.kind == "module" else ():
-        if project.copies(scope, name) or any(m is not scene.module for m, _ in project.global_uses(scope, name)):
+        if project.copies(scope, name) or any(
+            m is not scene.module for m, _ in project.global_uses(scope, name)
+        ):
             yield name

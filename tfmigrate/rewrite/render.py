@@ -34,7 +34,12 @@ def is_whole(scene: Scene, layout: Layout) -> bool:
         given.name for given in core.inputs
     } == own
     is_class_method = region.scope.has_decorator("classmethod")
-    return same_inputs and not fitted and not is_class_method and not flow.binds(*region.body) & set(region.scope.declared)
+    return (
+        same_inputs
+        and not fitted
+        and not is_class_method
+        and not flow.binds(*region.body) & set(region.scope.declared)
+    )
 
 
 def render(scene: Scene, layout: Layout, options: Sequence[str]) -> Rendering:
@@ -80,7 +85,9 @@ class _Writer:
 
     def _statement(self, statement: ast.stmt, block: list[ast.stmt]) -> list[str]:
         index = block.index(statement)
-        start = text.last_line(block[index - 1]) + 1 if index else text.comments_start(self._module, statement)
+        start = (
+            text.last_line(block[index - 1]) + 1 if index else text.comments_start(self._module, statement)
+        )
         lines = self._module.lines[start - 1 : text.last_line(statement)]
         sides = (statement.body, statement.orelse) if isinstance(statement, ast.If) else ()
         changed = [self.block(side) for side in sides if self._has_core(side)]
@@ -96,7 +103,11 @@ class _Writer:
         indent, name = text.indent_of(module, block[0]), self._name(core)
         inputs = [given.name for given in core.inputs]
         uses_super = "super" in flow.needs(core.statements)
-        is_method = bool(self._class) and (scope.receiver in inputs or uses_super) and not scope.has_decorator("classmethod")
+        is_method = (
+            bool(self._class)
+            and (scope.receiver in inputs or uses_super)
+            and not scope.has_decorator("classmethod")
+        )
         passed = [given for given in inputs if not (is_method and given == scope.receiver)]
         self._define(core, name, [scope.receiver or ""] * is_method + passed, is_method)
         callee = f"{scope.receiver or self._class.name}.{name}" if self._class else name
@@ -154,4 +165,6 @@ class _Writer:
         is_first = not above or text.is_marker(above[-1]) or above[-1].rstrip().endswith(":")
         blank = len(above) - len("\n".join(part.strip() for part in above).rstrip("\n").splitlines())
         lead = [] if is_first else gap[blank:]
-        draft.lines(module, line, line - 1, lead + [part for lines in self._definitions for part in lines + gap])
+        draft.lines(
+            module, line, line - 1, lead + [part for lines in self._definitions for part in lines + gap]
+        )

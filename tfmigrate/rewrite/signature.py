@@ -23,7 +23,9 @@ def direct_calls(project: Project, function: Scope) -> list[tuple[Module, ast.Ca
         call = module.parent(node)
         if not isinstance(call, ast.Call) or call.func is not node:
             return None
-        if any(isinstance(a, ast.Starred | ast.GeneratorExp) for a in call.args) or not all(k.arg for k in call.keywords):
+        if any(isinstance(a, ast.Starred | ast.GeneratorExp) for a in call.args) or not all(
+            k.arg for k in call.keywords
+        ):
             return None
         calls.append((module, call))
     return calls
@@ -35,10 +37,18 @@ def add_parameter(draft: Draft, function: Scope, name: str, default: str | None 
     assert isinstance(node, ast.FunctionDef)
     start, end = module.span(node)[0], module.span(node.body[0])[0]
     opening = module.text.index("(", start)
-    header = next(h for at in range(opening, end) if module.text[at] == ")" and (h := _parsed(module.text[opening : at + 1])))
+    header = next(
+        h
+        for at in range(opening, end)
+        if module.text[at] == ")" and (h := _parsed(module.text[opening : at + 1]))
+    )
     definition, length = header
     old = definition.params
-    new = cst.Param(cst.Name(name), equal=_TIGHT, default=cst.parse_expression(default)) if default else cst.Param(cst.Name(name))
+    new = (
+        cst.Param(cst.Name(name), equal=_TIGHT, default=cst.parse_expression(default))
+        if default
+        else cst.Param(cst.Name(name))
+    )
     by_position = not node.args.vararg and (default is not None or not node.args.defaults)
     if by_position:
         parameters = old.with_changes(params=[*old.params, new])
@@ -51,13 +61,19 @@ def add_parameter(draft: Draft, function: Scope, name: str, default: str | None 
 
 def _parsed(brackets: str) -> tuple[cst.FunctionDef, int] | None:
     try:
-        return cst.ensure_type(cst.parse_statement(f"def f{brackets}: pass\n"), cst.FunctionDef), len(brackets)
+        return cst.ensure_type(cst.parse_statement(f"def f{brackets}: pass\n"), cst.FunctionDef), len(
+            brackets
+        )
     except cst.ParserSyntaxError:
         return None
 
 
 def pass_everywhere(
-    draft: Draft, project: Project, function: Scope, name: str, argument: Callable[[Module, ast.Call], str | None]
+    draft: Draft,
+    project: Project,
+    function: Scope,
+    name: str,
+    argument: Callable[[Module, ast.Call], str | None],
 ) -> bool:
     """False, with the draft untouched, if some call cannot give the argument."""
     calls = direct_calls(project, function)
@@ -66,9 +82,14 @@ def pass_everywhere(
         return False
     by_position = add_parameter(draft, function, name)
     for (module, call), given in zip(calls, texts, strict=True):
-        written = [*call.args, *call.keywords]
-        keyword = "" if by_position and not call.keywords else f"{name}="
-        closing = module.span(call)[1] - 1
-        ends_with_comma = bool(written) and "," in module.text[max(module.span(w)[1] for w in written) : closing]
-        draft.splice(module, closing, closing, f"{', ' if written and not ends_with_comma else ''}{keyword}{given}")
+        add_argument(
+            draft, module, call, f"{given}" if by_position and not call.keywords else f"{name}={given}"
+        )
     return True
+
+
+def add_argument(draft: Draft, module: Module, call: ast.Call, argument: str) -> None:
+    written = [*call.args, *call.keywords]
+    closing = module.span(call)[1] - 1
+    ends_with_comma = bool(written) and "," in module.text[max(module.span(w)[1] for w in written) : closing]
+    draft.splice(module, closing, closing, f"{', ' if written and not ends_with_comma else ''}{argument}")

@@ -55,7 +55,11 @@ def comments_start(module: Module, statement: ast.AST, blank_lines: bool = False
     floor = last_line(block[index - 1]) if index else 0
     while line - 1 > floor:
         above = module.lines[line - 2].strip()
-        if is_marker(above) or above.startswith("#!") or not (above.startswith("#") or (blank_lines and not above)):
+        if (
+            is_marker(above)
+            or above.startswith("#!")
+            or not (above.startswith("#") or (blank_lines and not above))
+        ):
             break
         line -= 1
     return line

@@ -27,8 +27,21 @@ class Diff:
 
 
 def file_change(source: Source, text: str) -> FileChange:
-    shown = _by_cell(source, text) if source.is_notebook else ""
-    return FileChange(source.path, source.raw, source.encode(text), shown)
+    return FileChange(source.path, source.raw, source.encode(text))
+
+
+def shown(source: Source, old: str, new: str) -> str:
+    """A change between two texts of a file, for reading. A notebook's is by cell."""
+    parts = [(source.path, old.split("\n"), new.split("\n"))]
+    if source.is_notebook:
+        after = notebook.split(new)
+        parts = [
+            (f"{source.path} cell {number}", cell, after[number])
+            for number, cell in notebook.split(old).items()
+        ]
+    return "".join(
+        f"{line}\n" for label, a, b in parts for line in difflib.unified_diff(a, b, label, label, lineterm="")
+    )
 
 
 def unified(changes: Sequence[FileChange], root: Path, cwd: Path) -> Diff:
@@ -56,12 +69,3 @@ def _patch(name: str, change: FileChange) -> bytes:
         difflib.unified_diff, _lines(change.before), _lines(change.after), b"a/" + label, b"b/" + label
     )
     return b"".join(line if line.endswith(b"\n") else line + _NO_NEWLINE for line in lines)
-
-
-def _by_cell(source: Source, text: str) -> str:
-    before, after = notebook.split(source.text), notebook.split(text)
-    lines: list[str] = []
-    for number, cell in before.items():
-        label = f"{source.path} cell {number}"
-        lines += difflib.unified_diff(cell, after[number], label, label, lineterm="")
-    return "".join(line + "\n" for line in lines)

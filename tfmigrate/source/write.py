@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
+import hashlib
+import json
 import os
 import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,59 +16,99 @@ from pathlib import Path
 from tfmigrate.errors import CannotProceed
 from tfmigrate.results import FileChange
 
+# Lists the files of a write that has begun. If we are killed, the next command finishes or undoes it.
+JOURNAL = ".tfmigrate-write"
+
 
 def write(root: Path, changes: Sequence[FileChange]) -> None:
     """Stage every file beside its target first, so that a full disk fails before anything is replaced."""
-    staged: dict[Path, Path] = {}
-    name = ""
+    name = JOURNAL
+    with _locked(root), _interrupts_held():
+        try:
+            for change in changes:
+                name = change.path
+                if (root / name).read_bytes() != change.before:
+                    raise CannotProceed(f"{name} changed while tfmigrate was running. Nothing was written.")
+            _save(
+                root / JOURNAL,
+                json.dumps({change.path: _digest(change.before) for change in changes}).encode(),
+            )
+            for change in changes:
+                name = change.path
+                _stage(root / name, change.after)
+            with (root / JOURNAL).open("ab") as journal:
+                journal.write(b"\nstaged")
+        except OSError as error:
+            _settle(root)
+            raise CannotProceed(f"{name}: cannot write it: {error.strerror}. Nothing was written.") from error
+        _settle(root)
+
+
+def recover(root: Path) -> list[str]:
+    """The files that an interrupted write had yet to replace, and that now are."""
+    if not (root / JOURNAL).exists():
+        return []
+    with _locked(root):
+        return _settle(root)
+
+
+def _settle(root: Path) -> list[str]:
+    """Finish a write whose files were all staged, and forget any other."""
     try:
-        for change in changes:
-            name = change.path
-            staged[root / name] = _stage(root / name, change.after)
-        for change in changes:
-            name = change.path
-            if (root / name).read_bytes() != change.before:
-                raise CannotProceed(f"{name} changed while tfmigrate was running. Nothing was written.")
-        with _interrupts_held():
-            _replace_all(root, changes, staged)
-    except OSError as error:
-        raise CannotProceed(f"{name}: cannot write it: {error.strerror}. Nothing was written.") from error
+        listed, _, state = (root / JOURNAL).read_text("utf-8").partition("\n")
+        digests = dict(json.loads(listed))
+    except (OSError, ValueError, TypeError):
+        digests, state = {}, ""
+    replaced = []
+    for name, digest in digests.items():
+        target = root / name
+        if not target.resolve().is_relative_to(root) or not _staged(target).exists():
+            continue
+        if state == "staged" and target.exists() and _digest(target.read_bytes()) == digest:
+            os.replace(_staged(target), target)
+            replaced.append(name)
+        _staged(target).unlink(missing_ok=True)
+    (root / JOURNAL).unlink(missing_ok=True)
+    return replaced
+
+
+def _staged(target: Path) -> Path:
+    return target.with_name(f".{target.name}.tfmigrate")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _save(path: Path, data: bytes) -> None:
+    path.unlink(missing_ok=True)
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _stage(target: Path, data: bytes) -> None:
+    _save(_staged(target), data)
+    shutil.copymode(target, _staged(target))
+    with contextlib.suppress(PermissionError):
+        os.chown(_staged(target), target.stat().st_uid, target.stat().st_gid)
+
+
+@contextlib.contextmanager
+def _locked(root: Path) -> Iterator[None]:
+    descriptor = os.open(root, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
     finally:
-        for temporary in staged.values():
-            temporary.unlink(missing_ok=True)
-
-
-def _replace_all(root: Path, changes: Sequence[FileChange], staged: dict[Path, Path]) -> None:
-    done: list[FileChange] = []
-    try:
-        for change in changes:
-            os.replace(staged[root / change.path], root / change.path)
-            done.append(change)
-    except OSError:
-        for change in done:
-            os.replace(_stage(root / change.path, change.before), root / change.path)
-        raise
-
-
-def _stage(target: Path, data: bytes) -> Path:
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.", suffix=".tfmigrate")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        shutil.copymode(target, name)
-        with contextlib.suppress(PermissionError):
-            os.chown(name, target.stat().st_uid, target.stat().st_gid)
-    except BaseException:
-        os.unlink(name)
-        raise
-    return Path(name)
+        os.close(descriptor)
 
 
 @contextlib.contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """Ctrl-C between two renames would leave half a change, and the rest takes microseconds."""
+    """The write takes milliseconds, and is better finished than recovered."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

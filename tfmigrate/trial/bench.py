@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -50,6 +51,9 @@ class Version:
     boundaries: tuple[Boundary, ...] = ()
     caps: tuple[tuple[str, int, int], ...] = ()
     added_variables: tuple[tuple[str, int], ...] = ()
+    # Where each `tf.function` ends that is to run eagerly, and whether it still takes and gives tensors.
+    undecorated: tuple[tuple[str, int, int], ...] = ()
+    graph_types: bool = False
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,16 @@ class Bench:
         self._numbers = itertools.count(1)
 
     def start(self, workload: Workload, version: Version, mode: str, **settings: Any) -> Trial:
+        folder = self._prepare(workload, version, mode, settings)
+        server = self._servers.for_workload(workload)
+        return Trial(server, server.start(folder), folder, self._log)
+
+    def debug(self, workload: Workload, version: Version, message: str) -> None:
+        """Run it again on the user's own terminal, with a debugger waiting for its failure."""
+        print(message, file=sys.stderr)
+        self._servers.attached(workload, self._prepare(workload, version, "debug", {}))
+
+    def _prepare(self, workload: Workload, version: Version, mode: str, settings: Mapping[str, Any]) -> Path:
         folder = self.folder / str(next(self._numbers))
         tree, root = folder / "tree", self._layout.root
         self._layout.copy(tree, version.overlay)
@@ -151,13 +165,14 @@ class Bench:
             "regions": [vars(boundary) for boundary in version.boundaries],
             "caps": version.caps,
             "added_variables": version.added_variables,
+            "undecorated": version.undecorated,
+            "graph_types": version.graph_types,
             **settings,
         }
         if not workload.cwd.is_relative_to(root) and workload.entry:
             job["target"] = moved(str(workload.entry))
         (folder / "job.json").write_text(json.dumps(job), "utf-8")
-        server = self._servers.for_workload(workload)
-        return Trial(server, server.start(folder), folder, self._log)
+        return folder
 
 
 def failure_of(error: Mapping[str, Any]) -> Failure:

@@ -6,6 +6,7 @@ import difflib
 import json
 import math
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,6 +55,9 @@ class Recording:
         data = np.fromfile(self.run.folder / "arrays", leaf["stored"], count, offset=leaf["at"])
         return data.reshape(leaf["shape"])
 
+    def discard(self) -> None:
+        shutil.rmtree(self.run.folder, ignore_errors=True)
+
     def counts(self, region: str) -> tuple[int, int]:
         """How many of the workload's calls were recorded, and how many varied ones the code accepted."""
         calls = [call for (name, _), call in self.calls.items() if name == region]
@@ -85,7 +89,11 @@ class Comparison:
             return Difference(run.ending.removeprefix("retracing "), "it was traced again on most calls")
         if run.failure and run.failure.summary != (want.failure and want.failure.summary):
             return Difference(None, f"the program failed: {run.failure.summary}", frames=run.failure.frames)
-        in_step = all(call["in_step"] for (_, index), call in self._reference.calls.items() if isinstance(index, int))
+        if not run.result:
+            return Difference(None, "the program ended without a result")
+        in_step = all(
+            call["in_step"] for (_, index), call in self._reference.calls.items() if isinstance(index, int)
+        )
         for region, count in want.result["calls"].items():
             got = run.result["calls"].get(region, 0)
             if got < self._reference.counts(region)[0] or (in_step and got > count):
@@ -121,7 +129,9 @@ class Comparison:
         for label, problem, numeric in self._in_leaves(want, got, other, "outputs", "after"):
             yield Difference(region, f"{where}: {label} {problem}", numeric)
         for number, stream in enumerate(("stdout", "stderr")):
-            texts = [_printed(r.run, stream, c["text"][number]) for r, c in ((self._reference, want), (other, got))]
+            texts = [
+                _printed(r.run, stream, c["text"][number]) for r, c in ((self._reference, want), (other, got))
+            ]
             if not self._same_text(texts[0], texts[1], _VARIED_FACTOR if varied else 1):
                 control = self._control and self._control.calls.get((region, index))
                 if self._control and control:
@@ -129,7 +139,9 @@ class Comparison:
                     if again != texts[0] and _words(texts[0]) == _words(texts[1]):
                         continue
                 yield Difference(
-                    region, f"{where}: it printed {texts[1][:200]!r} to {stream}, not {texts[0][:200]!r}", True
+                    region,
+                    f"{where}: it printed {texts[1][:200]!r} to {stream}, not {texts[0][:200]!r}",
+                    True,
                 )
 
     def _in_leaves(
@@ -170,12 +182,16 @@ class Comparison:
     def _allowance(self, call: Call, part: str, label: str, want: NDArray[Any]) -> float:
         precision = {"bfloat16": 2**-7, "float16": 2**-10}.get(call[part][label]["dtype"], 2**-23)
         size = _magnitude(want)
-        tolerance = max(self._tolerance, 8 * precision) * (1 if isinstance(call["index"], int) else _VARIED_FACTOR)
+        tolerance = max(self._tolerance, 8 * precision) * (
+            1 if isinstance(call["index"], int) else _VARIED_FACTOR
+        )
         before = call["before"].get(label) if part == "after" else None
         if before and before.get("shape") == list(want.shape):
             # Judged against the update, or a skipped one would hide under a small learning rate.
             with np.errstate(invalid="ignore", over="ignore"):
-                return 4 * precision * size + 10 * tolerance * _magnitude(want - self._reference.array(before))
+                return 4 * precision * size + 10 * tolerance * _magnitude(
+                    want - self._reference.array(before)
+                )
         return tolerance * size
 
     def _noise(self, call: Call, part: str, label: str) -> float:
@@ -196,10 +212,17 @@ class Comparison:
     def _noise_in(self, call: Call, part: str, label: str) -> float:
         twin = self._control and self._control.calls.get((call["region"], call["index"]))
         leaf, theirs = call[part][label], twin[part].get(label) if twin else None
-        if not self._control or not theirs or _in_kind(leaf, theirs) or leaf.get("digest") == theirs.get("digest"):
+        if (
+            not self._control
+            or not theirs
+            or _in_kind(leaf, theirs)
+            or leaf.get("digest") == theirs.get("digest")
+        ):
             return 0.0
         kind = "complex128" if "complex" in leaf["dtype"] else "float64"
-        return _magnitude(_gaps(self._reference.array(leaf).astype(kind), self._control.array(theirs).astype(kind)))
+        return _magnitude(
+            _gaps(self._reference.array(leaf).astype(kind), self._control.array(theirs).astype(kind))
+        )
 
     def _same_text(self, want: str, got: str, factor: int) -> bool:
         if want == got:
@@ -215,7 +238,9 @@ class Comparison:
                 return False
             last_place = 1.01 * 10.0 ** (int(exponent or 0) - decimals) if decimals else 0.0
             exact = "." not in a and not exponent
-            if not math.isclose(float(a), float(b), rel_tol=0 if exact else self._tolerance * factor, abs_tol=last_place):
+            if not math.isclose(
+                float(a), float(b), rel_tol=0 if exact else self._tolerance * factor, abs_tol=last_place
+            ):
                 return False
         return True
 

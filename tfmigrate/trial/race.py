@@ -38,6 +38,7 @@ class Lap:
 class Race:
     timings: Mapping[str, Timing]
     failure: Failure | None
+    peak_bytes: int
 
 
 def estimate(laps: list[Lap]) -> Timing | None:
@@ -58,7 +59,15 @@ def estimate(laps: list[Lap]) -> Timing | None:
     # The original's first call builds layers too, and that part is no cost of tracing.
     tracing = sum(lap.graph - graph for lap in laps if lap.traces) - max(laps[0].eager - eager, 0)
     traces = sum(lap.traces for lap in laps)
-    return Timing(eager, graph, math.exp(middle - margin), math.exp(middle + margin), max(tracing, 0), traces, len(steady))
+    return Timing(
+        eager,
+        graph,
+        math.exp(middle - margin),
+        math.exp(middle + margin),
+        max(tracing, 0),
+        traces,
+        len(steady),
+    )
 
 
 def _retraces_endlessly(laps: list[Lap]) -> bool:
@@ -76,7 +85,9 @@ def _is_clear(laps: list[Lap], bar: float) -> bool:
     if len(laps) < 2 * last_trace:
         return False
     seconds, width = sum(lap.eager for lap in laps[1:]), timing.high / timing.low
-    return (timing.low > bar and seconds > 0.5 and width < 1.25) or (seconds > 3 and (width < 1.1 or timing.low > bar))
+    return (timing.low > bar and seconds > 0.5 and width < 1.25) or (
+        seconds > 3 and (width < 1.1 or timing.low > bar)
+    )
 
 
 class _Runner:
@@ -92,6 +103,7 @@ class _Runner:
         self._channel = self._connection.makefile("rb")
         self.samples: list[list[Any]] = []
         self.ended = self.timed_out = False
+        self.peak_bytes = 0
 
     def turn(self, calls: float, seconds: float, patience: float) -> None:
         try:
@@ -105,12 +117,19 @@ class _Runner:
         self.samples += [[*sample, i == 0] for i, sample in enumerate(json.loads(line or "[]"))]
 
     def close(self) -> Failure | None:
-        if not self.ended or self.timed_out:
+        if self.timed_out:
             self.trial.stop()
         self._channel.close()
         self._connection.close()
-        failure = self.trial.wait(10).failure
-        return Failure("it took too long to trace or compile") if self.timed_out else failure if self.ended else None
+        run = self.trial.wait(10)
+        failure, self.peak_bytes = run.failure, run.result.get("peak_bytes", 0)
+        return (
+            Failure("it took too long to trace or compile")
+            if self.timed_out
+            else failure
+            if self.ended
+            else None
+        )
 
 
 def race(
@@ -150,7 +169,7 @@ def race(
     if failure and expected and failure.summary == expected.summary:
         failure = None
     timings = {region: timing for region in regions if (timing := estimate(laps.get(region, [])))}
-    return Race(timings, failure)
+    return Race(timings, failure, graph.peak_bytes)
 
 
 def _paired(eager: list[list[Any]], graph: list[list[Any]]) -> dict[str, list[Lap]]:

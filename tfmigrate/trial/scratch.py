@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +15,7 @@ from tfmigrate.errors import CannotProceed
 
 MAX_BYTES = 2_000_000_000
 MAX_FILES = 100_000
+_PREFIX = "tfmigrate-trials-"
 _DISPOSABLE = {
     ".git", ".hg", ".svn", ".tox", ".nox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache",
     ".ipynb_checkpoints", "node_modules",
@@ -40,15 +44,36 @@ class Layout:
                 shutil.copy2(self.root / name, target / name)
             for name, destination in self.links:
                 inside = destination.is_relative_to(self.root) and destination != self.root / name
-                (target / name).symlink_to(target / destination.relative_to(self.root) if inside else destination)
+                (target / name).symlink_to(
+                    target / destination.relative_to(self.root) if inside else destination
+                )
             for name, data in overlay.items():
                 if not (target / name).parent.resolve().is_relative_to(target):
-                    raise CannotProceed(f"{name} is in a linked folder, so trials cannot run a changed copy of it.")
+                    raise CannotProceed(
+                        f"{name} is in a linked folder, so trials cannot run a changed copy of it."
+                    )
                 (target / name).parent.mkdir(parents=True, exist_ok=True)
                 (target / name).unlink(missing_ok=True)
                 (target / name).write_bytes(data)
         except OSError as error:
-            raise CannotProceed(f"cannot make a scratch copy of {error.filename}: {error.strerror}.") from error
+            raise CannotProceed(
+                f"cannot make a scratch copy of {error.filename}: {error.strerror}."
+            ) from error
+
+
+@contextlib.contextmanager
+def folder() -> Iterator[Path]:
+    """A private folder for one command. Those that killed commands left behind are removed first."""
+    for stale in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError), (stale / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(stale, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as name:
+        path = Path(name).resolve()
+        with (path / "new lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            (path / "new lock").rename(path / "lock")
+            yield path
 
 
 def survey(root: Path, link: Sequence[str], skip: Path) -> Layout:

@@ -52,7 +52,9 @@ class Server:
         deadline = time.monotonic() + _IMPORT_SECONDS
         while not self._ready:
             if time.monotonic() > deadline:
-                raise CannotProceed(f"{self._interpreter} took over {_IMPORT_SECONDS} s to import TensorFlow.")
+                raise CannotProceed(
+                    f"{self._interpreter} took over {_IMPORT_SECONDS} s to import TensorFlow."
+                )
             self._receive(1)
         self._channel.sendall(json.dumps(str(folder)).encode() + b"\n")
         while not self._started:
@@ -123,17 +125,28 @@ class Servers:
 
     def for_workload(self, workload: Workload) -> Server:
         """Starts importing at once, so asking early hides the import behind other work."""
-        environment = {"PYTHONHASHSEED": "0", "MPLBACKEND": "Agg", **os.environ, **dict(workload.environment)}
+        environment = self._environment(workload)
+        relative_path = any(
+            not os.path.isabs(p) for p in environment.get("PYTHONPATH", "/").split(os.pathsep)
+        )
+        key = (workload.interpreter, workload.flags, workload.environment, relative_path and workload.cwd)
+        if key not in self._servers:
+            self._servers[key] = Server(workload, environment)
+        return self._servers[key]
+
+    def attached(self, workload: Workload, folder: Path) -> None:
+        """Run one job in the foreground. Its output goes to stderr, since stdout is for the diff."""
+        command = [workload.interpreter, *workload.flags, str(_BOOT), "--job", str(folder)]
+        subprocess.run(command, cwd=workload.cwd, env=self._environment(workload), stdout=2, check=False)
+
+    def _environment(self, workload: Workload) -> dict[str, str]:
+        environment = {"PYTHONHASHSEED": "0", **os.environ, "MPLBACKEND": "Agg", **dict(workload.environment)}
         # Output must be buffered as it is under `> log`, or a wrong order of lines would not show.
         environment.pop("PYTHONUNBUFFERED", None)
         environment["PYTHONDONTWRITEBYTECODE"] = "1"
         if not self._verbose:
             environment["TF_CPP_MIN_LOG_LEVEL"] = "3"
-        relative_path = any(not os.path.isabs(p) for p in environment.get("PYTHONPATH", "/").split(os.pathsep))
-        key = (workload.interpreter, workload.flags, workload.environment, relative_path and workload.cwd)
-        if key not in self._servers:
-            self._servers[key] = Server(workload, environment)
-        return self._servers[key]
+        return environment
 
 
 def _kill_group(leader: int) -> None:

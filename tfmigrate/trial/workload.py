@@ -85,7 +85,9 @@ def parse(command: str, cwd: Path) -> Workload:
         raise CannotProceed(f"--run {command!r}: {target} is not a file.")
     if kind == "script" and target.endswith(".ipynb"):
         kind, cwd, target = "notebook", (cwd / target).resolve().parent, Path(target).name
-    return Workload(command, interpreter, kind, target, tuple(arguments), cwd, tuple(flags), tuple(environment))
+    return Workload(
+        command, interpreter, kind, target, tuple(arguments), cwd, tuple(flags), tuple(environment)
+    )
 
 
 def _with_interpreter(command: str, words: list[str], cwd: Path) -> list[str]:

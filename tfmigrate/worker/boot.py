@@ -13,4 +13,7 @@ if __name__ == "__main__":
     )
     assert spec is not None
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    importlib.import_module(spec.name + ".server").serve(int(sys.argv[1]))
+    if sys.argv[1] == "--job":
+        importlib.import_module(spec.name + ".job").run(sys.argv[2])
+    else:
+        importlib.import_module(spec.name + ".server").serve(int(sys.argv[1]))

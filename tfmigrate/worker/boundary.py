@@ -143,7 +143,9 @@ def _probe_function(tree: ast.Module, region: dict[str, Any]) -> None:
         if isinstance(node, ast.FunctionDef) and node.lineno == region["first"]:
             position = len(node.decorator_list) - region["under"]
             anchor = node.decorator_list[position] if region["under"] else node
-            node.decorator_list.insert(position, ast.copy_location(probe_call("function", region["id"]), anchor))
+            node.decorator_list.insert(
+                position, ast.copy_location(probe_call("function", region["id"]), anchor)
+            )
             return
         if isinstance(node, ast.Assign) and node.lineno == region["first"]:
             node.value = ast.Call(probe_call("function", region["id"]), [node.value], [])

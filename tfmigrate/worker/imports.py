@@ -13,7 +13,14 @@ from typing import Any
 
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # Audit events that change the file system, and the position of each path that they change.
-_CHANGES = {"os.remove": (0,), "os.rmdir": (0,), "os.rename": (0, 1), "os.truncate": (0,), "os.mkdir": (0,), "shutil.rmtree": (0,)}
+_CHANGES = {
+    "os.remove": (0,),
+    "os.rmdir": (0,),
+    "os.rename": (0, 1),
+    "os.truncate": (0,),
+    "os.mkdir": (0,),
+    "shutil.rmtree": (0,),
+}
 
 
 def install(real_root: str, root: str, compile_probed: Callable[[str], CodeType | None]) -> None:

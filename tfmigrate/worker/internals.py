@@ -84,6 +84,13 @@ def hide_from_autograph(function: Any) -> None:
     function.autograph_info__ = None
 
 
+def keras_marks(tensor: Any) -> str:
+    """Those that a graph would drop, and that a loss outside it would miss. Logits matter to gradients."""
+    if getattr(tensor, "_keras_mask", None) is not None:
+        return "mask"
+    return "logits" if hasattr(tensor, "_keras_logits") and tape_is_recording() else ""
+
+
 def carry_keras_marks(old: Any, new: Any) -> None:
     """Keras hangs masks and logits on tensors, and losses read them."""
     for name in ("_keras_logits", "_keras_mask"):

@@ -18,13 +18,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import imports, repeatable
+from . import imports, postmortem, repeatable
 from .observe import Observer
 from .probe import PROBE_NAME, Probe
 from .record import Recorder
 from .stopwatch import Stopwatch
 
-_PROBES: dict[str, type[Probe]] = {"observe": Observer, "record": Recorder, "time": Stopwatch}
+_PROBES: dict[str, type[Probe]] = {"observe": Observer, "record": Recorder, "time": Stopwatch, "debug": Probe}
 _PR_SET_PDEATHSIG = 1
 
 
@@ -33,7 +33,8 @@ def run(folder: str) -> None:
         job = json.load(file)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    _redirect_streams(folder)
+    if job["mode"] != "debug":
+        _redirect_streams(folder)
     os.chdir(job["cwd"])
     os.environ.update(job["environment"], PWD=job["cwd"])
     sys.dont_write_bytecode = True
@@ -100,7 +101,10 @@ def _run_workload(job: dict[str, Any], probe: Probe) -> dict[str, Any] | None:
         if stop.code not in (None, 0):
             return {"type": "SystemExit", "message": str(stop.code), "frames": []}
     except BaseException as error:
-        return probe.describe_error(error, traceback.extract_tb(error.__traceback__))
+        if job["mode"] == "debug":
+            postmortem.debug(error, probe.files)
+        described = probe.describe_error(error, traceback.extract_tb(error.__traceback__))
+        return {**described, "tensors": postmortem.tensors_on_line(error, probe.files)}
     return None
 
 

@@ -238,7 +238,7 @@ class _Instrumenter(ast.NodeTransformer):
 
     def _value(self, node: ast.expr) -> ast.expr:
         self.generic_visit(node)
-        loaded = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+        loaded = isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and hasattr(node, "lineno")
         # `super` has to stay a bare name for the compiler to make its cell.
         if not loaded or getattr(node, "id", "") == "super":
             return node

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
+from . import eager
+
 PROBE_NAME = "__tfmigrate__"
 _AUTOGRAPH_FRAME = re.compile(r'File "([^"]+)", line (\d+), in (\S+)')
 
@@ -35,7 +37,7 @@ class Probe:
         return {}
 
     def instrument(self, tree: ast.Module, name: str) -> ast.Module:
-        raise NotImplementedError
+        return tree
 
     def compile(self, path: str) -> CodeType | None:
         path = os.path.abspath(path)
@@ -43,8 +45,18 @@ class Probe:
             return None
         with open(path, "rb") as file:
             tree = ast.parse(importlib.util.decode_source(file.read()), path)
+        places = {
+            (line, column) for name, line, column in self.job["undecorated"] if name == self.files[path]
+        }
+        tree = _Undecorator(places).visit(tree) if places else tree
         tree = ast.fix_missing_locations(self.instrument(tree, self.files[path]))
         return compile(tree, path, "exec", dont_inherit=True)
+
+    def eagerly(self, function: Any = None, *args: Any, **options: Any) -> Any:
+        """Stands in for `tf.function`."""
+        if function is None:
+            return lambda function: self.eagerly(function, *args, **options)
+        return eager.stand_in(function, args, options, self.job["graph_types"])
 
     def describe_error(self, error: BaseException, stack: traceback.StackSummary) -> dict[str, Any]:
         """The error with the project's own frames, including those that AutoGraph moved into the message."""
@@ -56,6 +68,18 @@ class Probe:
             places.append((error.filename, error.lineno))
         frames = [[self.files[path], line] for path, line in places if path in self.files]
         return {"type": type(error).__name__, "message": message[-4000:], "frames": frames}
+
+
+class _Undecorator(ast.NodeTransformer):
+    def __init__(self, places: set[tuple[int, int]]) -> None:
+        self._places = places
+
+    def _replaced(self, node: ast.Name | ast.Attribute) -> ast.AST:
+        if (node.end_lineno, node.end_col_offset) not in self._places:
+            return self.generic_visit(node)
+        return ast.copy_location(probe_call("eagerly").func, node)
+
+    visit_Name = visit_Attribute = _replaced
 
 
 def probe_call(method: str, *args: Any) -> ast.Call:

@@ -77,10 +77,14 @@ class Recorder(BoundaryProbe):
     def _recorded_call(self, region: str, index: int | str, function: Any, bound: Any) -> Any:
         names = self.regions[region]["outputs"]
         scope = vary.surroundings(function)
-        values = {name: bound.arguments[name] for name in self.regions[region]["inputs"] if name in bound.arguments}
+        values = {
+            name: bound.arguments[name] for name in self.regions[region]["inputs"] if name in bound.arguments
+        }
 
         def outputs() -> dict[str, Any]:
-            changed = {f"{name} (after the call)": value for name, value in values.items() if vary.is_mutable(value)}
+            changed = {
+                f"{name} (after the call)": value for name, value in values.items() if vary.is_mutable(value)
+            }
             return {**result, **changed, **{name: scope(name) for name in names}}
 
         result: dict[str, Any] = {}
@@ -97,7 +101,9 @@ class Recorder(BoundaryProbe):
 
         spec = self.regions[region]
         if self._wanted(region):
-            with self._recording(region, self.calls[region], current(spec["inputs"]), lambda: current(spec["outputs"])):
+            with self._recording(
+                region, self.calls[region], current(spec["inputs"]), lambda: current(spec["outputs"])
+            ):
                 yield
         else:
             self.in_step = False
@@ -128,7 +134,8 @@ class Recorder(BoundaryProbe):
             done = self.calls == collections.Counter(self.job["stop_at"] or {"never": 1})
         else:
             reached = all(
-                name in self.full or self.calls[name] >= region["calls"] for name, region in self.regions.items()
+                name in self.full or self.calls[name] >= region["calls"]
+                for name, region in self.regions.items()
             )
             done = reached and (self.job["open_ended"] or bool(self.full))
             done = done or _clock() - self.started > self.job["seconds"]
@@ -232,8 +239,12 @@ class Recorder(BoundaryProbe):
             return
         deadline = _clock() + self.job["vary_seconds"]
         for region, (function, bound) in self.last_call.items():
-            for name, varied_function, varied in vary.variations(function, bound, self.regions[region], self.variables):
-                if _clock() > deadline or (self.reference is not None and (region, name) not in self.reference):
+            for name, varied_function, varied in vary.variations(
+                function, bound, self.regions[region], self.variables
+            ):
+                if _clock() > deadline or (
+                    self.reference is not None and (region, name) not in self.reference
+                ):
                     continue
                 with contextlib.suppress(Exception):
                     self._recorded_call(region, name, varied_function, varied)

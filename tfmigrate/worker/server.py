@@ -18,6 +18,8 @@ import traceback
 from typing import Any
 
 OLDEST_TENSORFLOW = (2, 15)
+# On macOS, system libraries that TensorFlow has loaded crash in a forked child.
+_CAN_FORK = hasattr(os, "fork") and sys.platform != "darwin" and not os.environ.get("TFMIGRATE_NO_FORK")
 
 
 def serve(descriptor: int) -> None:
@@ -61,7 +63,7 @@ def _fork_jobs(channel: socket.socket, children: set[int]) -> None:
             *requests, pending = (pending + data).split(b"\n")
             for request in requests:
                 folder = json.loads(request)
-                child = os.fork()
+                child = os.fork() if _CAN_FORK else _spawn(folder)
                 if child == 0:
                     channel.close()
                     _run_child(folder)
@@ -75,6 +77,15 @@ def _fork_jobs(channel: socket.socket, children: set[int]) -> None:
                 children.remove(child)
                 _kill_group(child)
                 _send(channel, {"ended": child, "status": os.waitstatus_to_exitcode(status)})
+
+
+def _spawn(folder: str) -> int:
+    """Slower than a fork by one import of TensorFlow."""
+    boot = os.path.join(os.path.dirname(__file__), "boot.py")
+    flags = getattr(sys, "orig_argv", [sys.executable, "", ""])[1:-2]
+    return os.posix_spawn(
+        sys.executable, [sys.executable, *flags, boot, "--job", folder], os.environ, setpgroup=0
+    )
 
 
 def _run_child(folder: str) -> None:

@@ -64,6 +64,8 @@ def flatten(value: Any, label: str, store: ArrayStore, files: dict[str, str], de
     elif kind == "tensor":
         readable = isinstance(value, internals.EagerTensor) and value.dtype.is_numpy_compatible
         leaf = store.put("tensor", value.numpy()) if readable else {"type": "symbolic tensor"}
+        if marks := internals.keras_marks(value):
+            leaf["type"] = f"tensor with Keras's {marks}"
     elif kind in ("variable", "keras variable"):
         leaf = store.put("variable", value.numpy())
     elif kind == "array":
@@ -83,7 +85,9 @@ def flatten(value: Any, label: str, store: ArrayStore, files: dict[str, str], de
         children = [(f"{label}[{name!r}]", value[key]) for name, key in zip(plain, keys)]
     elif kind == "object" and getattr(sys.modules.get(type(value).__module__), "__file__", None) in files:
         fields = getattr(value, "__dict__", {})
-        children = [(f"{label}.{name}", item) for name, item in fields.items() if not name.startswith("_self_")]
+        children = [
+            (f"{label}.{name}", item) for name, item in fields.items() if not name.startswith("_self_")
+        ]
     elif kind == "function":
         leaf = {"type": "function"}
     leaves = {label: leaf}

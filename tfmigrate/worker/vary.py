@@ -24,7 +24,8 @@ def variations(
     arrays = {
         name: np.asarray(value)
         for name, value in bound.arguments.items()
-        if name in region["inputs"] and (isinstance(value, internals.EagerTensor) or type(value) is np.ndarray)
+        if name in region["inputs"]
+        and (isinstance(value, internals.EagerTensor) or type(value) is np.ndarray)
     }
     if sum(array.nbytes for array in arrays.values()) > _MAX_BYTES:
         return
@@ -58,11 +59,17 @@ def variations(
 def _differentiated(function: Any, variables: Variables) -> Any:
     @functools.wraps(function)
     def gradients(*args: Any, **kwargs: Any) -> Any:
-        sources = {f"argument {i + 1}": value for i, value in enumerate([*args, *kwargs.values()]) if _is_float(value)}
+        sources = {
+            f"argument {i + 1}": value
+            for i, value in enumerate([*args, *kwargs.values()])
+            if _is_float(value)
+        }
         with tf.GradientTape() as tape:
             tape.watch(list(sources.values()))
             results = [value for value in tf.nest.flatten(function(*args, **kwargs)) if _is_float(value)]
-        sources.update({name: v for name, v in variables.named().items() if v.trainable and v.dtype.is_floating})
+        sources.update(
+            {name: v for name, v in variables.named().items() if v.trainable and v.dtype.is_floating}
+        )
         found = tape.gradient(results, list(sources.values())) if results else []
         return {name: None if g is None else tf.convert_to_tensor(g) for name, g in zip(sources, found)}
 

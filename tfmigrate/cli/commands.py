@@ -1,0 +1,184 @@
+"""What each command does with its flags: ask the pipeline, print the result, choose the exit status."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from tfmigrate.cli import config
+from tfmigrate.errors import CannotProceed
+from tfmigrate.options import Options
+from tfmigrate.pipeline import explanations
+from tfmigrate.report import data, markdown, page, terminal
+from tfmigrate.results import Outcome, Result
+from tfmigrate.rules import all_rules
+from tfmigrate.source import diff, discover, write
+
+
+class Session:
+    """One command's options and its two streams."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path] | None,
+        flags: Mapping[str, Any],
+        output: str,
+        yes: bool = False,
+        verbose: bool = False,
+    ) -> None:
+        self.errors = Console(stderr=True, highlight=False, width=None if sys.stderr.isatty() else 200)
+        self.output, self.verbose, self._yes = output, verbose, yes
+        self._status = self.errors.status("")
+        cwd, given = Path.cwd().resolve(), tuple(paths or [Path()])
+        root = discover.find_root(given, cwd)
+        settings = config.read(root, all_rules()) | {
+            name: value for name, value in flags.items() if value is not None
+        }
+        self.options = Options(
+            root,
+            cwd,
+            given,
+            **settings,
+            confirm=self._confirm,
+            progress=self._progress,
+            log=self._log if verbose else None,
+        )
+        if recovered := write.recover(root):
+            terminal.say(self.errors, f"Finished an interrupted write of {', '.join(recovered)}.")
+
+    def _progress(self, message: str) -> None:
+        if not self.errors.is_terminal:
+            if message and (self.verbose or not message.startswith("Planning")):
+                terminal.say(self.errors, f"{message} ...")
+        elif message:
+            self._status.update(Text(message))
+            self._status.start()
+        else:
+            self._status.stop()
+
+    def _log(self, words: str) -> None:
+        if words.strip():
+            terminal.say(self.errors, (words.rstrip(), "dim"))
+
+    def ask(self, question: str) -> bool:
+        self._status.stop()
+        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    def _confirm(self, question: str) -> bool:
+        return self._yes or (sys.stdin.isatty() and self.ask(question))
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._status.stop()
+            terminal.say(self.errors, "Interrupted. No file was changed.")
+            raise
+        finally:
+            self._status.stop()
+
+    def report(self, result: Result, patch: bytes = b"") -> None:
+        """In a format for programs, stdout holds that alone, and people still get theirs on stderr."""
+        is_convert, is_text = isinstance(result, Outcome), self.output == "text"
+        shows_diffs = is_convert and is_text and sys.stdout.isatty() and self.errors.is_terminal
+        if is_text and not shows_diffs:
+            sys.stdout.buffer.write(patch)
+        elif not is_text:
+            writers = {"markdown": markdown.as_markdown, "github": data.as_github, "sarif": data.as_sarif}
+            text = (
+                writers[self.output](result)
+                if self.output in writers
+                else data.as_json(result, patch.decode(errors="replace"))
+            )
+            sys.stdout.buffer.write(text.encode(errors="replace"))
+        sys.stdout.flush()
+        console = Console(highlight=False) if is_text and not is_convert else self.errors
+        terminal.show(console, result, shows_diffs, self.verbose)
+
+
+def convert(session: Session, apply: bool, interactive: bool, html: Path | None, use_cache: bool) -> int:
+    from tfmigrate.pipeline import cache
+    from tfmigrate.pipeline.convert import convert as run
+
+    options = session.options
+    if html and not html.resolve().parent.is_dir():
+        raise CannotProceed(f"--html {html}: its folder does not exist.")
+    with session.working():
+        key = cache.key(options, html)
+        outcome = cache.load(key) if use_cache else None
+        if outcome:
+            outcome = replace(
+                outcome,
+                warnings=(
+                    *outcome.warnings,
+                    "Nothing has changed since these results were measured; --no-cache measures again.",
+                ),
+            )
+        else:
+            outcome = run(options)
+            cache.store(key, outcome)
+        if interactive:
+            chosen = {}
+            for conversion in outcome.conversions:
+                options.progress("")
+                terminal.show_conversion(session.errors, conversion, with_diff=True)
+                if session.ask("Accept this change?"):
+                    chosen[conversion.id] = conversion
+            if len(chosen) < len(outcome.conversions):
+                outcome = (
+                    run(options, chosen=chosen)
+                    if chosen
+                    else replace(outcome, conversions=(), files=(), costs=())
+                )
+    patch = diff.unified(outcome.files, options.root, options.cwd)
+    session.report(outcome, patch.patch)
+    if html:
+        html.write_text(page.as_html(outcome), "utf-8", "replace")
+    if apply and outcome.files:
+        write.write(options.root, outcome.files)
+        terminal.say(
+            session.errors,
+            f"Wrote {', '.join(change.path for change in outcome.files)} (+{patch.added} -{patch.removed}).",
+        )
+    elif outcome.files:
+        terminal.say(session.errors, "This was a dry run; --write applies it.")
+    return 0
+
+
+def check(
+    session: Session, against: str | None, changed: str | None, strict: bool, min_speedup: float | None
+) -> int:
+    from tfmigrate.pipeline.check import Request
+    from tfmigrate.pipeline.check import check as run
+
+    with session.working():
+        verdict = run(session.options, Request(against, changed, strict, min_speedup))
+    session.report(verdict)
+    return int(not verdict.passed)
+
+
+def scan(session: Session) -> int:
+    from tfmigrate.pipeline.scan import scan as run
+
+    survey = run(session.options)
+    session.report(survey)
+    return int(bool(survey.bugs))
+
+
+def explain(name: str | None) -> None:
+    known = explanations.summaries()
+    if name is None:
+        print("\n".join(f"{rule:20}{summary}" for rule, summary in known.items()))
+    elif name in known:
+        print(explanations.as_markdown(name), end="")
+    else:
+        raise CannotProceed(f"there is no rule `{name}`. {config.suggestion(name, known)}")

@@ -1,0 +1,121 @@
+"""Keep the last results, so that `--write` after a dry run does not measure again."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import platform
+import shlex
+import shutil
+import sys
+import tempfile
+import types
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tfmigrate.errors import CannotProceed
+from tfmigrate.options import Options
+from tfmigrate.results import Outcome
+from tfmigrate.source.discover import SUFFIXES
+from tfmigrate.trial import scratch, workload
+
+_KEPT = 50
+# The shell changes these between two commands, and no program's result depends on them.
+_INCIDENTAL = {"_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "NO_COLOR", "TERM"}
+_OUTPUTS = (".diff", ".patch", ".log")
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tfmigrate")
+
+
+def key(options: Options, report: Path | None) -> str | None:
+    """Covers the project's files, the options, the environment, the installed packages and tfmigrate itself."""
+    digest = hashlib.sha256()
+    try:
+        for part in _ingredients(options, report):
+            digest.update(repr(part).encode(errors="backslashreplace"))
+    except (OSError, ValueError, CannotProceed):
+        return None
+    return digest.hexdigest()
+
+
+def _ingredients(options: Options, report: Path | None) -> Iterator[object]:
+    yield (
+        dataclasses.replace(options, ignored=frozenset()),
+        sorted(options.ignored),
+        platform.node(),
+        os.cpu_count(),
+    )
+    yield sorted((name, value) for name, value in os.environ.items() if name not in _INCIDENTAL)
+    streams = {os.fstat(number).st_ino for number in (1, 2)}
+    for name in sorted(scratch.survey(options.root, options.link, _folder()).files):
+        path, status = options.root / name, (options.root / name).stat()
+        if name.endswith(SUFFIXES):
+            yield name, hashlib.sha256(path.read_bytes()).digest()
+        elif not name.endswith(_OUTPUTS) and status.st_ino not in streams and not _is_report(path, report):
+            yield name, status.st_size, status.st_mtime_ns
+    programs = [
+        word for command in (*options.runs, *options.configured_runs) for word in shlex.split(command)[:3]
+    ]
+    for program in filter(
+        None, map(shutil.which, [workload.default_interpreter(), sys.executable, *programs])
+    ):
+        yield [
+            (str(found), found.stat().st_mtime_ns)
+            for found in Path(program).parent.parent.glob("lib/*/site-packages")
+        ]
+    yield [found.stat().st_mtime_ns for found in sorted(Path(__file__).parent.parent.rglob("*.py"))]
+
+
+def _is_report(path: Path, report: Path | None) -> bool:
+    if path.suffix != ".html":
+        return False
+    with path.open("rb") as file:
+        return b"<title>tfmigrate report</title>" in file.read(300) or (
+            report is not None and path == report.resolve()
+        )
+
+
+def load(name: str | None) -> Outcome | None:
+    """An entry that is damaged in any way counts as absent."""
+    try:
+        checksum, _, body = (_folder() / f"{name}.json").read_text("utf-8").partition("\n")
+        outcome: Outcome = _decoded(Outcome, json.loads(body))
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        return None
+    return outcome if checksum == hashlib.sha256(body.encode()).hexdigest() else None
+
+
+def store(name: str | None, outcome: Outcome) -> None:
+    """Only a diff is worth keeping: a run that found nothing may have lacked the user's consent to run."""
+    if name is None or not outcome.conversions or any(c.evidence != "workload" for c in outcome.conversions):
+        return
+    body = json.dumps(dataclasses.asdict(outcome), default=lambda data: base64.b64encode(data).decode())
+    with contextlib.suppress(OSError):
+        _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=_folder(), delete=False) as file:
+            file.write(f"{hashlib.sha256(body.encode()).hexdigest()}\n{body}")
+        os.replace(file.name, _folder() / f"{name}.json")
+        for old in sorted(_folder().iterdir(), key=lambda path: -path.stat().st_mtime)[_KEPT:]:
+            old.unlink()
+
+
+def _decoded(kind: Any, data: Any) -> Any:
+    if data is None:
+        return None
+    if isinstance(kind, types.UnionType):
+        return _decoded(typing.get_args(kind)[0], data)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return kind(
+            **{name: _decoded(hint, data[name]) for name, hint in typing.get_type_hints(kind).items()}
+        )
+    if typing.get_origin(kind) is tuple:
+        return tuple(_decoded(typing.get_args(kind)[0], item) for item in data)
+    return base64.b64decode(data) if kind is bytes else data

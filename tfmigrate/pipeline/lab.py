@@ -1,0 +1,197 @@
+"""Run the workloads: once to see what they do, and then as often as trials need."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tfmigrate.analysis.interpret import Analysis
+from tfmigrate.analysis.module import Module
+from tfmigrate.analysis.observed import LoopKey, Observations, loop_key
+from tfmigrate.analysis.project import Project
+from tfmigrate.analysis.region import Region
+from tfmigrate.errors import CannotProceed
+from tfmigrate.options import Options
+from tfmigrate.pipeline import diagnose, graphs
+from tfmigrate.trial import scratch
+from tfmigrate.trial.bench import Bench, Boundary, Run, Version
+from tfmigrate.trial.server import Servers
+from tfmigrate.trial.workload import Workload
+
+_GRACE_SECONDS = 30
+
+
+@dataclass
+class Sighting:
+    """How one workload's first run went."""
+
+    workload: Workload
+    is_whole: bool
+    seconds: float  # of a run that was cut short, only those in loops: the part that goes on
+    total_seconds: float
+    peak_bytes: int
+    caps: dict[LoopKey, int]
+
+
+@dataclass
+class Lab:
+    options: Options
+    original: Project
+    bench: Bench
+    extra_files: Mapping[str, bytes]
+    observations: Observations = field(default_factory=Observations)
+    sightings: list[Sighting] = field(default_factory=list)
+    device: str = "CPU"
+    # Functions whose graphs run eagerly in the version that others are compared with.
+    undecorated: frozenset[str] = frozenset()
+    graph_types: bool = False
+
+    @property
+    def patience(self) -> float:
+        return 2 * self.options.budget + _GRACE_SECONDS
+
+    def version(
+        self,
+        project: Project,
+        boundaries: Sequence[Boundary] = (),
+        index: int | None = None,
+        eager: frozenset[str] | None = None,
+    ) -> Version:
+        """`project` is the original or an edited form of it."""
+        overlay = dict(self.extra_files)
+        added = []
+        for path, module in project.modules.items():
+            old = self.original.modules.get(path)
+            if module.source.is_notebook:
+                overlay[path] = module.text.encode()
+            elif module.text != module.source.text or not old or module.source is not old.source:
+                overlay[path] = module.source.encode(module.text)
+            if old and module.text != old.text:
+                known = set(map(str.strip, old.lines))
+                added += [
+                    (path, n)
+                    for n, line in enumerate(module.lines, 1)
+                    if ".Variable(" in line and _is_lifted(line, known)
+                ]
+        eager = self.undecorated if eager is None else eager
+        paths = [path for path in project.modules if any(ref.startswith(f"{path}::") for ref in eager)]
+        places = tuple(
+            graph.place for graph in graphs.existing(project, paths) if graph.function.ref in eager
+        )
+        analysis = Analysis(project, self.observations)
+        capped = {
+            key: Region.find(analysis, key)
+            for key in (self.sightings[index].caps if index is not None else ())
+        }
+        caps = [
+            (r.module.path, r.loop.lineno, self.sightings[index or 0].caps[key])
+            for key, r in capped.items()
+            if r and r.loop
+        ]
+        return Version(overlay, tuple(boundaries), tuple(caps), tuple(added), places, self.graph_types)
+
+    def observe(self, workloads: Sequence[Workload], targets: Sequence[str]) -> None:
+        project = self.original
+        observed = [
+            p
+            for p, m in project.modules.items()
+            if p in targets or "tensorflow" in m.text or "keras" in m.text
+        ]
+        for start in range(0, len(workloads), self.options.jobs):
+            trials = []
+            for workload in workloads[start : start + self.options.jobs]:
+                self.options.progress(f"Running {workload.command}")
+                awaited = self._awaited(project, workload, targets)
+                settings = {"observed": observed, "awaited": awaited, "seconds": self.options.budget / 3}
+                trials.append(
+                    (workload, self.bench.start(workload, self.version(project), "observe", **settings))
+                )
+            for workload, trial in trials:
+                self._take_in(project, workload, trial.wait(self.options.budget / 3 + _GRACE_SECONDS))
+
+    def _take_in(self, project: Project, workload: Workload, run: Run) -> None:
+        if run.failure:
+            message = diagnose.workload_failure(project, workload, run)
+            if self.options.debug:
+                self.options.progress("")
+                self.bench.debug(workload, self.version(project), message)
+            raise CannotProceed(message)
+        self.observations.add(project, len(self.sightings), run.result)
+        caps = {}
+        for block in (block for block in run.result["blocks"] if block["cap"] is not None):
+            module = project.modules[block["where"][0]]
+            loop = next(loop for loop in module.index.loops if loop.lineno == block["where"][1])
+            caps[loop_key(module, loop)] = block["cap"]
+        is_whole = run.ending == "finished" and not caps
+        in_loops = sum(seconds for _, _, seconds in run.result["lines"])
+        seconds = (
+            run.result["seconds"]
+            if is_whole
+            else min(in_loops, run.result["seconds"]) or run.result["seconds"]
+        )
+        self.sightings.append(
+            Sighting(workload, is_whole, seconds, run.result["seconds"], run.result["peak_bytes"], caps)
+        )
+        self.device = run.result["device"]
+
+    def _awaited(self, project: Project, workload: Workload, targets: Sequence[str]) -> list[tuple[str, int]]:
+        """The loops of a script that a long run has to get to before it is stopped."""
+        entry = workload.entry and os.path.relpath(workload.entry, self.options.root)
+        paths = project.imported_by([entry]) if entry in project.modules else ()
+        modules = [
+            project.modules[path]
+            for path in paths
+            if path in targets and project.parses(project.modules[path])
+        ]
+        return [
+            (m.path, loop.lineno)
+            for m in modules
+            for loop in m.index.loops
+            if _is_in_line(m, loop, m.path == entry)
+        ]
+
+    def reaching(self, region: Region) -> list[int]:
+        """The workloads that run a region, the busiest first."""
+        runs = region.activity.by_workload
+        return sorted((index for index in runs if runs[index]), key=lambda index: -runs[index])
+
+
+def _is_lifted(line: str, known: set[str]) -> bool:
+    """It makes a variable of what was a plain number."""
+    target = line.partition("=")[0].strip()
+    return line.strip() not in known and any(
+        old.startswith(f"{target} =") and "Variable(" not in old for old in known
+    )
+
+
+def _is_in_line(module: Module, loop: ast.For | ast.While, is_entry: bool) -> bool:
+    has_calls = any(isinstance(node, ast.Call) for statement in loop.body for node in ast.walk(statement))
+    is_plain = not any(
+        isinstance(outer, ast.If | ast.For | ast.While)
+        and "__main__" not in ast.dump(getattr(outer, "test", outer))[:200]
+        for outer in module.enclosing(loop)
+    )
+    return is_entry and has_calls and is_plain
+
+
+@contextlib.contextmanager
+def opened(
+    options: Options,
+    project: Project,
+    workloads: Sequence[Workload],
+    servers: Servers | None,
+    extra_files: Mapping[str, bytes],
+) -> Iterator[Lab]:
+    """Without `servers`, it starts its own, and ends them when it closes."""
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(scratch.folder())
+        servers = servers or stack.enter_context(Servers(verbose=options.log is not None))
+        for workload in workloads[:1]:
+            servers.for_workload(workload)
+        layout = scratch.survey(options.root, options.link, folder)
+        yield Lab(
+            options, project, Bench(servers, layout, folder, list(project.modules), options.log), extra_files
+        )

@@ -1,0 +1,297 @@
+"""Convert in rounds. Each tries regions that do not run inside one another, against the last round's result."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tfmigrate.analysis.interpret import Analysis
+from tfmigrate.analysis.project import Project
+from tfmigrate.analysis.region import Region, RegionKey, graph_decorator
+from tfmigrate.analysis.scene import Lever, Setting
+from tfmigrate.pipeline import boundaries, measure, planner, selection, verify
+from tfmigrate.pipeline.lab import Lab
+from tfmigrate.pipeline.measure import Contest
+from tfmigrate.pipeline.planner import Plan
+from tfmigrate.pipeline.verify import Pair
+from tfmigrate.results import Conversion, Finding, Timing
+from tfmigrate.rewrite import merge
+from tfmigrate.rewrite.edit import Splice
+
+_MIN_SHARE = 0.01
+_MAX_ROUNDS = 8
+_VARIANTS: tuple[frozenset[Lever], ...] = (
+    frozenset({"vectorize"}),
+    frozenset({"vectorize", "graph loops", "xla"}),
+    frozenset({"vectorize", "graph loops"}),
+    frozenset({"vectorize", "xla"}),
+    frozenset({"vectorize", "no graph"}),
+    frozenset(),
+)
+_ADVICE = {
+    "differs": "Run with --verbose to see the trial's own output.",
+    "not-faster": "A graph pays for many small ops. `--min-speedup 0` converts it anyway.",
+    "unrepeatable": "Remove what varies between runs, such as threads, clocks or unseeded outside state.",
+}
+
+
+@dataclass(frozen=True)
+class Accepted:
+    plan: Plan
+    timing: Timing | None
+    calls: int
+    varied: int
+
+
+class Rounds:
+    """`chosen` holds earlier results to reproduce: those regions alone, the same way, without timing them again."""
+
+    def __init__(
+        self, lab: Lab, targets: Sequence[str], setting: Setting, chosen: Mapping[str, Conversion] | None
+    ) -> None:
+        self._lab, self._targets, self._setting, self._chosen = lab, targets, setting, chosen
+        self.project: Project = lab.original
+        self.accepted: list[Accepted] = []
+        self.findings: dict[RegionKey, list[Finding]] = {}
+        self._settled: set[RegionKey] = set()
+        self._covered: set[RegionKey] = set()
+        self._unrepaired = lab.undecorated
+
+    def run(self) -> None:
+        for _ in range(_MAX_ROUNDS):
+            contests = self._next_contests()
+            if not contests:
+                break
+            timed = [contest for contest in contests if self._needs_timing(contest.variants[0].region)]
+            regions = {contest.name: contest.variants[0].region for contest in contests}
+            if timed:
+                measure.rank(self._lab, timed, self._pair)
+            self._accept(self._verified([contest for contest in contests if contest.variants]))
+            for name, contest in zip(regions, contests, strict=True):
+                if not contest.variants and contest.objection:
+                    region, (rule, message) = regions[name], contest.objection
+                    place = contest.place or region.module.place(region.node)
+                    self.findings[region.key] = [Finding(place, region.name, rule, message, _ADVICE[rule])]
+        for key in self._covered:
+            self.findings.pop(key, None)
+
+    def _is_repair(self, region: Region) -> bool:
+        return region.key in self._unrepaired
+
+    def _needs_timing(self, region: Region) -> bool:
+        return self._lab.options.min_speedup > 0 and self._chosen is None and not self._is_repair(region)
+
+    def _next_contests(self) -> list[Contest]:
+        lab = self._lab
+        retyped = (name for accepted in self.accepted for _, name in accepted.plan.variables)
+        analysis = Analysis(self.project, lab.observations.without(retyped))
+        contests: list[Contest] = []
+        inside: set[RegionKey] = set()
+        splices: list[Splice] = []
+        setting = self._setting
+        regions = selection.hot_regions(analysis, self._targets)
+        # What runs once gains nothing, so it goes last, and only if nothing in it is converted.
+        for region in sorted(regions, key=lambda region: region.activity.runs < 2):
+            if region.key in self._settled or region.key in inside or not self._is_wanted(region):
+                continue
+            reach = selection.reach(region)
+            if any(contest.variants[0].region.key in reach for contest in contests):
+                continue
+            lab.options.progress(f"Planning {region.name}")
+            variants = self._variants(region, setting)
+            own = [splice for plan in variants for splice in merge.splices_between(self.project, plan.texts)]
+            if merge.conflict(own, splices):
+                continue
+            self._settled.add(region.key)
+            if variants:
+                contests.append(Contest(variants))
+                inside |= reach
+                splices += own
+                setting = _after(setting, variants)
+        return contests
+
+    def _is_wanted(self, region: Region) -> bool:
+        options, activity = self._lab.options, region.activity
+        if self._chosen is not None:
+            return boundaries.name_of(region) in self._chosen
+        if options.only and not any(_is_named(region, name) for name in options.only):
+            return False
+        if self._is_repair(region):
+            return True
+        if _is_in_graph(region) or (region.key in self._covered and not self._also_runs_eagerly(region)):
+            return False
+        if options.min_speedup > 0:
+            return activity.runs > 2 and activity.seconds >= _MIN_SHARE * self._seconds(region)
+        is_spent = (
+            any(accepted.plan.region.key in selection.reach(region) for accepted in self.accepted)
+            if activity.runs < 2
+            else False
+        )
+        return activity.runs > 1 or (not region.loop and bool(region.scope.parameters) and not is_spent)
+
+    def _seconds(self, region: Region) -> float:
+        return min(self._lab.sightings[index].seconds for index in self._lab.reaching(region))
+
+    def _also_runs_eagerly(self, region: Region) -> bool:
+        """Some loop outside every graph still calls it."""
+        for module, call in () if region.loop else region.analysis.call_sites(region.scope):
+            caller = module.scope_of(call).host
+            if caller.ref in self._covered or graph_decorator(self.project, caller):
+                continue
+            loops = [outer for outer in module.enclosing(call) if isinstance(outer, ast.For | ast.While)]
+            runs = (
+                self._lab.observations.of_loop(module, loops[0]).runs
+                if loops
+                else self._lab.observations.of_function(caller).runs
+            )
+            if self._lab.observations.ran(module, call) and 3 * runs > region.activity.runs:
+                return True
+        return False
+
+    def _variants(self, region: Region, setting: Setting) -> list[Plan]:
+        options = self._lab.options
+        levers = [found for found in _VARIANTS if options.xla or "xla" not in found]
+        if self._chosen is not None:
+            levers = [
+                found
+                for found in levers
+                if tuple(sorted(found)) == self._chosen[boundaries.name_of(region)].levers
+            ]
+        elif not self._needs_timing(region):
+            levers = [_VARIANTS[0], _VARIANTS[-1]]
+        plans: list[Plan] = []
+        for found in levers:
+            plan = planner.plan(region, replace(setting, levers=found))
+            if found == levers[0]:
+                self.findings[region.key] = list(plan.findings) if self._is_worth_a_word(region, plan) else []
+                if not plan.texts and not any(not isinstance(key, str) for key in selection.reach(region)):
+                    break
+            is_new = all(plan.texts != other.texts for other in plans)
+            if plan.texts and is_new and self._may_change(plan) and self._is_worth(plan):
+                plans.append(plan)
+        # XLA takes up to half a minute over an unrolled loop.
+        rolled = [
+            plan
+            for plan in plans
+            if "graph loops" in plan.levers and "moved a loop into the graph" in plan.steps
+        ]
+        return [
+            plan
+            for plan in plans
+            if not (
+                rolled
+                and plan.is_xla
+                and plan not in rolled
+                and plan.region.activity.ops > 300 * plan.region.activity.runs
+            )
+        ]
+
+    def _may_change(self, plan: Plan) -> bool:
+        return any(self.project.modules[path].text != text for path, text in plan.texts.items())
+
+    def _is_worth(self, plan: Plan) -> bool:
+        region = plan.region
+        if region.activity.runs < 2 and not self._is_repair(region):
+            return not plan.functions
+        if not self._needs_timing(region):
+            return True
+        return selection.own_seconds(region, plan.covered_loops) >= _MIN_SHARE * self._seconds(region)
+
+    def _is_worth_a_word(self, region: Region, plan: Plan) -> bool:
+        """A loop or a function that only drives others is not what stays eager."""
+        return region.activity.runs > 1 and plan.own_weight_left >= 2
+
+    def _pair(self, plans: Sequence[Plan]) -> Pair:
+        texts = merge.merged(
+            self.project, (merge.splices_between(self.project, plan.texts) for plan in plans)
+        )
+        regions = [plan.region for plan in plans]
+        # A graph with a bug is compared with its eager self. Until it is repaired, it stays eager on both sides.
+        eager = (
+            self._unrepaired,
+            self._unrepaired - {region.scope.ref for region in regions if not region.loop},
+        )
+        return Pair(
+            self.project, self.project.edited(texts), regions, eager, any(plan.is_xla for plan in plans)
+        )
+
+    def _verified(self, contests: list[Contest]) -> list[Accepted]:
+        """The largest set that agrees with the original. A region that differs falls back on its next variant."""
+        while contests:
+            plans = [contest.variants[0] for contest in contests]
+            self._lab.options.progress(f"Verifying {', '.join(plan.region.name for plan in plans)}")
+            pair = self._pair(plans)
+            evidence = verify.compare(self._lab, pair)
+            if not evidence.differences:
+                for contest in (contest for contest in contests if not evidence.calls.get(contest.name)):
+                    contest.variants, contest.objection = (
+                        [],
+                        ("differs", "No call of it could be compared within the budget."),
+                    )
+                if all(contest.variants for contest in contests):
+                    return [
+                        self._accepted(c, evidence.calls[c.name], evidence.varied[c.name]) for c in contests
+                    ]
+            elif len(contests) > 1 and evidence.differences[0].region is None:
+                passed = [a.plan for half in (contests[::2], contests[1::2]) for a in self._verified(half)]
+                if passed == [] or all(any(plan is other for other in passed) for plan in plans):
+                    contests[-1].drop(
+                        ("differs", f"Together with the other changes, {evidence.differences[0].message}.")
+                    )
+            else:
+                # Later differences may only follow from the first.
+                first = evidence.differences[0]
+                contest = next((c for c in contests if c.name == first.region), contests[0])
+                objection = ("unrepeatable", f"{evidence.unrepeatable}.") if evidence.unrepeatable else None
+                contest.drop(
+                    objection or ("differs", f"Converted, it differed: {first.message}."), pair.place(first)
+                )
+            contests = [contest for contest in contests if contest.variants]
+        return []
+
+    def _accepted(self, contest: Contest, calls: int, varied: int) -> Accepted:
+        timing = self._chosen[contest.name].timing if self._chosen is not None else contest.timings.get(0)
+        return Accepted(contest.variants[0], timing, calls, varied)
+
+    def _accept(self, accepted: list[Accepted]) -> None:
+        if not accepted:
+            return
+        plans = [item.plan for item in accepted]
+        pair = self._pair(plans)
+        self.project, self._unrepaired = pair.new, pair.eager[1]
+        self.accepted += accepted
+        self._setting = _after(self._setting, plans)
+        for plan in plans:
+            self._covered |= plan.covered | plan.covered_loops
+            self.findings[plan.region.key] = list(plan.findings)
+
+
+def _after(setting: Setting, plans: Sequence[Plan]) -> Setting:
+    taken = setting.taken | {name for plan in plans for name in plan.functions}
+    return replace(
+        setting,
+        taken=taken,
+        has_seeded_graph=setting.has_seeded_graph or any(p.draws_under_a_seed for p in plans),
+    )
+
+
+def _is_in_graph(region: Region) -> bool:
+    scope = region.scope
+    while scope.parent:
+        if graph_decorator(region.project, scope):
+            return True
+        scope = scope.parent
+    return False
+
+
+def _is_named(region: Region, name: str) -> bool:
+    """By its function's name, or by `file:line`."""
+    place = region.module.place(region.node)
+    spellings = (
+        region.scope.name,
+        region.scope.qualname,
+        f"{place.path}:{place.line}",
+        region.name.strip("`"),
+    )
+    return name in spellings

@@ -1,0 +1,108 @@
+"""Which regions are worth planning, and which plans can be tried in one run."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from tfmigrate.analysis import catalog, facts, flow, values
+from tfmigrate.analysis.interpret import Analysis
+from tfmigrate.analysis.module import Loop, Module, Scope
+from tfmigrate.analysis.observed import loop_key
+from tfmigrate.analysis.region import Region, RegionKey
+from tfmigrate.analysis.scene import Scene, Setting
+from tfmigrate.analysis.values import Kind
+from tfmigrate.pipeline import hazards
+
+# Keras decides how these run, often inside a graph of its own.
+_KERAS_HOOKS = (
+    "call",
+    "build",
+    "train_step",
+    "test_step",
+    "predict_step",
+    "update_state",
+    "result",
+    "reset_state",
+    "update_step",
+    "compute_loss",
+)
+
+
+def can_be_region(region: Region) -> bool:
+    scope, node = region.scope, region.scope.node
+    if hazards.is_ignored(region) or scope.kind == "class" or _is_test_file(region.module.path):
+        return False
+    if region.loop:
+        return not _is_keras_hook(region)
+    if isinstance(node, ast.Lambda):
+        statement = region.module.parent(node)
+        return isinstance(statement, ast.Assign) and scope.name != "<lambda>" and len(statement.targets) == 1
+    suspends = any(isinstance(n, ast.Yield | ast.YieldFrom) for s in scope.body for n in flow.walk_own(s))
+    is_special = scope.name.startswith("__") and scope.name != "__call__"
+    has_own_gradient = scope.has_decorator("custom_gradient") or bool(
+        scope.parent and scope.parent.has_decorator("custom_gradient")
+    )
+    return (
+        isinstance(node, ast.FunctionDef)
+        and bool(region.body)
+        and not (suspends or is_special or has_own_gradient or _is_keras_hook(region))
+    )
+
+
+def _is_test_file(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
+
+
+def _is_keras_hook(region: Region) -> bool:
+    cls = region.scope.owner_class
+    if cls is None or region.scope.name not in _KERAS_HOOKS:
+        return False
+    bases = [base for base in region.project.bases(cls) if isinstance(base, str)]
+    return any(base.startswith("keras.") or catalog.kind_made_by(base) in values.KERAS for base in bases) or (
+        region.scope.name in ("call", "build") and len(bases) > 0
+    )
+
+
+def hot_regions(analysis: Analysis, targets: Iterable[str]) -> list[Region]:
+    """Those that ran eager ops, the costliest first. An outer one comes before what it calls."""
+    paths = set(targets)
+    found = []
+    for key, activity in analysis.observations.activity.items():
+        ref = key if isinstance(key, str) else key[0]
+        if activity.ops and activity.runs and ref.partition("::")[0] in paths:
+            region = Region.find(analysis, key)
+            found += [region] if region and can_be_region(region) else []
+    return sorted(found, key=lambda region: (-region.activity.ops, -region.activity.seconds))
+
+
+def own_seconds(region: Region, covered: Iterable[RegionKey]) -> float:
+    """Its time, less that of the loops in it that stay Python loops."""
+    observations, module, gone = region.analysis.observations, region.module, set(covered)
+    loops = [node for statement in region.body for node in flow.walk_own(statement) if isinstance(node, Loop)]
+    staying = [loop for loop in loops if loop_key(module, loop) not in gone]
+    outermost = [loop for loop in staying if not any(outer in staying for outer in module.enclosing(loop))]
+    return region.activity.seconds - sum(observations.of_loop(module, loop).seconds for loop in outermost)
+
+
+def reach(region: Region) -> set[RegionKey]:
+    """The functions and loops that can run while a region does."""
+    trace = Scene.of(region, Setting()).trace
+    found: set[RegionKey] = {enter.function.ref for enter in trace.of(facts.Enter)}
+    return found | {
+        loop_key(loop.module, loop.node) for loop in trace.of(facts.Iteration) if isinstance(loop.node, Loop)
+    }
+
+
+def functions_with_ops(analysis: Analysis, module: Module, least: int = 2) -> Iterator[Scope]:
+    """Those that call TensorFlow themselves, judged without walking them."""
+    counts: dict[Scope, int] = {}
+    for node in module.index.homes:
+        if type(node) is ast.Call and type(node.func) in (ast.Attribute, ast.Name):
+            name = analysis.project.resolve(module, node.func)
+            if name and name.startswith("tensorflow.") and catalog.effect_of(name) in ("op", "draw"):
+                scope = module.scope_of(node).host
+                is_tape = catalog.kind_made_by(name) is Kind.TAPE
+                counts[scope] = counts.get(scope, 0) + (least if is_tape else 1)
+    return (scope for scope, count in counts.items() if count >= least)

@@ -1,0 +1,123 @@
+"""Reports for programs: JSON, SARIF and GitHub's workflow commands."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import Any
+from urllib.parse import quote
+
+from tfmigrate import __version__
+from tfmigrate.report import wording
+from tfmigrate.report.wording import Remark
+from tfmigrate.results import Finding, Outcome, Result, Survey, Timing
+
+FORMAT_VERSION = 1
+
+
+def as_json(result: Result, patch: str = "") -> str:
+    body: dict[str, Any]
+    if isinstance(result, Outcome):
+        hidden = ("id", "levers", "timing")
+        conversions = [
+            {**{k: v for k, v in asdict(c).items() if k not in hidden}, "timing": _timing(c.timing)}
+            for c in wording.by_gain(result)
+        ]
+        body = {
+            "command": "convert",
+            "conversions": conversions,
+            "costs": [asdict(cost) for cost in result.costs],
+        }
+        body |= {"overall_speedup": result.overall_speedup, "device": result.device, "diff": patch}
+    elif isinstance(result, Survey):
+        body = {
+            "command": "scan",
+            "candidates": [asdict(candidate) for candidate in result.candidates],
+            "files": result.files,
+        }
+    else:
+        checked = [{**asdict(item), "timing": _timing(item.timing)} for item in result.checked]
+        body = {"command": "check", "passed": result.passed, "checked": checked}
+    findings = [{**asdict(r.finding), "kind": r.label, "level": r.level} for r in wording.remarks(result)]
+    shared = {"findings": findings, "warnings": list(result.warnings), "summary": wording.summary(result)}
+    return json.dumps({"version": FORMAT_VERSION, **body, **shared}, indent=2) + "\n"
+
+
+def _timing(timing: Timing | None) -> dict[str, Any] | None:
+    if timing is None:
+        return None
+    return {
+        **asdict(timing),
+        "speedup": timing.speedup,
+        "break_even": timing.break_even if timing.speedup > 1 else None,
+    }
+
+
+def _annotations(result: Result) -> list[Remark]:
+    offered = (
+        result.conversions
+        if isinstance(result, Outcome)
+        else result.candidates
+        if isinstance(result, Survey)
+        else ()
+    )
+    changes = [
+        Remark(Finding(c.place, c.region, "convertible", f"{'; '.join(c.steps)}."), "can convert", "note")
+        for c in offered
+    ]
+    return [*wording.remarks(result), *changes]
+
+
+def _message(remark: Remark) -> str:
+    finding = remark.finding
+    cell = f" (cell {finding.place.cell}, line {finding.place.line})" if finding.place.cell else ""
+    return f"{remark.label}: {finding.region}{cell}. {finding.message} {finding.advice}".strip()
+
+
+def as_sarif(result: Result) -> str:
+    remarks = _annotations(result)
+    results = []
+    for remark in remarks:
+        place = remark.finding.place
+        location: dict[str, Any] = {"artifactLocation": {"uri": quote(place.path, errors="surrogateescape")}}
+        location["region"] = (
+            {"startLine": 1} if place.cell else {"startLine": place.line, "startColumn": place.column}
+        )
+        results.append(
+            {
+                "ruleId": remark.finding.rule,
+                "level": remark.level,
+                "message": {"text": _message(remark)},
+                "locations": [{"physicalLocation": location}],
+            }
+        )
+    rules = [{"id": rule} for rule in sorted({remark.finding.rule for remark in remarks})]
+    run = {
+        "tool": {"driver": {"name": "tfmigrate", "version": __version__, "rules": rules}},
+        "results": results,
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return (
+        json.dumps(
+            {"$schema": schema, "version": "2.1.0", "runs": [{**run, "columnKind": "unicodeCodePoints"}]},
+            indent=2,
+        )
+        + "\n"
+    )
+
+
+def as_github(result: Result) -> str:
+    def data(words: str) -> str:
+        return words.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+    def value(words: str) -> str:
+        return data(words).replace(":", "%3A").replace(",", "%2C")
+
+    lines = []
+    for remark in _annotations(result):
+        place, level = remark.finding.place, "notice" if remark.level == "note" else remark.level
+        position = "" if place.cell else f",line={place.line},col={place.column}"
+        lines.append(
+            f"::{level} file={value(place.path)}{position},title={value(f'tfmigrate {remark.finding.rule}')}::{data(_message(remark))}"
+        )
+    return "".join(line + "\n" for line in lines)

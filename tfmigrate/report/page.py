@@ -1,0 +1,125 @@
+"""The report as one HTML page that needs nothing else."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from html import escape
+from importlib import resources
+
+from tfmigrate.report import wording
+from tfmigrate.results import Conversion, Outcome
+
+
+def as_html(outcome: Outcome) -> str:
+    style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
+    conversions = wording.by_gain(outcome)
+    sections = [
+        ("Speedup", _speedups(conversions)),
+        ("Where the time goes", _shares(outcome)),
+        ("Changes", "".join(map(_change, conversions))),
+        ("What stayed eager", _remarks(outcome)),
+    ]
+    body = "".join(f"<section><h2>{title}</h2>{content}</section>" for title, content in sections if content)
+    warnings = "".join(f'<p class="quiet">{escape(warning)}</p>' for warning in outcome.warnings)
+    return (
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>tfmigrate report</title><style>{style}</style></head><body><main><h1>tfmigrate report</h1>"
+        f'<p class="summary">{escape(wording.summary(outcome))}</p>{warnings}{body}</main></body></html>\n'
+    )
+
+
+def _speedups(conversions: list[Conversion]) -> str:
+    """Bars on a log scale from 1x, each with its 95% interval."""
+    timed = [(conversion, conversion.timing) for conversion in conversions if conversion.timing]
+    if not timed:
+        return ""
+    top = math.log(max(2.0, *(timing.high for _, timing in timed)))
+
+    def width(speedup: float) -> float:
+        return 100 * max(math.log(speedup), 0) / top
+
+    rows = []
+    for conversion, timing in timed:
+        interval = f"left:{width(timing.low):.1f}%;width:{width(timing.high) - width(timing.low):.1f}%"
+        chart = f'<div class="track"><div class="bar" style="width:{width(timing.speedup):.1f}%"></div><div class="interval" style="{interval}"></div></div>'
+        name, *figures = map(escape, wording.row(conversion))
+        rows.append(
+            f'<tr><td>{name}</td><td class="chart">{chart}</td>{"".join(f"<td>{figure}</td>" for figure in figures)}</tr>'
+        )
+    first, *others = wording.COLUMNS
+    head = "".join(f"<th>{title}</th>" for title in (first, "Log scale from 1x", *others))
+    return f'<div class="scroll"><table class="figures"><tr>{head}</tr>{"".join(rows)}</table></div>'
+
+
+def _shares(outcome: Outcome) -> str:
+    timed = [(c.region, c.share, c.timing.speedup) for c in wording.by_gain(outcome) if c.timing]
+    if not timed:
+        return ""
+    scale = max(1.0, sum(share for _, share, _ in timed))
+    parts = [(name, share / scale, gain) for name, share, gain in timed]
+    parts.append(("everything else", 1 - sum(share for _, share, _ in parts), 1.0))
+    colours = [f"part{index % 4}" for index in range(len(timed))] + ["rest"]
+    rows = ""
+    for label, is_after in (("Before", False), ("After", True)):
+        widths = [100 * share / (gain if is_after else 1) for _, share, gain in parts]
+        pieces = "".join(
+            f'<div class="{colour}" style="width:{w:.1f}%"></div>'
+            for colour, w in zip(colours, widths, strict=True)
+        )
+        rows += f'<div class="share"><span>{label}</span><div class="stack">{pieces}</div></div>'
+    legend = "".join(
+        f'<li><i class="{colour}"></i>{escape(name)}</li>'
+        for colour, (name, _, _) in zip(colours, parts, strict=True)
+    )
+    costs = "".join(
+        f"<p>{escape(str(cost.place))} will take about {cost.share:.0%} of the converted run: <code>{escape(cost.code)}</code></p>"
+        for cost in outcome.costs
+    )
+    return f'{rows}<ul class="legend">{legend}</ul>{costs}'
+
+
+def _change(conversion: Conversion) -> str:
+    said = "".join(
+        f"<p>{escape(line)}</p>"
+        for line in ("; ".join(conversion.steps), wording.evidence(conversion), *conversion.notes)
+    )
+    title = f'<h3>{escape(conversion.region)} <span class="quiet">{escape(str(conversion.place))}</span></h3>'
+    return f'<article>{title}{said}<table class="diff">{"".join(_side_by_side(conversion.diff))}</table></article>'
+
+
+def _side_by_side(diff: str) -> Iterator[str]:
+    lines = diff.splitlines()
+    is_header = [
+        a.startswith("--- ") and b == f"+++ {a[4:]}" for a, b in zip(lines, [*lines[1:], ""], strict=False)
+    ]
+    marked = [
+        ("file", line[4:]) if is_header[i] else (line[:1], line[1:])
+        for i, line in enumerate(lines)
+        if not (i and is_header[i - 1])
+    ]
+    for is_change, group in itertools.groupby(marked, lambda pair: pair[0] in ("+", "-")):
+        run = list(group)
+        if is_change:
+            sides = [[code for mark, code in run if mark == sign] for sign in "-+"]
+            for old, new in itertools.zip_longest(*sides):
+                yield f"<tr>{_cell(old, 'removed')}{_cell(new, 'added')}</tr>"
+        for mark, code in () if is_change else run:
+            if mark == " ":
+                yield f"<tr>{_cell(code, 'same') * 2}</tr>"
+            else:
+                yield f'<tr><th colspan="2">{escape(code if mark == "file" else mark + code)}</th></tr>'
+
+
+def _cell(code: str | None, kind: str) -> str:
+    return '<td class="blank"></td>' if code is None else f'<td class="{kind}">{escape(code) or " "}</td>'
+
+
+def _remarks(outcome: Outcome) -> str:
+    return "".join(
+        f'<article><h3>{escape(r.finding.region)} <span class="quiet">{escape(str(r.finding.place))}, {r.label} '
+        f"[{escape(r.finding.rule)}]</span></h3><p>{escape(r.finding.message)} {escape(r.finding.advice)}</p></article>"
+        for r in wording.remarks(outcome)
+    )

@@ -1,0 +1,108 @@
+"""The sentences and rows that every format shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from tfmigrate.results import Conversion, Finding, Outcome, Result, Survey, Timing, Verdict
+
+COLUMNS = ("Region", "Speedup (95%)", "Tracing", "Traces", "Break-even", "Share")
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A finding with what it means for this command."""
+
+    finding: Finding
+    label: str
+    level: Literal["error", "warning", "note"]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def seconds(value: float) -> str:
+    return (
+        f"{value:.2f} s"
+        if value >= 0.1
+        else f"{value * 1e3:.1f} ms"
+        if value >= 1e-3
+        else f"{value * 1e6:.0f} µs"
+    )
+
+
+def speedup(timing: Timing | None) -> str:
+    return f"{timing.speedup:.1f}x ({timing.low:.1f}-{timing.high:.1f})" if timing else "not timed"
+
+
+def by_gain(outcome: Outcome) -> list[Conversion]:
+    return sorted(outcome.conversions, key=lambda c: -c.share * (1 - 1 / c.timing.speedup if c.timing else 1))
+
+
+def row(conversion: Conversion) -> tuple[str, ...]:
+    timing = conversion.timing
+    costs = (
+        (seconds(timing.tracing_seconds), str(timing.traces), count(int(timing.break_even), "call"))
+        if timing
+        else ("", "", "")
+    )
+    return (conversion.region, speedup(timing), *costs, f"{conversion.share:.0%}")
+
+
+def evidence(conversion: Conversion) -> str:
+    if conversion.evidence == "unverified":
+        return "UNVERIFIED: it was not run."
+    varied = f" and {count(conversion.inputs_varied, 'varied input')}" if conversion.inputs_varied else ""
+    source = "the workload" if conversion.evidence == "workload" else "generated inputs, not your workload"
+    return f"Verified on {count(conversion.calls_compared, 'call')} of {source}{varied}."
+
+
+def remarks(result: Result) -> Iterator[Remark]:
+    if isinstance(result, Verdict):
+        yield from (Remark(finding, "failed", "error") for finding in result.failures)
+    else:
+        yield from (Remark(finding, "bug in tf.function", "error") for finding in result.bugs)
+        blocked = result.blocked if isinstance(result, Survey) else result.kept_eager
+        yield from (Remark(finding, "kept eager", "note") for finding in blocked)
+    for unreached in () if isinstance(result, Survey) else result.unreached:
+        finding = Finding(
+            unreached.place,
+            unreached.region,
+            "not-reached",
+            "No workload ran it.",
+            "Add a --run that calls it.",
+        )
+        yield Remark(
+            finding, "not reached", "error" if isinstance(result, Verdict) and result.strict else "note"
+        )
+
+
+def summary(result: Result) -> str:
+    if isinstance(result, Survey):
+        return (
+            f"{count(result.files, 'file')}: {len(result.candidates)} to convert, {len(result.blocked)} blocked, "
+            f"{count(len(result.bugs), 'bug')} in existing tf.functions."
+        )
+    if isinstance(result, Verdict):
+        calls = sum(checked.calls_compared for checked in result.checked)
+        if result.passed:
+            return f"Passed: {count(len(result.checked), 'region')} agreed on {count(calls, 'call')}."
+        if result.failures:
+            return f"Failed: {count(len(result.failures), 'problem')}."
+        return (
+            f"Failed: {count(len(result.unreached), 'function')} not reached."
+            if result.checked
+            else "Failed: the workload exercised nothing to compare."
+        )
+    if not result.conversions:
+        return "Nothing to convert."
+    overall = result.overall_speedup
+    gain = (
+        f" Expect about {overall:.1f}x overall on this {result.device}, once tracing is repaid."
+        if overall
+        else ""
+    )
+    return f"{count(len(result.conversions), 'change')} in {count(len(result.files), 'file')}.{gain}"

@@ -1,0 +1,59 @@
+"""Shared by the rules about arguments: how to hand a graph a tensor in place of a Python value."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts, flow, values
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.rewrite.partition import Core, Input
+from tfmigrate.rules.base import Convert, Hazard
+
+
+def uses(scene: Scene, core: Core, given: Input) -> list[facts.Use]:
+    """A value that the shell computed is known by the places that read it, and not by its own sources."""
+    return [use for use in scene.uses_of(given.nodes, core.statements) if use.role != "shape"]
+
+
+def as_tensor(scene: Scene, core: Core, given: Input) -> Convert | None:
+    """The conversion that TensorFlow would have made itself, if it is the same at every use."""
+    consumed, value = uses(scene, core, given), given.value
+    roles = {use.role for use in consumed}
+    if value.may_be(Kind.NONE, Kind.STR, Kind.DICT, Kind.OBJECT) or any(
+        use.value.kinds - value.kinds for use in consumed
+    ):
+        return None
+    function = "constant" if value.only(values.NUMBERS) else "convert_to_tensor"
+    if roles == {"data"} and not value.may_be(values.CONTAINERS, values.VARIABLES):
+        return Convert(given.name, f"{{tf}}.{function}({{0}})")
+    if roles != {"operand"} or value.may_be(values.VARIABLES):
+        return None
+    partners = [use.partner for use in consumed if use.partner]
+    dtype = dtype_text(scene, core, partners, given.name)
+    return Convert(given.name, f"{{tf}}.{function}({{0}}, {dtype})") if dtype else None
+
+
+def dtype_text(scene: Scene, core: Core, partners: list[Value], avoid: str) -> str | None:
+    """A dtype that follows the data where the code allows it, and else the one that was seen."""
+    likes = {partner.like for partner in partners}
+    seen = {partner.dtype for partner in partners}
+    like = min((like for like in likes if like and _is_at_hand(scene, core, like, avoid)), default=None)
+    if like and (len(likes) == 1 or (len(seen) == 1 and None not in seen)):
+        return f"{like}.dtype".replace("{", "{{").replace("}", "}}")
+    return f"{{tf}}.{seen.pop()}" if len(seen) == 1 and None not in seen else None
+
+
+def _is_at_hand(scene: Scene, core: Core, expression: str, avoid: str) -> bool:
+    names = flow.reads(ast.parse(expression))
+    arrays = {given.name for given in core.inputs if given.value.may_be(Kind.ARRAY)}
+    return not names & (core.rebound_before | arrays | {avoid})
+
+
+def moved_out(scene: Scene, core: Core, given: Input, message: str) -> Iterator[Hazard]:
+    """Leave each read that is more than an operand to Python; if they all are, every one."""
+    consumed = [use for use in uses(scene, core, given) if use.role not in ("operand", "data")]
+    nodes = [n for n in given.nodes if any(use.node is n or n in use.value.origins for use in consumed)]
+    for node in nodes or given.nodes:
+        yield Hazard(scene.fact_at(node), message)

@@ -1,0 +1,97 @@
+"""What a rule is, and the repairs that it can ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from tfmigrate.analysis.facts import Fact
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.rewrite.edit import Edit
+from tfmigrate.rewrite.partition import Core
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The graph takes this name as an argument, and does not close over it."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Convert:
+    """An argument is passed as `template`, where `{0}` is its name and `{tf}` is TensorFlow's."""
+
+    name: str
+    template: str
+
+
+@dataclass(frozen=True)
+class Restore:
+    """A result is turned back into this Python type."""
+
+    name: str
+    kind: str
+
+
+@dataclass(frozen=True)
+class Key:
+    """An extra argument whose only job is to make a new value trace again."""
+
+    name: str
+    expression: str
+
+
+@dataclass(frozen=True)
+class EagerWhen:
+    """Calls for which this holds run the function's Python, not its graph."""
+
+    condition: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """A difference that the report states. Only one graph in a program may carry an `exclusive` one."""
+
+    text: str
+    exclusive: bool = False
+
+
+Repair = Edit | Pass | Convert | Restore | Key | EagerWhen | Note
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """Without a repair, the code stays in Python, and the planner moves as much as it can away from it.
+
+    `silent` marks what goes wrong without an error, and so is a live bug in an existing `tf.function`.
+    `optional` marks a repair that only gains speed.
+    """
+
+    fact: Fact
+    message: str
+    repair: Repair | None = None
+    silent: bool = False
+    optional: bool = False
+
+
+def _none(*_: object) -> Iterable[Hazard]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`find` looks at a region's code, and `at_boundary` at what enters and leaves one graph.
+
+    `example` is a program whose `step` has the hazard; `tf` and `np` are imported. `by_hand` is its repair, where
+    the planner has none.
+    """
+
+    name: str
+    summary: str
+    reason: str
+    advice: str
+    example: str
+    by_hand: str = ""
+    find: Callable[[Scene], Iterable[Hazard]] = _none
+    at_boundary: Callable[[Scene, Core], Iterable[Hazard]] = _none

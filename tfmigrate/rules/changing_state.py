@@ -1,0 +1,107 @@
+"""Python state that a graph reads is frozen at its value during tracing."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts, flow, mutation, values
+from tfmigrate.analysis.module import Module
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite import lift, naming, signature
+from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.rewrite.partition import Core
+from tfmigrate.rules.base import Hazard, Key, Pass, Repair, Rule
+
+# Values by which tf.function tells one call from another, and which it hands on unchanged.
+_KEYS = (
+    values.NUMBERS
+    | values.KERAS
+    | {Kind.STR, Kind.NONE, Kind.FUNCTION, Kind.OBJECT, Kind.GENERATOR, Kind.CLASS}
+)
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    region = scene.region
+    for read in scene.trace.of(facts.Read):
+        is_own = read.module is scene.module and scene.module.contains(region.node, read.node)
+        name = read.node.id if isinstance(read.node, ast.Name) else ""
+        if (is_own and name and read.owner is region.scope and region.is_parameter(name, read.owner)) or (
+            read.holder and read.holder.fresh
+        ):
+            continue
+        site = scene.changer(read)
+        if site is None and not (read.value.changed and read.value.may_be(Kind.ARRAY)):
+            continue
+        where = f"{site[0].place(site[1])} changes it" if site else "the workload changed it in place"
+        message = f"{read.code} would keep the value that it had at trace time, but {where}."
+        yield Hazard(read, message, _repair(scene, read, is_own), silent=_is_certain(read, site))
+
+
+def _is_certain(read: facts.Read, site: mutation.Site | None) -> bool:
+    """A store through some object of unknown class may concern another attribute of the same name."""
+    return read.owner is not None or bool(read.holder and any("::" in ref for ref in read.holder.refs))
+
+
+def _repair(scene: Scene, read: facts.Read, is_own: bool) -> Repair | None:
+    value, name = read.value, getattr(read.node, "id", None) or getattr(read.node, "attr", "")
+    if read.owner and value.only(values.NUMBERS) and (edit := lift.to_variable(scene, read.owner, name)):
+        return edit
+    if is_own:
+        return Pass(name) if isinstance(read.node, ast.Name) else None
+    if scene.weight(read.anchor) < 3:
+        return None
+    if value.path and not value.varies and all(leaf.only(_KEYS) for leaf in value.leaves()):
+        return Key(naming.snake(value.path.removeprefix("self.")), value.path)
+    return (
+        _as_parameter(scene, read, name) if isinstance(read.node, ast.Name) else lift.to_caller(scene, read)
+    )
+
+
+def _as_parameter(scene: Scene, read: facts.Read, name: str) -> Edit | None:
+    def argument(module: Module, call: ast.Call) -> str | None:
+        return name if module.scope_of(call).lookup(name) is read.owner else None
+
+    draft, function = Draft(), read.scope
+    written = any(getattr(write.node, "id", "") == name for write in scene.trace.of(facts.Write) if write.via)
+    if (
+        written
+        or name in function.declared
+        or not signature.pass_everywhere(draft, scene.project, function, name, argument)
+    ):
+        return None
+    return draft.edit(f"passed `{name}` into {function.name}")
+
+
+def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
+    """A callee looks a global up for itself, so it would miss one that the graph has only bound locally."""
+    bound = flow.binds(*core.statements)
+    for read in scene.found(facts.Read, core.statements):
+        is_elsewhere = not any(read.module.contains(statement, read.node) for statement in core.statements)
+        name = getattr(read.node, "id", "")
+        if is_elsewhere and name in bound and read.owner is scene.region.scope.lookup(name):
+            yield Hazard(
+                read, f"{read.code} is set inside the graph, where {read.scope.name} would not see it."
+            )
+
+
+RULE = Rule(
+    name="changing-state",
+    summary="Globals, attributes and containers keep their first value",
+    reason="Tracing stores what it reads from Python. If any code in the project, run or not, can change that later, it "
+    "becomes a `tf.Variable` where only tensor ops read it, and is otherwise passed in on each call.",
+    advice="Pass the value as an argument, or keep it in a tf.Variable.",
+    example="""
+        power = 2
+
+        def step(x):
+            return tf.reduce_sum(tf.pow(x, power))
+
+        print(f"{step(tf.constant([1.0, 2.0])):.1f}")
+        power = 3
+        print(f"{step(tf.constant([1.0, 2.0])):.1f}")
+    """,
+    find=find,
+    at_boundary=at_boundary,
+)

@@ -1,0 +1,87 @@
+"""A Keras object's settings are read while tracing."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts, flow, lifetime, mutation, values
+from tfmigrate.analysis.module import Module
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite import naming
+from tfmigrate.rewrite.partition import Core
+from tfmigrate.rules.base import Hazard, Key, Rule
+
+# Setting a learning rate assigns to a variable, and the others are read only by `fit`.
+_HARMLESS = ("learning_rate", "lr", "stop_training", "history")
+
+
+def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
+    calls = [
+        c for c in scene.found(facts.Call, core.statements) if c.receiver and c.receiver.may_be(values.KERAS)
+    ]
+    for module, store, holder in mutation.late_settings(scene.region) if calls else ():
+        kinds = frozenset({Kind.LAYER}) if store.attr == "trainable" else holder.kinds & values.KERAS
+        concerned = [call for call in calls if call.receiver and call.receiver.may_be(kinds)]
+        if store.attr in _HARMLESS or not concerned:
+            continue
+        message = f"{module.place(store)} sets `{module.brief(store)}` later, and a graph would keep the old setting."
+        if _is_visible(scene, module, store):
+            expression = module.text_of(store)
+            yield Hazard(concerned[0], message, Key(naming.snake(expression), expression), silent=True)
+            continue
+        for call in (call for call in concerned if call.name == "()" and not _is_inner(call, concerned)):
+            path = call.receiver and call.receiver.path
+            key = None
+            if path and store.attr == "trainable" and not flow.reads(ast.parse(path)) & core.rebound_before:
+                key = Key(
+                    f"{naming.snake(path.removeprefix('self.'))}_trainable",
+                    f"[v.trainable for v in {path}.weights]",
+                )
+            yield Hazard(call, message, key)
+
+
+def _is_inner(call: facts.Call, calls: list[facts.Call]) -> bool:
+    return any(other.node in call.via for other in calls)
+
+
+def _is_visible(scene: Scene, module: Module, store: ast.Attribute) -> bool:
+    """The region can name the same setting, and it exists by then."""
+    root: ast.AST = store
+    while (
+        isinstance(root, ast.Attribute)
+        or isinstance(root, ast.Subscript)
+        and isinstance(root.slice, ast.Constant)
+    ):
+        root = root.value
+    if module is not scene.module or not isinstance(root, ast.Name):
+        return False
+    owner = module.scope_of(root).lookup(root.id)
+    if owner is None or owner is not scene.region.scope.lookup(root.id):
+        return False
+    bindings = owner.bindings[root.id]
+    return lifetime.is_one_object(scene.region.analysis, module, root) and (
+        isinstance(bindings[0], ast.arg) or scene.region.precedes(module, bindings[0])
+    )
+
+
+RULE = Rule(
+    name="layer-setting",
+    summary="Unfreezing a layer or changing its rate is ignored",
+    reason="Keras reads `trainable`, `rate` and other settings while tracing. Where the project changes one later, the "
+    "graph takes it as an extra argument, so that a new value is traced again.",
+    advice="Pass the setting as an argument, or make a new tf.function after changing it.",
+    example="""
+        tf.keras.utils.set_random_seed(0)
+        drop = tf.keras.layers.Dropout(0.5)
+
+        def step(x):
+            return tf.reduce_sum(drop(x, training=True))
+
+        print(f"{step(tf.ones(9)):.1f}")
+        drop.rate = 0.0
+        print(f"{step(tf.ones(9)):.1f}")
+    """,
+    at_boundary=at_boundary,
+)

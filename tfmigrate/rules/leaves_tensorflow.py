@@ -1,0 +1,151 @@
+"""While tracing, a tensor has no value to give to NumPy or Python."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts, flow, values
+from tfmigrate.analysis.module import Module
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite import text
+from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.rules.base import Hazard, Rule
+
+_NEED_THE_VALUE = {f"builtins.{name}" for name in "float int bool round range divmod slice".split()}  # noqa: SIM905
+_NEED_EVERY_VALUE = {f"builtins.{name}" for name in ("any", "all", "sorted", "set", "frozenset")}
+# NumPy functions whose TensorFlow twin gives the same on one float tensor.
+_TWINS = {
+    **{name: name for name in ("abs", "sqrt", "exp", "square", "tanh", "sin", "cos", "sign", "floor")},
+    **{name: f"reduce_{name}" for name in ("sum", "mean", "max", "min", "prod")},
+    "log": "math.log", "std": "math.reduce_std", "var": "math.reduce_variance", "linalg.norm": "norm",
+}
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    for fact in scene.trace.facts:
+        if isinstance(fact, facts.Call) and _needs_a_value(fact):
+            yield Hazard(
+                fact,
+                f"{fact.code} needs a tensor's value, which a graph does not have yet.",
+                _twin(scene, fact),
+            )
+        elif (
+            isinstance(fact, facts.Call)
+            and fact.name == "tensorflow.constant"
+            and fact.args
+            and fact.args[0].has_tensor
+        ):
+            yield Hazard(fact, f"{fact.code} needs a tensor's value.", _as_conversion(fact))
+        elif isinstance(fact, facts.Use) and fact.role == "format" and fact.value.has_tensor:
+            yield Hazard(fact, f"{fact.code} would be formatted as a symbol, and not as its value.")
+        elif isinstance(fact, facts.Operation) and _looks_up_by_tensor(fact):
+            yield Hazard(fact, f"{fact.code} looks a tensor up in a Python container.")
+
+
+def _needs_a_value(call: facts.Call) -> bool:
+    if call.effect == "leave":
+        return True
+    if call.name in _NEED_THE_VALUE:
+        return any(value.is_tensor for value in call.arguments)
+    is_method = (
+        call.effect == "pure"
+        and call.receiver
+        and (call.receiver.may_be(Kind.ARRAY) or call.name in (".index", ".count"))
+    )
+    return bool(call.name in _NEED_EVERY_VALUE or is_method) and any(
+        value.has_tensor for value in call.arguments
+    )
+
+
+def _looks_up_by_tensor(operation: facts.Operation) -> bool:
+    if operation.operator == "Subscript":
+        base, index = operation.operands
+        return index.has_tensor and base.may_be(values.CONTAINERS, Kind.ARRAY, Kind.STR, Kind.SHAPE)
+    if operation.operator in ("In", "NotIn"):
+        return operation.operands[0].has_tensor or operation.operands[1].is_tensor
+    return False
+
+
+def _as_conversion(call: facts.Call) -> Edit | None:
+    node = call.node
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute) or len(call.arguments) > 1:
+        return None
+    name = f"{call.module.text_of(node.func.value)}.convert_to_tensor"
+    return Draft().replace(call.module, node.func, name).edit("tf.constant -> tf.convert_to_tensor")
+
+
+def _twin(scene: Scene, call: facts.Call) -> Edit | None:
+    """The TensorFlow form of a NumPy expression whose result only goes back into tensor ops."""
+    module, draft = call.module, Draft()
+    tf = draft.library(module, call.node)
+    candidates = [node for node in (call.node, *module.enclosing(call.node)) if isinstance(node, ast.Call)]
+    written = {node: new for node in candidates if (new := _translated(scene, module, node, tf))}
+    node = next(reversed(written), None)
+    if node is None or not _stays_among_tensors(scene, call, node):
+        return None
+    return draft.replace(module, node, written[node]).edit(f"`{module.brief(node)}` -> TensorFlow")
+
+
+def _translated(scene: Scene, module: Module, node: ast.expr, tf: str) -> str | None:
+    value = scene.value(node)
+    if value.only(Kind.TENSOR):
+        return text.operand(module, node) if value.dtype in ("float32", "float64") else None
+    if not isinstance(node, ast.Call) or any(
+        keyword.arg not in ("axis", "keepdims") for keyword in node.keywords
+    ):
+        return None
+    name = scene.project.resolve(module, node.func) or ""
+    if isinstance(node.func, ast.Attribute) and not name and not node.args:
+        subject, name = node.func.value, f"numpy.{node.func.attr}"
+    elif len(node.args) == 1:
+        subject = node.args[0]
+    else:
+        return None
+    inner = _translated(scene, module, subject, tf)
+    if inner is None or name in ("numpy.numpy", "builtins.float"):
+        return inner
+    twin = _TWINS.get(name.removeprefix("numpy.")) if name.startswith("numpy.") else None
+    return twin and f"{tf}.{twin}({', '.join([inner, *map(module.text_of, node.keywords)])})"
+
+
+def _stays_among_tensors(scene: Scene, call: facts.Call, node: ast.Call) -> bool:
+    dtypes = {
+        d for part in ast.walk(node) if scene.value(part).only(Kind.TENSOR) for d in scene.value(part).dtypes
+    }
+    consumed = scene.uses_of([node])
+    for use in consumed:
+        compares = isinstance(use.module.parent(use.node), ast.Compare)
+        if use.role == "operand" and use.partner and use.partner.dtypes == dtypes:
+            continue
+        # Python's floats are wider than the tensor's, so arithmetic on them is not the same.
+        if not (
+            use.role == "test" or compares or (use.role == "arithmetic" and not use.value.may_be(Kind.FLOAT))
+        ):
+            return False
+    escaping = [f.value for f in scene.trace.of(facts.Write)]
+    escaping += [f.value for f in scene.trace.of(facts.Syntax) if isinstance(f.node, ast.Return) and f.value]
+    live = flow.live_after(scene.module, scene.region.body[-1]) if scene.region.loop else set()
+    escaping += [value for name, value in scene.trace.bound.items() if name in live]
+    is_only_test = all(use.role != "operand" for use in consumed)
+    if is_only_test and not call.via and scene.home(node) is scene.module.statement(node):
+        return False  # the shell can make this choice as it stands
+    return bool(consumed) and not any(node in leaf.origins for value in escaping for leaf in value.leaves())
+
+
+RULE = Rule(
+    name="leaves-tensorflow",
+    summary=".numpy(), float() and NumPy calls need a value",
+    reason="A tensor in a graph has no value until the graph runs. A simple NumPy call whose result goes back into tensor "
+    "ops becomes its TensorFlow twin. Anything else stays in Python, after the graph that computes its input.",
+    advice="Use the TensorFlow op, or convert the result in the caller.",
+    example="""
+        def step(x):
+            return float(tf.reduce_mean(tf.square(x - 0.5)))
+
+        for _ in range(3):
+            print(step(tf.ones(3)))
+    """,
+    find=find,
+)

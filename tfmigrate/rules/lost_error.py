@@ -1,0 +1,75 @@
+"""Errors that a graph drops, raises at another time, or raises as another class."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rules.base import Hazard, Rule
+
+_OP_ERRORS = {"InvalidArgumentError", "OpError"}
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    caught = scene.region.caught
+    for fact in scene.trace.of(facts.Syntax):
+        node = fact.node
+        if (
+            isinstance(node, ast.Expr)
+            and fact.value
+            and fact.value.only(Kind.TENSOR)
+            and _is_pure(scene, fact)
+        ):
+            yield Hazard(
+                fact,
+                f"Nothing uses the result of {fact.code}, so a graph would drop it, and any error with it.",
+            )
+        elif isinstance(node, ast.Raise | ast.Assert) and caught & {
+            _raised(node),
+            "Exception",
+            "BaseException",
+        }:
+            yield Hazard(
+                fact,
+                f"A caller catches {fact.code}, which a graph would raise earlier and with another message.",
+            )
+    if kind := min(caught & _OP_ERRORS, default=None):
+        message = f"A caller catches {kind}, and in a graph a wrong shape raises ValueError."
+        yield from (Hazard(scene.fact_at(s), message) for s in scene.region.body if scene.weight(s))
+
+
+def _is_pure(scene: Scene, statement: facts.Syntax) -> bool:
+    inside = scene.during(statement)
+    calls = [fact for fact in inside if isinstance(fact, facts.Call)]
+    has_effect = any(call.receiver or call.effect != "op" or ".debugging." in call.name for call in calls)
+    return not has_effect and any(isinstance(fact, facts.Work) for fact in inside)
+
+
+def _raised(node: ast.Raise | ast.Assert) -> str:
+    if isinstance(node, ast.Assert):
+        return "AssertionError"
+    kind = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
+    return getattr(kind, "attr", None) or getattr(kind, "id", "Exception")
+
+
+RULE = Rule(
+    name="lost-error",
+    summary="Unused ops are dropped, and errors change",
+    reason="A graph prunes an op whose result is unused, and its error with it. It reports a wrong shape as ValueError, "
+    "and rewords Python's own exceptions. Code whose errors a caller handles stays in Python.",
+    advice="Check with tf.debugging, or test the condition before the call.",
+    example="""
+        table = tf.ones([5, 2])
+
+        def step(ids):
+            tf.gather(table, ids)
+            return tf.reduce_sum(tf.one_hot(ids, 5) @ table)
+
+        for _ in range(3):
+            print(f"{step(tf.constant([1, 2])):.1f}")
+    """,
+    find=find,
+)

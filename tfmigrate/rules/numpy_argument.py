@@ -1,0 +1,47 @@
+"""A NumPy argument arrives in a graph as a tensor of its own dtype."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite.partition import Core
+from tfmigrate.rules import arguments
+from tfmigrate.rules.base import Hazard, Rule
+
+
+def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
+    for given in core.inputs:
+        if not given.value.holds(Kind.ARRAY):
+            continue
+        consumed = [use for use in arguments.uses(scene, core, given) if use.value.may_be(Kind.ARRAY)]
+        message = f"`{given.name}` is a NumPy value, and would arrive in the graph as a tensor."
+        if any(use.role not in ("operand", "data") for use in consumed):
+            yield from arguments.moved_out(scene, core, given, message)
+        elif any(
+            use.partner and (not use.value.dtype or use.value.dtype != use.partner.dtype) for use in consumed
+        ):
+            if convert := arguments.as_tensor(scene, core, given):
+                yield Hazard(scene.fact_at(given.nodes[0]), message, convert)
+            else:
+                yield from (Hazard(use, message) for use in consumed if use.role == "operand")
+
+
+RULE = Rule(
+    name="numpy-argument",
+    summary="NumPy arguments become tensors of their own dtype",
+    reason="Eagerly, a float64 array that meets a float32 tensor takes its dtype. As an argument of a graph it is a "
+    "float64 tensor, without NumPy's methods. It is converted at the call, and NumPy work on it stays outside.",
+    advice="Convert the array with tf.convert_to_tensor before the call.",
+    example="""
+        weights = tf.constant([1.0, 2.0, 3.0])
+
+        def step(features):
+            return tf.reduce_sum(tf.tanh(weights * features))
+
+        for _ in range(3):
+            print(f"{step(np.array([0.1, 0.2, 0.3])):.4f}")
+    """,
+    at_boundary=at_boundary,
+)

@@ -1,0 +1,82 @@
+"""A tape outside a graph sees it as one op."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts, flow
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.rewrite.partition import Core
+from tfmigrate.rules.base import Hazard, Rule
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    for fact in scene.trace.facts:
+        tape = fact.receiver if isinstance(fact, facts.Call) else None
+        if tape and tape.may_be(Kind.TAPE) and not tape.fresh:
+            yield Hazard(fact, f"{fact.code} uses a tape from outside, which does not record inside a graph.")
+
+
+def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
+    for given in core.inputs:
+        for node in given.nodes if given.value.holds(Kind.TAPE) else ():
+            yield Hazard(
+                scene.fact_at(node), f"`{given.name}` recorded eagerly, and cannot be used in a graph."
+            )
+    results = {name: scene.value_after(core.statements, name) for name in core.outputs}
+    for name in (name for name, value in results.items() if value.holds(Kind.TAPE)):
+        for statement in (s for s in core.statements if name in flow.binds(s)):
+            yield Hazard(scene.fact_at(statement), f"`{name}` is used after code that has to stay in Python.")
+    if not scene.region.under_tape:
+        return
+    returned = [
+        f.value
+        for f in scene.found(facts.Syntax, core.statements)
+        if isinstance(f.node, ast.Return) and not f.via
+    ]
+    if sum(map(_floats, results.values())) > 1 or any(value and _floats(value) > 1 for value in returned):
+        message = (
+            "A tape outside would get zeros in place of None, and no gradient from one result to another."
+        )
+        yield from (Hazard(scene.fact_at(statement), message) for statement in core.statements)
+
+
+def _floats(value: Value) -> int:
+    if value.items is not None:
+        return sum(map(_floats, value.items))
+    if value.item:
+        return 2 * _floats(value.item)
+    return value.may_be(Kind.TENSOR) and (not value.dtypes or any("float" in dtype for dtype in value.dtypes))
+
+
+RULE = Rule(
+    name="outer-tape",
+    summary="A tape outside a graph cannot see between its results",
+    reason="To a tape outside it, a graph is one op. With several float results, gradients between them are lost, and "
+    "a None becomes zeros. A tape cannot enter or leave a graph. Such code is converted together with its tape, or not at all.",
+    advice="Put the tape and its `gradient` call in one function, with no Python work between them.",
+    example="""
+        def step(x):
+            features = tf.tanh(x * 2.0)
+            return features, tf.reduce_sum(features * features)
+
+        x = tf.Variable([0.1, 0.2])
+        with tf.GradientTape() as tape:
+            features, score = step(x)
+        print(f"{tf.norm(tape.gradient(score, features)):.4f}")
+    """,
+    by_hand="""
+        @tf.function
+        def step(x):
+            with tf.GradientTape() as tape:
+                features = tf.tanh(x * 2.0)
+                score = tf.reduce_sum(features * features)
+            return tape.gradient(score, features)
+
+        print(f"{tf.norm(step(tf.Variable([0.1, 0.2]))):.4f}")
+    """,
+    find=find,
+    at_boundary=at_boundary,
+)

@@ -1,0 +1,118 @@
+"""Changes to Python objects, logging and file access happen only while tracing."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts, values
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite.partition import Core
+from tfmigrate.rules.base import Hazard, Rule
+
+_ONCE = "would happen once, at trace time, and not on each call."
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    for call in scene.trace.calls("io"):
+        # A warning is usually meant to appear once.
+        is_warning = "warn" in call.name or "first_n" in call.name
+        yield Hazard(call, f"{call.code} {_ONCE}", silent=not is_warning and not call.name.startswith("os."))
+    for fact, holder in _changes(scene):
+        statement = f"`{fact.module.brief(fact.module.statement(fact.node))}`"
+        if holder is None:
+            # The region's own globals leave the graph as results.
+            if fact.via or scene.region.is_graph:
+                yield Hazard(fact, f"{statement} {_ONCE}", silent=not _is_lazy_start(fact))
+        elif not holder.fresh:
+            is_known = not holder.may_be(Kind.UNKNOWN) and bool(holder.path) and not _is_lazy_start(fact)
+            yield Hazard(fact, f"{statement} {_ONCE}", silent=is_known and not _is_own_argument(scene, fact))
+        elif fact.staged and not _is_made_there(fact):
+            yield Hazard(
+                fact, f"{statement} would happen at trace time, whatever the tensor condition around it says."
+            )
+        elif holder.may_be(Kind.ARRAY) and isinstance(fact, facts.Write) and fact.value.has_tensor:
+            yield Hazard(
+                fact, f"{statement} stores a tensor in a NumPy array, and a graph has no value for it yet."
+            )
+
+
+def _changes(scene: Scene) -> Iterator[tuple[facts.Fact, values.Value | None]]:
+    for fact in scene.trace.facts:
+        if isinstance(fact, facts.Write):
+            yield fact, fact.holder
+        elif isinstance(fact, facts.Call) and fact.effect == "mutate":
+            yield fact, fact.receiver or next(iter(fact.args), values.UNKNOWN)
+
+
+def _root(fact: facts.Fact) -> str:
+    node = fact.node
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return getattr(node, "id", "")
+
+
+def _is_made_there(fact: facts.Fact) -> bool:
+    """The container was made under the same tensor condition that changes it."""
+    guard = [guard for guard in fact.guards if guard.staged][-1].node
+    bindings = fact.scope.bindings.get(_root(fact), ())
+    if any(isinstance(binding, ast.arg) for binding in bindings) or not bindings:
+        return False
+    return fact.module.scope_of(guard) is not fact.scope or all(
+        fact.module.contains(guard, b) for b in bindings
+    )
+
+
+def _is_lazy_start(fact: facts.Fact) -> bool:
+    """`if self.total is None: self.total = …` is meant to happen once."""
+    word = getattr(fact.node, "attr", None) or _root(fact)
+    tests = (getattr(guard.node, "test", None) for guard in fact.guards)
+    return any(
+        test and (word in ast.dump(test) or "built" in ast.dump(test)) for test in tests
+    ) and not isinstance(fact.module.parent(fact.node), ast.AugAssign)
+
+
+def _is_own_argument(scene: Scene, fact: facts.Fact) -> bool:
+    """A graph gets a copy of a list or dict, which it often changes only for its own use."""
+    holder = getattr(fact, "holder", None) or getattr(fact, "receiver", None)
+    own = {parameter.arg for parameter in scene.region.scope.parameters}
+    return bool(holder and holder.path in own and holder.may_be(values.CONTAINERS))
+
+
+def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
+    """A container that the shell made is as much outside the graph as any other."""
+    given = {given.name for given in core.inputs if given.value.holds(values.MUTABLE, Kind.OBJECT)}
+    for fact, holder in _changes(scene):
+        if holder is None or not any(scene.module.contains(s, fact.anchor) for s in core.statements):
+            continue
+        named = (
+            {node.id for node in ast.walk(fact.anchor) if isinstance(node, ast.Name)}
+            if fact.via
+            else {_root(fact)}
+        )
+        is_local = fact.via and not any(p.arg == _root(fact) for p in fact.scope.parameters)
+        if named & given and not is_local:
+            yield Hazard(fact, f"{fact.code} would change the graph's copy of `{min(named & given)}`.")
+
+
+RULE = Rule(
+    name="python-effect",
+    summary="Appends, counters, logging and files happen only once",
+    reason="Python side effects run while tracing and never again. They stay in an eager shell, in their order, around "
+    "a graph that does the tensor work.",
+    advice="Return the value and record it in the caller, or keep the state in a tf.Variable.",
+    example="""
+        history = []
+
+        def step(x):
+            loss = tf.reduce_mean(tf.square(x - 0.5))
+            history.append(loss)
+
+        for _ in range(3):
+            step(tf.ones(3))
+        print(len(history))
+    """,
+    find=find,
+    at_boundary=at_boundary,
+)

@@ -1,0 +1,41 @@
+"""An iterator from outside is advanced once, while tracing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite import lift
+from tfmigrate.rules.base import Hazard, Rule
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    for call in scene.trace.calls("next"):
+        source = call.receiver or next(iter(call.args), None)
+        if not (source and source.fresh):
+            message = f"{call.code} would advance the iterator once, at trace time, and every call would get that item."
+            # TensorFlow's own iterators do advance in a graph, and nothing here tells them from Python's.
+            is_python = call.name == "builtins.next" and not call.result.has_tensor
+            yield Hazard(call, message, lift.to_caller(scene, call), silent=is_python and scene.is_observed)
+    for use in scene.trace.of(facts.Use):
+        if use.role == "iterate" and not use.value.fresh and use.value.may_be(Kind.ITERATOR, Kind.DATASET):
+            yield Hazard(use, f"{use.code} would be consumed once, at trace time.")
+
+
+RULE = Rule(
+    name="python-iterator",
+    summary="Iterators are advanced only once",
+    reason="`next()` runs while tracing, so a graph would keep the first item for ever. The read moves out of the graph.",
+    advice="Take the item before the call and pass it in.",
+    example="""
+        def step(batches):
+            return tf.reduce_sum(tf.tanh(tf.square(next(batches))))
+
+        batches = (tf.fill([3], value) for value in (0.1, 0.2, 0.3))
+        for _ in range(3):
+            print(f"{step(batches):.4f}")
+    """,
+    find=find,
+)

@@ -1,0 +1,35 @@
+"""NumPy's and Python's random numbers are drawn once, while tracing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.rewrite import lift
+from tfmigrate.rules.base import Hazard, Rule
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    for call in scene.trace.calls("random"):
+        message = f"{call.code} would run once, at trace time, and every call would get the same numbers."
+        yield Hazard(call, message, lift.to_caller(scene, call), silent=True)
+
+
+RULE = Rule(
+    name="python-random",
+    summary="NumPy and Python random numbers are drawn only once",
+    reason="Tracing runs Python code once and stores its results as constants, so every call would reuse one draw. "
+    "The draw moves out of the graph and is passed in, in the same order.",
+    advice="Draw before the call and pass the values in, or use tf.random.",
+    example="""
+        rng = np.random.default_rng(0)
+
+        def step(x):
+            noisy = x + rng.normal(size=3).astype("float32")
+            return tf.reduce_sum(tf.tanh(noisy))
+
+        for _ in range(3):
+            print(f"{step(tf.ones(3)):.4f}")
+    """,
+    find=find,
+)

@@ -1,0 +1,65 @@
+"""Seeds mean something else in a graph. Verification pins random ops, so only this rule can see that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfmigrate.analysis import catalog, facts
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite import hoist, lift
+from tfmigrate.rules.base import Hazard, Note, Rule
+
+_OTHER_NUMBERS = Note(
+    "The program sets a seed, and tf.random draws other numbers in a graph: as random and as repeatable, but not the same.",
+    exclusive=True,
+)
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    draws = list(scene.trace.calls("draw"))
+    seeders = list(scene.project.calls_to(scene.module, *catalog.SEEDERS)) if draws else []
+    reseeder = next((site for site in seeders if not scene.region.precedes(*site)), None)
+    for call in draws:
+        seed = call.keywords.get("seed")
+        if seed and not seed.only(Kind.NONE):
+            yield Hazard(
+                call,
+                f"{call.code} has an op seed, which gives other numbers in a graph.",
+                lift.to_caller(scene, call),
+            )
+        elif reseeder:
+            message = f"{call.code} would ignore the new seed that {reseeder[0].place(reseeder[1])} sets."
+            yield Hazard(call, message, lift.to_caller(scene, call))
+        elif seeders:
+            message = f"With a global seed, {call.code} would draw other numbers in a graph, and the same as other graphs."
+            is_stuck = not call.staged and not _can_move(scene, call)
+            yield Hazard(call, message, lift.to_caller(scene, call) or (_OTHER_NUMBERS if is_stuck else None))
+
+
+def _can_move(scene: Scene, call: facts.Call) -> bool:
+    """Outside the graph, a draw gives exactly the numbers that it gave before."""
+    anchor = call.anchor
+    if call.via and scene.weight(anchor) > 3:
+        return False
+    return scene.home(anchor) is scene.module.statement(anchor) or hoist.can_go_first(scene, anchor)
+
+
+RULE = Rule(
+    name="random-seed",
+    summary="Seeded tf.random ops draw other numbers",
+    reason="With a global seed, a graph draws other numbers than eager code, two graphs draw the same numbers, and "
+    "reseeding has no effect. In a seeded program a draw moves out of the graph. Where it cannot, and the seed is set "
+    "only once, one graph may keep its draws, and the report says so.",
+    advice="Draw from a tf.random.Generator, whose stream is the same in a graph.",
+    example="""
+        tf.random.set_seed(0)
+
+        def step(x):
+            return tf.reduce_sum(tf.tanh(x + tf.random.normal([3])))
+
+        for _ in range(3):
+            print(f"{step(tf.ones(3)):.4f}")
+    """,
+    find=find,
+)

@@ -1,0 +1,112 @@
+"""A Python argument that keeps changing makes a new trace on each call, and some values wrongly share one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfmigrate.analysis import flow, values
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.rewrite import hoist
+from tfmigrate.rewrite.partition import Core, Input
+from tfmigrate.rules import arguments
+from tfmigrate.rules.base import Convert, Hazard, Rule
+
+_BY_VALUE = frozenset({Kind.INT, Kind.FLOAT, Kind.STR, Kind.SHAPE, Kind.RANGE})
+_BY_IDENTITY = frozenset({Kind.OBJECT, Kind.FUNCTION}) | values.KERAS
+_NEVER = frozenset({Kind.ITERATOR, Kind.RNG, Kind.SET, Kind.DATASET, Kind.TENSOR_ARRAY})
+
+
+def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
+    for given in core.inputs:
+        name, value = given.name, given.value
+        if name == scene.region.scope.receiver:
+            continue
+        if _may_be_unbound(scene, core, given):
+            node = next(iter(given.nodes), None) or next(s for s in core.statements if name in flow.binds(s))
+            yield Hazard(
+                scene.fact_at(node), f"`{name}` may not be set yet when it would be passed to the graph."
+            )
+        elif value.may_be(Kind.VIEW) and value.only(values.CONTAINERS) and not value.may_be(Kind.DICT):
+            yield Hazard(scene.fact_at(given.nodes[0]), "", Convert(name, "list({0})"))
+        elif value.holds(_NEVER, Kind.VIEW):
+            yield from arguments.moved_out(
+                scene, core, given, f"`{name}` cannot be an argument of a tf.function."
+            )
+        elif value.holds(Kind.KERAS_VARIABLE) and not value.only(Kind.LAYER):
+            message = f"`{name}` holds Keras variables, which a tf.function receives as plain tensors."
+            yield from (Hazard(scene.fact_at(node), message) for node in given.nodes)
+        elif _keeps_changing(scene, value):
+            yield from _fitted(
+                scene, core, given, f"`{name}` keeps changing, and each new value would be traced again."
+            )
+        elif (
+            value.only(values.NUMBERS)
+            and not value.only(Kind.BOOL)
+            and not core.unsteady.isdisjoint(given.nodes)
+        ):
+            if convert := arguments.as_tensor(scene, core, given):
+                yield Hazard(scene.fact_at(given.nodes[0]), "", convert)
+            elif _shares_traces(scene, core, given):
+                yield from _fitted(scene, core, given, _shared(name))
+        elif _shares_traces(scene, core, given):
+            yield from _fitted(scene, core, given, _shared(name))
+
+
+def _shared(name: str) -> str:
+    return f"`{name}` can be 1, 1.0 or True, and these would share one trace."
+
+
+def _fitted(scene: Scene, core: Core, given: Input, message: str) -> Iterator[Hazard]:
+    if convert := arguments.as_tensor(scene, core, given):
+        yield Hazard(scene.fact_at(given.nodes[0]), message, convert)
+    else:
+        yield from arguments.moved_out(scene, core, given, message)
+
+
+def _keeps_changing(scene: Scene, value: Value) -> bool:
+    for leaf in value.leaves():
+        varies = leaf.varies or value.varies
+        if (
+            leaf.may_be(_BY_VALUE)
+            and not leaf.is_constant
+            and (leaf.dynamic or (varies and not leaf.may_be(values.TENSORS)))
+        ):
+            return True
+        if leaf.may_be(_BY_IDENTITY) and ((varies and not leaf.may_be(Kind.LAYER)) or leaf.fresh):
+            return True
+    return False
+
+
+def _shares_traces(scene: Scene, core: Core, given: Input) -> bool:
+    mixed = len(given.value.kinds & values.NUMBERS) > 1
+    return mixed and any(use.role in ("data", "format") for use in arguments.uses(scene, core, given))
+
+
+def _may_be_unbound(scene: Scene, core: Core, given: Input) -> bool:
+    module, name = scene.module, given.name
+    if name not in scene.region.scope.bindings or name in flow.bound_before(module, core.statements[0]):
+        return False
+    if name in flow.bound_before(module, core.statements[-1]) - flow.binds(*core.statements):
+        return False
+    homes = [(node, next(s for s in core.statements if module.contains(s, node))) for node in given.nodes]
+    return all(hoist.is_conditional(module, node, statement) for node, statement in homes)
+
+
+RULE = Rule(
+    name="retracing",
+    summary="Changing Python arguments trace again on every call",
+    reason="`tf.function` makes a graph for each Python number, string or object that it is given, and lets 1, 1.0 and "
+    "True share one. A changing number is passed as a tensor of the dtype that it meets. Python arithmetic on it stays "
+    "outside, where it keeps its precision.",
+    advice="Pass tensors, and compute whatever needs the Python value in the caller.",
+    example="""
+        def step(x, number):
+            rate = 1 / (1 + number)
+            return tf.reduce_sum(tf.tanh(x * rate))
+
+        for number in range(20):
+            print(f"{step(tf.ones(3), number):.4f}")
+    """,
+    at_boundary=at_boundary,
+)

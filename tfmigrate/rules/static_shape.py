@@ -1,0 +1,101 @@
+"""A size that is unknown while tracing reads as None."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis import catalog, facts, values
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite import loops
+from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.rules.base import Hazard, Rule
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    for fact in scene.trace.of(facts.Operation):
+        if fact.operator == "StaticShape" and not _asks_only_the_rank(fact):
+            message = f"{fact.code} is not known while tracing, so a size would read as None."
+            yield Hazard(fact, message, _at_run_time(scene, fact))
+
+
+def _asks_only_the_rank(fact: facts.Fact) -> bool:
+    parent = fact.module.parent(fact.node)
+    if isinstance(parent, ast.Call) and getattr(parent.func, "id", "") == "len":
+        return isinstance(fact.node, ast.Attribute)
+    in_options = any(
+        "set_loop_options" in ast.dump(n) for n in fact.module.enclosing(fact.node) if isinstance(n, ast.Expr)
+    )
+    return getattr(parent, "attr", "") in ("rank", "ndims") or in_options
+
+
+def _at_run_time(scene: Scene, fact: facts.Fact) -> Edit | None:
+    module, node, draft = fact.module, fact.node, Draft()
+    tf, parent = draft.library(module, node), module.parent(node)
+    if isinstance(node, ast.Attribute):
+        size = f"{tf}.shape({module.text_of(node.value)})"
+        if isinstance(parent, ast.Subscript) and scene.value(parent.slice).only(Kind.INT):
+            node, size = parent, f"{size}[{module.text_of(parent.slice)}]"
+    elif isinstance(node, ast.Call) and node.args:
+        size = f"{tf}.shape({module.text_of(node.args[0])})[0]"
+    else:
+        return None
+    if not _takes_a_tensor(scene, fact, draft, node, tf):
+        return None
+    return draft.replace(module, node, size).edit("read a size with tf.shape")
+
+
+def _takes_a_tensor(scene: Scene, fact: facts.Fact, draft: Draft, node: ast.AST, tf: str) -> bool:
+    """Whether every consumer of a size accepts a tensor. Adds the casts that this needs."""
+    module = fact.module
+    while isinstance(parent := module.parent(node), ast.BinOp) and scene.value(parent).only(Kind.INT):
+        node = parent
+    if isinstance(parent, ast.Compare):
+        return all(scene.value(side).only(Kind.INT) for side in (parent.left, *parent.comparators))
+    if isinstance(parent, ast.BinOp):
+        partner = scene.value(parent.left if parent.right is node else parent.right)
+        dtype = loops.dtype_of(scene, fact, partner, tf) if partner.only(values.TENSORS) else None
+        if dtype:
+            start, end = module.span(node)
+            draft.splice(module, start, start, f"{tf}.cast(").splice(module, end, end, f", {dtype})")
+        return dtype is not None
+    if isinstance(parent, ast.Assign) and isinstance(target := parent.targets[0], ast.Name):
+        reads = [n for _, n in scene.project.global_uses(fact.scope, target.id) if n is not target]
+        is_single = len(fact.scope.bindings.get(target.id, ())) == 1 and fact.scope.kind == "function"
+        return is_single and all(_takes_a_tensor(scene, fact, draft, read, tf) for read in reads)
+    if isinstance(parent, ast.Tuple | ast.List):
+        node, parent = parent, module.parent(parent)
+    call = module.parent(parent) if isinstance(parent, ast.keyword) else parent
+    name = scene.project.resolve(module, call.func) or "" if isinstance(call, ast.Call) else ""
+    if name == "builtins.range" and isinstance(call, ast.Call) and len(call.args) == 1:
+        loop = next(
+            (f for f in scene.trace.of(facts.Iteration) if getattr(f.node, "iter", None) is call), None
+        )
+        edit = loop and loops.into_graph(scene, loop)
+        draft.splices += edit.splices if edit else ()
+        return bool(edit)
+    if not isinstance(call, ast.Call) or not name.startswith("tensorflow."):
+        return False
+    key = parent.arg if isinstance(parent, ast.keyword) else call.args.index(node)  # type: ignore[arg-type]
+    return key in catalog.SHAPE_ARGUMENTS.get(name.rpartition(".")[2], ()) or name == "tensorflow.cast"
+
+
+RULE = Rule(
+    name="static-shape",
+    summary="Unknown sizes read as None",
+    reason="After an op such as `boolean_mask`, or under `reduce_retracing`, `x.shape[0]` is None while tracing, and a "
+    "test of it is silently false. It becomes `tf.shape(x)[0]` wherever a tensor will do.",
+    advice="Use tf.shape.",
+    example="""
+        def step(x):
+            kept = tf.boolean_mask(x, x > 0)
+            if kept.shape[0] == 0:
+                return tf.constant(0.0)
+            return tf.reduce_mean(kept)
+
+        print(f"{step(tf.constant([1.0, -2.0])):.1f}")
+        print(f"{step(tf.constant([-1.0, -2.0])):.1f}")
+    """,
+    find=find,
+)

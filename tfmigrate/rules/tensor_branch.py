@@ -1,0 +1,181 @@
+"""A branch that a tensor decides is traced on both sides, and both must give the same kind of thing."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts, flow, values
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.rewrite import text
+from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.rewrite.substitute import substituted
+from tfmigrate.rules.base import Hazard, Rule
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    returns: dict[tuple[ast.AST, ...], list[facts.Syntax]] = defaultdict(list)
+    for fact in scene.trace.facts:
+        if isinstance(fact, facts.Branch):
+            yield from _in_branch(scene, fact)
+        elif isinstance(fact, facts.Operation):
+            yield from _on_staged_number(fact)
+        elif isinstance(fact, facts.Use) and fact.role == "test" and fact.value.from_shape:
+            yield from _size_test(scene, fact)
+        elif isinstance(fact, facts.Use) and fact.role == "operand" and fact.partner:
+            if (
+                fact.value.staged
+                and not fact.value.may_be(Kind.TENSOR)
+                and not fits(fact.value, fact.partner)
+            ):
+                yield Hazard(fact, _changes_type(fact), _cast(fact))
+        elif isinstance(fact, facts.Syntax) and isinstance(fact.node, ast.Return):
+            returns[fact.via].append(fact)
+        elif isinstance(fact, facts.Syntax) and isinstance(fact.node, ast.Raise | ast.Assert):
+            if fact.staged or (fact.value and fact.value.is_tensor):
+                yield Hazard(
+                    fact, f"{fact.code} depends on a tensor, and a graph cannot raise Python's exceptions."
+                )
+    for found in returns.values():
+        yield from _in_returns(found)
+
+
+def fits(number: Value, tensor: Value) -> bool:
+    """The tensor that AutoGraph makes of a Python number has the other's dtype."""
+    natural = {Kind.FLOAT: "float32", Kind.INT: "int32", Kind.BOOL: "bool"}
+    return all(tensor.dtypes <= {natural[kind]} for kind in number.kinds & values.NUMBERS)
+
+
+def agree(a: Value, b: Value) -> bool:
+    """One graph value can stand for either."""
+    if a.items is not None and b.items is not None:
+        return len(a.items) == len(b.items) and all(map(agree, a.items, b.items))
+    if a.only(Kind.NONE) and b.only(Kind.NONE):
+        return True
+    if not all(value.only(values.NUMBERS, values.TENSORS) for value in (a, b)):
+        return False
+    if a.dtype and b.dtype and a.dtype != b.dtype:
+        return False
+    if not a.may_be(values.TENSORS) and not b.may_be(values.TENSORS):
+        return len(a.kinds | b.kinds) == 1
+    return fits(a, b) and fits(b, a)
+
+
+def _in_branch(scene: Scene, branch: facts.Branch) -> Iterator[Hazard]:
+    live = flow.live_after(branch.module, branch.node) if isinstance(branch.node, ast.If) else {""}
+    for name, (a, b) in branch.sides.items():
+        subject = f"`{name}`" if name else branch.code
+        if name not in live:
+            continue
+        if a is None or b is None or a.partial or b.partial:
+            yield Hazard(branch, f"{subject} is set on only one side of a tensor condition.")
+        elif not agree(a, b):
+            yield Hazard(branch, f"{subject} has different types on the two sides of a tensor condition.")
+
+
+def _in_returns(found: list[facts.Syntax]) -> Iterator[Hazard]:
+    def is_own(guard: facts.Guard) -> bool:
+        return guard.staged and first.module.contains(first.scope.node, guard.node)
+
+    first = found[0]
+    decided = [fact for fact in found if any(map(is_own, fact.guards))]
+    results = [fact.value or values.NONE for fact in found] + [values.NONE] * (
+        not flow.leaves(first.scope.body)
+    )
+    if decided and not all(agree(results[0], other) for other in results):
+        yield Hazard(
+            decided[0],
+            f"A tensor decides whether {decided[0].code} runs, and the other results differ in type.",
+        )
+    elif decided and any(guard.repeats and is_own(guard) for fact in decided for guard in fact.guards):
+        yield Hazard(decided[0], f"{decided[0].code} leaves a tensor loop.")
+
+
+def _changes_type(fact: facts.Fact) -> str:
+    return (
+        f"{fact.code} uses a Python number that a tensor condition would turn into a tensor of another dtype."
+    )
+
+
+def _on_staged_number(operation: facts.Operation) -> Iterator[Hazard]:
+    staged = [value for value in operation.operands if value.staged and not value.may_be(Kind.TENSOR)]
+    if not staged:
+        return
+    if operation.operator in ("Is", "IsNot") and not operation.operands[1].only(Kind.NONE):
+        yield Hazard(
+            operation, f"{operation.code} is never true of a tensor.", _without_is(operation), silent=True
+        )
+    elif operation.operator == "Div" and any(value.may_be(Kind.INT) for value in staged):
+        if not any(value.may_be(values.TENSORS) for value in operation.operands):
+            yield Hazard(operation, _changes_type(operation))
+    elif any(value.may_be(Kind.INT) for value in staged) and any(
+        v.only(Kind.FLOAT) for v in operation.operands
+    ):
+        yield Hazard(operation, _changes_type(operation))
+
+
+def _without_is(operation: facts.Operation) -> Edit | None:
+    node, (flag, other) = operation.node, operation.operands
+    if (
+        not isinstance(node, ast.Compare)
+        or len(node.ops) > 1
+        or not flag.only(Kind.BOOL)
+        or not other.is_constant
+    ):
+        return None
+    name = text.operand(operation.module, node.left)
+    test = name if other.constant is (operation.operator == "Is") else f"not {name}"
+    return Draft().replace(operation.module, node, test).edit("tested a flag without `is`")
+
+
+def _cast(use: facts.Use) -> Edit | None:
+    if not use.partner or not use.partner.dtype or not use.value.only(Kind.INT):
+        return None
+    tf = (draft := Draft()).library(use.module, use.node)
+    cast = f"{tf}.cast({use.module.text_of(use.node)}, {tf}.{use.partner.dtype})"
+    return draft.replace(use.module, use.node, cast).edit("cast a counter")
+
+
+def _size_test(scene: Scene, use: facts.Use) -> Iterator[Hazard]:
+    """A test of a size often guards code that cannot even be traced for the other sizes."""
+    module = use.module
+
+    def static(node: ast.AST) -> str | None:
+        call = node.value if isinstance(node, ast.Subscript) else node
+        if not isinstance(call, ast.Call) or len(call.args) != 1 or call.keywords:
+            return None
+        name, subject = scene.project.resolve(module, call.func), scene.value(call.args[0])
+        if not subject.only(values.TENSORS) or subject.dynamic:
+            return None
+        shape = f"{text.operand(module, call.args[0])}.shape"
+        if isinstance(node, ast.Subscript):
+            return f"{shape}[{module.text_of(node.slice)}]" if name == "tensorflow.shape" else None
+        return {"tensorflow.size": f"{shape}.num_elements()", "tensorflow.rank": f"{shape}.rank"}.get(
+            name or ""
+        )
+
+    if (new := substituted(module, use.node, static)) != module.text_of(use.node):
+        edit = Draft().replace(module, use.node, new).edit("tested a size in Python")
+        yield Hazard(use, f"{use.code} would be traced both ways, whatever the size.", edit)
+
+
+RULE = Rule(
+    name="tensor-branch",
+    summary="Both sides of a tensor condition are traced",
+    reason="AutoGraph turns the branch into `tf.cond`. Both sides must set the same names to tensors of one dtype, and "
+    "neither can raise. A branch that does not fit stays in Python, with graphs before it and inside it.",
+    advice="Give every name a tensor of the same dtype on both sides, and use tf.debugging for checks.",
+    example="""
+        def step(x):
+            scores = tf.nn.softmax(tf.tanh(x) * 4.0)
+            if tf.reduce_max(scores) < 0.5:
+                return None
+            return scores
+
+        print(step(tf.ones(3)) is None)
+        print(step(tf.constant([2.0, 0.0, 0.0])) is None)
+    """,
+    find=find,
+)

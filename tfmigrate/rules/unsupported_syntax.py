@@ -1,0 +1,94 @@
+"""Syntax at which AutoGraph gives up, or which it converts differently."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts, flow
+from tfmigrate.analysis.module import position
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite import hoist, text
+from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.rules.base import Hazard, Rule
+
+_NEVER = {
+    ast.Match: "`match`", ast.Yield: "`yield`", ast.YieldFrom: "`yield from`", ast.Await: "`await`",
+    ast.AsyncFor: "`async for`", ast.AsyncWith: "`async with`", ast.ClassDef: "a class definition",
+    ast.TryStar: "`except*`",
+}  # fmt: skip
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    for fact in scene.trace.of(facts.Syntax):
+        node = fact.node
+        if type(node) in _NEVER:
+            yield Hazard(fact, f"AutoGraph does not convert {_NEVER[type(node)]}.")
+        elif isinstance(node, ast.NamedExpr):
+            yield Hazard(fact, "AutoGraph does not convert `:=`.", _as_assignment(scene, fact, node))
+        elif isinstance(node, ast.For | ast.While) and node.orelse:
+            yield Hazard(fact, "AutoGraph does not convert a loop with an `else`.")
+        elif isinstance(node, ast.Try) and any(isinstance(other, facts.Work) for other in scene.during(fact)):
+            yield Hazard(
+                fact,
+                "The ops under this `try` would run after it has ended, so it could not catch their errors.",
+            )
+        elif isinstance(fact.module.parent(node), ast.withitem) and not _is_tensorflow_context(scene, fact):
+            yield Hazard(fact, f"{fact.code} would be entered once, at trace time.")
+
+
+def _is_tensorflow_context(scene: Scene, fact: facts.Syntax) -> bool:
+    name = scene.project.resolve(fact.module, fact.node.func) if isinstance(fact.node, ast.Call) else None
+    return bool(fact.value and fact.value.only(Kind.TAPE)) or (name or "").startswith(
+        ("tensorflow.", "contextlib.null")
+    )
+
+
+def _as_assignment(scene: Scene, fact: facts.Syntax, node: ast.NamedExpr) -> Edit | None:
+    module, draft, name = fact.module, Draft(), node.target.id
+    statement = module.statement(node)
+    is_loop_test = isinstance(statement, ast.While) and module.contains(statement.test, node)
+    whole = statement.test if isinstance(statement, ast.While) and is_loop_test else statement
+    if hoist.is_conditional(module, node, whole) or not text.owns_lines(module, statement):  # type: ignore[arg-type]
+        return None
+    earlier = (n for n in ast.walk(whole) if isinstance(n, ast.Name) and position(n) < position(node))
+    effects = (
+        f for f in scene.during(fact, whole) if isinstance(f, facts.Call) and f.effect not in ("op", "pure")
+    )
+    if any(n.id == name and isinstance(n.ctx, ast.Load) for n in earlier) or any(effects):
+        return None
+    assignment = f"{name} = {text.standalone(module, node.value)}"
+    if isinstance(statement, ast.While) and is_loop_test:
+        if any(isinstance(jump, ast.Continue) for inner in statement.body for jump in flow.jumps(inner)):
+            return None
+        if not text.owns_lines(module, statement.body[0]):
+            return None
+        line = text.last_line(statement)
+        draft.lines(module, line + 1, line, [text.indent_of(module, statement.body[0]) + assignment])
+    start, end = module.span(node)
+    bracketed = module.text[start - 1] + module.text[end] == "()" and not isinstance(
+        module.parent(node), ast.Call
+    )
+    draft.splice(module, start - bracketed, end + bracketed, name)
+    return draft.before(module, statement, assignment).edit("`:=` -> an assignment")
+
+
+RULE = Rule(
+    name="unsupported-syntax",
+    summary="match, :=, loop else, try and with are not converted",
+    reason="At `match`, `:=` or a loop's `else`, AutoGraph gives up on the whole function with only a warning. A `try` "
+    "cannot catch the error of an op that runs later, and a context manager is entered only while tracing. `:=` becomes "
+    "an assignment; the others stay in Python.",
+    advice="Write it with plain `if` and assignments, or move it to the caller.",
+    example="""
+        def step(x):
+            while (norm := tf.norm(x)) > 1.0:
+                x = x * 0.5
+            return norm
+
+        for _ in range(3):
+            print(f"{step(tf.ones(3)):.4f}")
+    """,
+    find=find,
+)

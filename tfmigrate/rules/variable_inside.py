@@ -1,0 +1,90 @@
+"""A graph may make variables only on its first trace, and then keeps them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis import facts, flow, lifetime
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite.partition import Core
+from tfmigrate.rules.base import EagerWhen, Hazard, Rule
+
+_BUILDS = ("()", ".apply_gradients", ".apply", ".minimize")
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    for call in scene.trace.calls("create"):
+        yield Hazard(call, f"{call.code} makes new state on each call, and a graph would make it only once.")
+
+
+def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
+    """Keras builds a layer or an optimizer on its first use, which has to fall in the first trace or in none."""
+    given = {given.name: given for given in core.inputs if given.name != scene.region.scope.receiver}
+    for call in scene.found(facts.Call, core.statements):
+        receiver = call.receiver
+        if call.name not in _BUILDS or not receiver or not receiver.may_be(Kind.OPTIMIZER, Kind.LAYER):
+            continue
+        message = f"{call.code} may have to make its variables on a later trace, which tf.function refuses."
+        tests = [guard.node.test for guard in call.guards if isinstance(guard.node, ast.If)]
+        own = [test for test in tests if any(scene.module.contains(s, test) for s in core.statements)]
+        if chooser := next((test for test in own if flow.reads(test) & given.keys()), None):
+            if not call.staged:
+                yield Hazard(scene.fact_at(scene.module.statement(chooser)), message)
+            continue
+        if not _may_be_another(scene, core, call) and not (
+            receiver.only(Kind.OPTIMIZER) and len(tests) > len(own)
+        ):
+            continue
+        path = receiver.path
+        if path and not flow.reads(ast.parse(path)) & core.rebound_before:
+            is_inner = any(
+                other.path and path.startswith(f"{other.path}.") for other in _models_called(scene, core)
+            )
+            if not is_inner:
+                yield Hazard(call, message, EagerWhen(f"not {path}.built"))
+        elif not call.via:
+            yield Hazard(call, message)
+
+
+def _models_called(scene: Scene, core: Core) -> list[facts.Value]:
+    return [
+        call.receiver
+        for call in scene.found(facts.Call, core.statements)
+        if call.name == "()" and call.receiver
+    ]
+
+
+def _may_be_another(scene: Scene, core: Core, call: facts.Call) -> bool:
+    assert call.receiver
+    origins = call.receiver.origins
+    if call.receiver.fresh or not core.unsteady.isdisjoint(origins):
+        return True
+    for given in core.inputs:
+        if given.name != scene.region.scope.receiver and not origins.isdisjoint(given.nodes):
+            if given.value.distinct > 1 or not lifetime.is_one_object(
+                scene.region.analysis, scene.module, given.nodes[0]
+            ):
+                return True
+    return False
+
+
+RULE = Rule(
+    name="variable-inside",
+    summary="Variables can be made only on the first trace",
+    reason="A variable, layer or metric made inside a function is made before the graph and passed in. Where a step can "
+    "meet a second model or optimizer that Keras has not built yet, that one call runs eagerly and builds it.",
+    advice="Make and build variables, layers and optimizers before the step.",
+    example="""
+        def step(x):
+            total = tf.Variable(0.0)
+            total.assign_add(tf.reduce_sum(tf.tanh(x)))
+            return total * 2.0
+
+        for _ in range(3):
+            print(f"{step(tf.ones(3)):.4f}")
+    """,
+    find=find,
+    at_boundary=at_boundary,
+)
