@@ -121,7 +121,8 @@ def _refined(w: Walker, node: ast.Name, value: Value) -> Value:
 
 def _call(w: Walker, node: ast.Call) -> Value:
     callee = w.evaluate(node.func)
-    positional, keywords, spread = [], {}, []
+    positional: list[Value] = []
+    keywords, spread = {}, []
     nodes: dict[int | str, ast.AST] = {}
     for argument in node.args:
         value = w.evaluate(argument)

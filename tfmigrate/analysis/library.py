@@ -122,7 +122,7 @@ def _dtype_value(arguments: Arguments) -> Value:
 def _numpy_dtypes(name: str, arguments: Arguments) -> frozenset[str]:
     if name.endswith(("randint", "integers", "choice", "permutation", "argmax", "argmin", "arange")):
         return frozenset({"int64"})
-    leaves = [leaf for leaf in arguments.positional[0].leaves()] if arguments.positional else []
+    leaves = arguments.positional[0].leaves() if arguments.positional else []
     inherited = frozenset().union(*(leaf.dtypes for leaf in leaves))
     whole = name.endswith("array") and leaves and all(leaf.only(Kind.INT) for leaf in leaves)
     return inherited or frozenset({"int64" if whole else "float64"})

@@ -208,8 +208,8 @@ class Project:
     def _member(self, base: str, name: str, seen: frozenset[str] = frozenset()) -> str | None:
         if "::" not in base:
             # A package without `__init__.py` has no file of its own, but its modules do.
-            path = self._by_suffix.get(f"{base}.{name}") if not _is_library(base) else None
-            return f"{path[0]}::" if path else canonical(f"{base}.{name}")
+            paths = self._by_suffix.get(f"{base}.{name}") if not _is_library(base) else None
+            return f"{paths[0]}::" if paths else canonical(f"{base}.{name}")
         scope = self.scope(base)
         if scope is None or scope.kind != "module" or f"{base}{name}" in seen:
             return None

@@ -31,7 +31,7 @@ class Region:
     def find(analysis: Analysis, key: RegionKey) -> Region | None:
         scope = analysis.project.scope(key if isinstance(key, str) else key[0])
         if scope is None or isinstance(key, str):
-            return scope and Region(analysis, scope)
+            return Region(analysis, scope) if scope else None
         loops = (loop for loop in scope.module.index.loops if scope.module.scope_of(loop) is scope)
         return next(
             (Region(analysis, scope, loop) for loop in loops if loop_key(scope.module, loop) == key), None

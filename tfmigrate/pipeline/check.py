@@ -18,7 +18,7 @@ from tfmigrate.pipeline import boundaries, graphs, history, lab, selection, sour
 from tfmigrate.pipeline.graphs import Graph
 from tfmigrate.pipeline.lab import Lab
 from tfmigrate.pipeline.verify import Pair
-from tfmigrate.results import Checked, Finding, Unreached, Verdict
+from tfmigrate.results import Checked, Finding, Timing, Unreached, Verdict
 from tfmigrate.trial import race
 from tfmigrate.trial.server import Servers
 
@@ -127,7 +127,7 @@ def _compare(opened: Lab, pair: Pair, request: Request) -> tuple[list[Checked], 
         for name, region in by_name.items()
         if evidence.calls.get(name) and region.name not in failed
     }
-    timings = {}
+    timings: dict[str, Timing] = {}
     for index in (
         {opened.reaching(region)[0] for region in passed.values()}
         if request.min_speedup and not failures

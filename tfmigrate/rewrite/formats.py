@@ -98,8 +98,8 @@ class Printer:
     def _field(self, field: Field) -> str:
         node, module = field.node, self._module
         if not self._has_tensor(node):
-            spec = f", {text.quoted(module, field.spec)}" if field.spec else ""
-            return f"format({module.text_of(node)}{spec})" if spec else f"str({module.text_of(node)})"
+            given = f", {text.quoted(module, field.spec)}" if field.spec else ""
+            return f"format({module.text_of(node)}{given})" if given else f"str({module.text_of(node)})"
         match node:
             case ast.Call(ast.Attribute(inner, "numpy"), []) | ast.Call(ast.Name("float"), [inner]):
                 node = inner
@@ -151,7 +151,7 @@ def _percent(template: str, given: list[ast.expr]) -> Iterator[str | Field]:
 
 
 def _braces(template: str, given: list[ast.expr], named: dict[str | None, ast.expr]) -> Iterator[str | Field]:
-    options = {**{str(index): node for index, node in enumerate(given)}, **named}
+    options: dict[str | None, ast.expr] = {**{str(index): node for index, node in enumerate(given)}, **named}
     automatic = 0
     for literal, name, spec, conversion in string.Formatter().parse(template):
         yield literal

@@ -75,7 +75,7 @@ def _ideas(scene: Scene, module: Module, node: ast.AST) -> list[str]:
     if isinstance(parent, ast.keyword) and parent.arg:
         ideas.append(parent.arg)
     elif isinstance(parent, ast.Dict) and node in parent.values:
-        ideas.append(_label(parent.keys[parent.values.index(node)]))  # type: ignore[arg-type]
+        ideas.append(_label(parent.keys[parent.values.index(node)]))
     elif isinstance(parent, ast.Assign):
         ideas += [_label(parent.targets[0]), f"new_{_label(parent.targets[0])}"]
     elif isinstance(parent, ast.Return):

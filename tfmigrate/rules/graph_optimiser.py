@@ -57,7 +57,7 @@ def _would_fold(tensor: Value, number: Value) -> bool:
     sizes = sorted(abs(value.constant) for value in numbers if value.is_constant)
     if len(sizes) < 2:
         return True
-    return sizes[0] > 0 and (sizes[1] / sizes[0] >= _FAR or sizes[1] >= _FAR)
+    return bool(sizes[0] > 0 and (sizes[1] / sizes[0] >= _FAR or sizes[1] >= _FAR))
 
 
 def _is_keras_crossentropy(call: facts.Call) -> bool:

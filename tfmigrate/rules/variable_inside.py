@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis import facts, flow, lifetime
 from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.values import Kind, Value
 from tfmigrate.rewrite.partition import Core
 from tfmigrate.rules.base import EagerWhen, Hazard, Rule
 
@@ -48,7 +48,7 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             yield Hazard(call, message)
 
 
-def _models_called(scene: Scene, core: Core) -> list[facts.Value]:
+def _models_called(scene: Scene, core: Core) -> list[Value]:
     return [
         call.receiver
         for call in scene.found(facts.Call, core.statements)

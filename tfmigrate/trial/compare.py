@@ -280,6 +280,6 @@ def _changed_lines(want: str, got: str) -> Iterator[tuple[int, str, str]]:
     words = [_words(text).split("\n") for text in (want, got)]
     if words[0] == words[1]:
         return
-    for tag, a, a_end, b, b_end in difflib.SequenceMatcher(None, *words).get_opcodes():
+    for tag, a, a_end, b, b_end in difflib.SequenceMatcher(None, words[0], words[1]).get_opcodes():
         if tag != "equal":
             yield a, "\n".join(lines[0][a:a_end][:1]), "\n".join(lines[1][b:b_end][:1])

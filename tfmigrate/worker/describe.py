@@ -62,8 +62,13 @@ _KINDS: tuple[tuple[Any, str], ...] = (
 )
 
 
+def kind_of(value: Any) -> str:
+    cls: Any = type(value)
+    return _kind_of_class(cls)
+
+
 @functools.cache
-def kind_of(cls: type) -> str:
+def _kind_of_class(cls: type) -> str:
     if cls in _PLAIN:
         return _PLAIN[cls]
     for base in cls.__mro__:
@@ -78,7 +83,7 @@ class Describer:
 
     def describe(self, value: Any, depth: int = 0) -> tuple[Any, ...]:
         """A hashable `(kind, detail)`. Project code is named by file and line, libraries by dotted name."""
-        kind = kind_of(type(value))
+        kind = kind_of(value)
         detail: Any = None
         if kind in ("tensor", "variable", "keras variable", "array"):
             dtype, shape = getattr(value, "dtype", None), _shape(value)
@@ -110,7 +115,7 @@ class Describer:
         if isinstance(function, internals.GraphFunction):
             return self._function(function.python_function)
         owner = getattr(function, "__self__", None)
-        if kind_of(type(owner)) == "rng":
+        if kind_of(owner) == "rng":
             return f"numpy.random.{function.__name__}"
         if hasattr(function, "__wrapped__") and not self._is_ours(function):
             inner = self._function(function.__wrapped__)
@@ -127,7 +132,7 @@ class Describer:
 
 def trace_key(value: Any, depth: int = 0) -> Any:
     """Equal for two values that `tf.function` would give one trace."""
-    kind = kind_of(type(value))
+    kind = kind_of(value)
     if kind in ("tensor", "variable", "keras variable", "array"):
         return _shape(value)
     if type(value) in _PLAIN:

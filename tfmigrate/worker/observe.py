@@ -116,7 +116,7 @@ class Observer(Probe):
         return value
 
     def _sample(self, site: Site, value: Any) -> None:
-        kind = kind_of(type(value))
+        kind = kind_of(value)
         site.descriptions.add(self.describer.describe(value))
         if kind in ("tensor", "variable", "array"):
             key = trace_key(value)

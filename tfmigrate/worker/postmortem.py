@@ -34,7 +34,7 @@ def tensors_on_line(error: BaseException, files: Container[str]) -> list[tuple[s
         for attribute in attributes:
             if attribute in getattr(value, "__dict__", ()):
                 name, value = f"{name}.{attribute}", vars(value)[attribute]
-        if (kind := kind_of(type(value))) in ("tensor", "variable", "keras variable", "array"):
+        if (kind := kind_of(value)) in ("tensor", "variable", "keras variable", "array"):
             dtype = getattr(value, "dtype", "?")
             found[name] = f"a {getattr(dtype, 'name', dtype)} {kind} of shape {getattr(value, 'shape', '?')}"
     return list(found.items())

@@ -35,7 +35,7 @@ class ArrayStore:
             return {**leaf, "value": repr(array.tolist())[:10_000]}
         if array.dtype.kind == "V":  # bfloat16 and its kin, which plain NumPy cannot read back
             array = array.astype("float32")
-        data = memoryview(np.ascontiguousarray(array).reshape(-1).view("uint8"))
+        data = np.ascontiguousarray(array).reshape(-1).view("uint8").data
         digest = hashlib.sha1(data, usedforsecurity=False).hexdigest()
         if digest not in self._offsets and (like or {}).get("digest") != digest:
             self._offsets[digest] = self.size
@@ -51,7 +51,7 @@ class ArrayStore:
 
 
 def flatten(value: Any, label: str, store: ArrayStore, files: dict[str, str], depth: int = 0) -> Leaves:
-    kind = kind_of(type(value))
+    kind = kind_of(value)
     children: list[tuple[str, Any]] = []
     leaf: dict[str, Any] = {"type": type(value).__name__}
     if isinstance(value, tf.IndexedSlices):

@@ -81,7 +81,7 @@ def _is_float(value: Any) -> bool:
 
 
 def is_mutable(value: Any) -> bool:
-    return kind_of(type(value)) in ("list", "dict", "object") or type(value) is np.ndarray
+    return kind_of(value) in ("list", "dict", "object") or type(value) is np.ndarray
 
 
 def surroundings(function: Any) -> Callable[[str], Any]:
