@@ -146,7 +146,14 @@ def _op(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value:
     dtype = _dtype_value(arguments)
     _use_in_op(w, node, last, arguments, dtype)
     if last not in catalog.CONVERSIONS:
-        w.work(node, 4 if "norm" in last or "entropy" in last or last in ("moments", "boolean_mask") else 1)
+        w.work(
+            node,
+            4
+            if "norm" in last.removesuffix("normal")
+            or "entropy" in last
+            or last in ("moments", "boolean_mask")
+            else 1,
+        )
     shared = [v for key, v in arguments.each() if key in catalog.SAME_DTYPE.get(last, ())]
     result = operators.tensor_from(shared or given[:1] or given, producer=(last, None))
     result = result.but(

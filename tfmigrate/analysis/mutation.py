@@ -32,7 +32,7 @@ def changer(region: Region, read: Read) -> Site | None:
     """Some code that can make this read give another value later."""
     if read.owner:
         name = read.node.id if isinstance(read.node, ast.Name) else getattr(read.node, "attr", "")
-        rebound = rebindings(region, read.owner, name) or _set_by_name(region, read.owner)
+        rebound = rebindings(region, read.owner, name) or set_by_name(region, read.owner)
         uses: list[Site] = list(_uses_with_copies(region, read.owner, name))
     else:
         assert read.holder and isinstance(read.node, ast.Attribute)
@@ -72,7 +72,7 @@ def _in_loop(module: Module, node: ast.AST) -> bool:
     return any(isinstance(outer, ast.For | ast.While) for outer in module.enclosing(node))
 
 
-def _set_by_name(region: Region, owner: Scope) -> list[Site]:
+def set_by_name(region: Region, owner: Scope) -> list[Site]:
     """`globals()[…] = …`, `exec` and `setattr(module, …)` can rebind any global."""
     if owner.kind != "module":
         return []

@@ -128,6 +128,8 @@ def _if(w: Walker, node: ast.If) -> bool:
     test = operators.test(w, node.test)
     if test.is_constant:
         return all(step(w, statement) for statement in (node.body if test.constant else node.orelse))
+    if test.is_tensor:
+        _recall(w, node, flow.binds(*node.body, *node.orelse))
     before, ends = w.frame.names, []
     for block, holds in ((node.body, True), (node.orelse, False)):
         w.frame.names = _narrowed(dict(before), node.test, holds)
@@ -168,6 +170,16 @@ def _stage(w: Walker, names: set[str]) -> None:
         w.frame.names[name] = staged(w.frame.names[name])
 
 
+def _recall(w: Walker, node: ast.stmt, names: set[str]) -> None:
+    """Names that a branch or a loop changes may have been bound before the walk began."""
+    unknown = names - w.frame.names.keys() if not w.frame.whole else set()
+    for name in sorted(unknown and unknown & flow.bound_before(w.module, node)):
+        mentions = [n for n in flow.walk_own(node) if isinstance(n, ast.Name) and n.id == name]
+        loads = [n for n in mentions if isinstance(n.ctx, ast.Load)] if name in flow.needs([node]) else []
+        if mentions:
+            w.frame.names[name] = w.evaluate((loads or mentions)[0])
+
+
 def _loop(w: Walker, node: ast.For | ast.While) -> None:
     over = w.evaluate(node.iter) if isinstance(node, ast.For) else values.NOTHING
     if isinstance(node, ast.For):
@@ -175,11 +187,7 @@ def _loop(w: Walker, node: ast.For | ast.While) -> None:
         if over.may_be(Kind.OBJECT) and any("::" in ref for ref in over.refs):
             over = w.call(node.iter, operators.method(w, over, "__iter__"), Arguments())
     changed = flow.binds(*node.body)
-    # Names that the loop carries may have been bound before the walk began.
-    for name in sorted(changed & flow.needs([node]) - w.frame.names.keys()):
-        use = next((n for n in flow.walk_own(node) if isinstance(n, ast.Name) and n.id == name), None)
-        if use and not w.frame.whole and name in flow.bound_before(w.module, node):
-            w.frame.names[name] = w.evaluate(use)
+    _recall(w, node, changed & flow.needs([node]))
     before, exits = dict(w.frame.names), w.frame.exits
     is_staged, weight = over.is_tensor or over.may_be(Kind.DATASET), 0
     for recording in (False, w.recording):

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tfmigrate.analysis import facts, flow, values
+from tfmigrate.analysis import facts, flow, footprint, values
 from tfmigrate.analysis.interpret import Analysis
 from tfmigrate.analysis.module import Loop, position
 from tfmigrate.analysis.region import Region, RegionKey
@@ -91,7 +91,7 @@ class _Attempt:
         for _ in range(_MAX_ROUNDS):
             scene = Scene.of(self._region, self._setting)
             found = hazards.in_code(scene)
-            edits = self._repairs(found)
+            edits = self._repairs([item for item in found if item.rule.goes_first]) or self._repairs(found)
             if "no graph" in self._setting.levers:
                 batched = [change for change in edits if change.step.startswith("vectorized")]
                 if not batched:
@@ -304,12 +304,26 @@ def _separations(scene: Scene, blocked: set[ast.AST]) -> Iterator[Edit]:
         if not around and scene.weight(home) > scene.weight(extent) and _feeds_work(scene, extent, home):
             if moved := hoist.hoisted(scene, extent):
                 yield moved
-    for home in dict.fromkeys(statement for node in nodes for statement in _statements_around(scene, node)):
+    homes = [statement for node in nodes for statement in _statements_around(scene, node)]
+    for home in dict.fromkeys([*homes, *_stranded_return(scene, homes)]):
         for part in hoist.tensor_parts(scene, home, blocked):
             is_call = any(scene.found(facts.Enter, [part])) and scene.region.loop
             if not is_call and scene.weight(part) >= (2 if scene.region.loop else 1):
                 if moved := hoist.hoisted(scene, part, into_graph=True):
                     yield moved
+
+
+def _stranded_return(scene: Scene, homes: list[ast.stmt]) -> list[ast.stmt]:
+    """A last `return` whose work could join the graph above the Python statements before it."""
+    *earlier, last = scene.region.body
+    first_work = next(
+        (index for index, s in enumerate(earlier) if scene.weight(s) and s not in homes), len(earlier)
+    )
+    between = [statement for statement in earlier[first_work:] if statement in homes]
+    if not isinstance(last, ast.Return) or not last.value or not between:
+        return []
+    own = footprint.of_node(scene, last.value)
+    return [last] if all(own.commutes(footprint.of_node(scene, statement)) for statement in between) else []
 
 
 def _statements_around(scene: Scene, node: ast.AST) -> list[ast.stmt]:
@@ -360,7 +374,7 @@ def _findings(scene: Scene, blocking: list[Found], cores: list[Core]) -> tuple[F
     ]
     by_line: dict[Place, Finding] = {}
     for weight, item in sorted(weighed, key=lambda pair: -pair[0]):
-        if not cores or (weight >= 3 and 4 * weight > in_graph):
+        if (weight >= 3 and 4 * weight > in_graph) if cores else (weight or not by_line):
             finding = item.finding(scene.region)
             by_line.setdefault(replace(finding.place, column=1), finding)
     return tuple(by_line.values())

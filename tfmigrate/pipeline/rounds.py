@@ -73,8 +73,16 @@ class Rounds:
                     region, (rule, message) = regions[name], contest.objection
                     place = contest.place or region.module.place(region.node)
                     self.findings[region.key] = [Finding(place, region.name, rule, message, _ADVICE[rule])]
-        for key in self._covered:
-            self.findings.pop(key, None)
+        self.findings = {key: found for key, found in self.findings.items() if found and self._is_news(key)}
+
+    def _is_news(self, key: RegionKey) -> bool:
+        """Not so a region whose work was converted through its caller, or mostly through its parts."""
+        region = Region.find(Analysis(self._lab.original, self._lab.observations), key)
+        if region is None or key in self._covered:
+            return False
+        reach = selection.reach(region)
+        converted = [item.plan.region for item in self.accepted if item.plan.region.key in reach]
+        return 2 * sum(part.activity.ops for part in converted) < region.activity.ops
 
     def _is_repair(self, region: Region) -> bool:
         return region.key in self._unrepaired

@@ -16,6 +16,7 @@ from tfmigrate.rewrite.substitute import substituted
 
 _SCALAR, _CONSTANT = "<scalar>", "<constant>"
 NUMPY = "\0numpy"  # stands for NumPy's name, so that it is imported only if an index ends up in the result
+_LONG = 30  # a longer source gets a name
 _BINARY = ("add", "subtract", "multiply", "divide", "pow", "maximum", "minimum", "squared_difference")
 _BY_AXIS = catalog.REDUCTIONS - {"norm", "l2_loss"}
 
@@ -45,6 +46,7 @@ class Axis:
     scope: Scope
     at: ast.AST
     draft: Draft
+    is_taped: bool
     count: str = ""
     rows: dict[str, Batch] = field(default_factory=dict)
     indices: dict[str, str] = field(default_factory=dict)
@@ -53,6 +55,11 @@ class Axis:
     mask: str = ""
     lines: list[str] = field(default_factory=list)
     uses_map: bool = False
+    _named: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def at_statement(self) -> bool:
+        return isinstance(self.at, ast.stmt)
 
     @property
     def tf(self) -> str:
@@ -105,6 +112,13 @@ class Axis:
             found = self._gathered(node)
         elif isinstance(node, ast.expr) and self._is_index(node):
             found = self._weights(node)
+        if found and len(found.text) > _LONG and self.at_statement:
+            if found.text not in self._named:
+                self._named[found.text] = self.name(
+                    "weights" if found.is_scalar else f"{naming.snake(found.shape)}_rows"
+                )
+                self.lines.append(f"{self._named[found.text]} = {found.text}")
+            found = Batch(self._named[found.text], found.shape)
         if found and self.mask:
             return Batch(f"{self.tf}.boolean_mask({found.text}, {self.mask})", found.shape)
         return found
@@ -118,7 +132,8 @@ class Axis:
         index = self._index(node.slice)
         # Python counts a negative index from the end, and `tf.gather` does not.
         wrapped = f"({index}) % len({tensor})" if "-" in index else index
-        return Batch(f"{self.tf}.gather({tensor}, {wrapped})", tensor)
+        # The gradient of a gather is sparse, where the loop's was dense. A slice makes it dense again.
+        return Batch(f"{self.tf}.gather({tensor}{'[:]' * self.is_taped}, {wrapped})", tensor)
 
     def _weights(self, node: ast.expr) -> Batch:
         parent = self.module.parent(node)

@@ -52,7 +52,26 @@ def hoisted(scene: Scene, node: ast.AST, step: str = "", into_graph: bool = Fals
         return None
     name = naming.variable(scene, node)
     draft.before(module, before, f"{name} = {text.standalone(module, node)}").replace(module, node, name)
+    for twin in _twins(scene, node, before):
+        draft.replace(module, twin, name)
     return draft.edit(step, serves=before, inserted=into_graph)
+
+
+def _twins(scene: Scene, node: ast.expr, start: ast.stmt) -> list[ast.expr]:
+    """Later copies of a plain lookup, up to the first statement that could change it."""
+    if any(isinstance(part, ast.Call) for part in ast.walk(node)) or _runs_code(scene, node):
+        return []
+    block, own, found = scene.module.block(start), footprint.of_node(scene, node), []
+    for statement in block[block.index(start) :]:
+        other = footprint.of_facts(scene, scene.within(statement))
+        is_opaque = any(call.effect == "unknown" for call in scene.found(facts.Call, [statement]))
+        if is_opaque or own.reads & (other.writes | flow.binds(statement)):
+            break
+        same = (part for part in flow.walk_own(statement) if type(part) is type(node) and part is not node)
+        found += [
+            part for part in same if ast.dump(part) == ast.dump(node) and position(part) > position(node)
+        ]
+    return found
 
 
 def named_first(scene: Scene, fact: facts.Fact, draft: Draft, node: ast.expr, *ideas: str) -> str | None:
@@ -89,9 +108,11 @@ def is_conditional(module: Module, node: ast.AST, statement: ast.stmt) -> bool:
         elif isinstance(parent, ast.For):
             if node is not parent.iter:
                 return True
-        elif isinstance(
-            parent, ast.While | ast.Try | ast.Match | ast.Lambda | ast.FunctionDef | Comprehension
-        ) or isinstance(parent, ast.With) and any(flow.jumps(s) for s in parent.body):
+        elif (
+            isinstance(parent, ast.While | ast.Try | ast.Match | ast.Lambda | ast.FunctionDef | Comprehension)
+            or isinstance(parent, ast.With)
+            and any(flow.jumps(s) for s in parent.body)
+        ):
             return True
         node = parent
     return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from tfmigrate.analysis import facts, flow, values
+from tfmigrate.analysis import facts, flow, mutation, values
 from tfmigrate.analysis.interpret import argument_for
 from tfmigrate.analysis.module import Module, Scope, position
 from tfmigrate.analysis.scene import Scene
@@ -111,6 +111,8 @@ def _as_caller_writes_it(module: Module, function: Scope, node: ast.AST, call: a
 def to_variable(scene: Scene, owner: Scope, name: str) -> Edit | None:
     """Only where every read meets tensors of one dtype, so that no Python code misses the plain number."""
     project, module = scene.project, owner.module
+    if mutation.set_by_name(scene.region, owner):
+        return None
     uses = project.global_uses(owner, name)
     reads = {node for _, node in uses if isinstance(getattr(node, "ctx", None), ast.Load)}
     consumed = scene.uses_of(reads)

@@ -107,6 +107,8 @@ def _label(node: ast.AST | None) -> str:
             return "size"
         case ast.Call(ast.Attribute(inner, "astype" | "numpy" | "reshape")) if isinstance(inner, ast.Call):
             return _label(inner)
+        case ast.Call(ast.Attribute(holder, "result"), []):
+            return f"{_label(holder)}_result"
         case ast.Call(callee, arguments):
             word = _label(callee)
             if word in _WRAPPERS and arguments:

@@ -187,7 +187,13 @@ def _find_interface(scene: Scene, core: Core, following: list[ast.stmt], passed:
         if name in needed and (name in passed or name in bound or region.is_parameter(name, owner)):
             nodes = [n for n in names if n.id == name and module.scope_of(n).lookup(name) is owner]
             nodes = _until_rebound(core, name, nodes)
-            core.inputs.append(Input(name, tuple(nodes), join_all(scene.value(node) for node in nodes[:1])))
+            core.inputs.append(Input(name, tuple(nodes), _value_at_entry(scene, nodes)))
+
+
+def _value_at_entry(scene: Scene, nodes: list[ast.Name]) -> Value:
+    value = join_all(scene.value(node) for node in nodes[:1])
+    seen = scene.region.analysis.observations.at(scene.module, nodes[0]) if nodes else None
+    return value.but(varies=True) if seen and seen.varies and seen.kinds <= value.kinds else value
 
 
 def _until_rebound(core: Core, name: str, nodes: list[ast.Name]) -> list[ast.Name]:

@@ -148,7 +148,13 @@ class _Writer:
             lines.append(inner + _KEY_COMMENT.format(" or ".join(f"`{key}`" for key in core.keys)))
         for index, statement in enumerate(core.statements):
             lines += text.shifted(self._module, statement, inner, blank_lines=index > 0)
-        if core.outputs:
+        last = core.statements[-1]
+        is_last = (
+            isinstance(last, ast.Assign) and [getattr(t, "id", "") for t in last.targets] == core.outputs
+        )
+        if is_last and last.lineno == last.end_lineno and len(core.outputs) == 1:
+            lines[-1] = f"{inner}return {lines[-1].partition('=')[2].lstrip()}"
+        elif core.outputs:
             lines.append(f"{inner}return {', '.join(core.outputs)}")
         self._definitions.append(lines)
 

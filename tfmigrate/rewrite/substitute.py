@@ -16,7 +16,7 @@ def substituted(module: Module, node: ast.AST, replacement: Callable[[ast.AST], 
         current = pending.pop()
         new = replacement(current) if isinstance(current, ast.expr) else None
         if new is None:
-            pending += ast.iter_child_nodes(current)
+            pending += reversed(list(ast.iter_child_nodes(current)))
         else:
             changes.append((*module.span(current), new))
     done, end = module.span(node)

@@ -14,6 +14,7 @@ from tfmigrate.rewrite.edit import Draft, Edit
 
 _REDUCTIONS = {ast.Add: ("+", "reduce_sum"), ast.Sub: ("-", "reduce_sum"), ast.Mult: ("*", "reduce_prod")}
 _STEP = "vectorized a loop"
+_LONG = 64
 _MAX_LINE = 240
 
 
@@ -22,7 +23,7 @@ def loop(scene: Scene, fact: facts.Iteration, keeps_python_start: bool) -> Edit 
     node, module = fact.node, fact.module
     if not isinstance(node, ast.For) or node.orelse or not text.owns_lines(module, node) or not fact.weight:
         return None
-    axis = Axis(scene, module, fact.scope, node, Draft())
+    axis = Axis(scene, module, fact.scope, node, Draft(), fact.taped or scene.region.under_tape)
     try:
         _require_pure(scene.during(fact), fact)
         innermost = node.body[0] if len(node.body) == 1 and isinstance(node.body[0], ast.For) else node
@@ -60,7 +61,10 @@ def comprehension(scene: Scene, use: facts.Use, keeps_python_start: bool) -> Edi
         or node.generators[0].ifs
     ):
         return None
-    axis, call = Axis(scene, module, use.scope, node, Draft()), module.parent(node)
+    axis, call = (
+        Axis(scene, module, use.scope, node, Draft(), use.taped or scene.region.under_tape),
+        module.parent(node),
+    )
     try:
         _require_pure(scene.during(use, node), use)
         batching.bind(axis, node.generators[0].target, node.generators[0].iter)
@@ -171,9 +175,14 @@ class _Body:
         if flow.reads(node) & carried:
             raise Unsuitable
 
-    def _batch(self, node: ast.expr) -> Batch:
+    def _batch(self, node: ast.expr, idea: str = "terms") -> Batch:
         self._require_independent(node)
-        return self._axis.batched(node)
+        batch = self._axis.batched(node)
+        if len(batch.text) <= _LONG or not idea:
+            return batch
+        name = self._axis.name(idea)
+        self._axis.lines.append(f"{name} = {batch.text}")
+        return Batch(name, batch.shape)
 
     def _filter(self, test: ast.expr) -> None:
         """Rows are dropped before any term is computed, since the test may be what keeps a term finite."""
@@ -184,7 +193,7 @@ class _Body:
             or not axis.scene.value(test).only(Kind.TENSOR)
         ):
             raise Unsuitable
-        batch, name = self._batch(test), axis.name("chosen")
+        batch, name = self._batch(test, ""), axis.name("chosen")
         axis.lines.append(
             f"{name} = {batch.text}" if batch.is_scalar else f"{name} = {axis.tf}.reshape({batch.text}, [-1])"
         )
@@ -241,14 +250,10 @@ class _Body:
         axis, tf = self._axis, self._axis.tf
         kind = function.rpartition(".")[2]
         # A loop gives the whole gradient to one of two equal rows, and a reduction shares it.
-        if (
-            kind not in ("minimum", "maximum", "min", "max")
-            or self._fact.taped
-            or axis.scene.region.under_tape
-        ):
+        if kind not in ("minimum", "maximum", "min", "max") or axis.is_taped:
             raise Unsuitable
         self._start(name)
-        batch = self._batch(term)
+        batch = self._batch(term, "terms" if function.startswith("tensorflow.") else "")
         if function.startswith("tensorflow."):
             self._note_shape(batch)
             over = "" if batch.is_scalar else ", axis=0"
@@ -290,7 +295,7 @@ class _Body:
         is_exclusive = index < steps[0][0]
         if is_exclusive and before.may_be(values.NUMBERS):
             raise Unsuitable
-        sums = f"{tf}.cumsum({self._batch(steps[0][1]).text}{', exclusive=True' * is_exclusive})"
+        sums = f"{tf}.cumsum({self._batch(steps[0][1], '').text}{', exclusive=True' * is_exclusive})"
         line = f"{name}.extend({tf}.unstack({running} + {sums}))"
         # It needs the total as it was before the loop.
         axis.lines.insert(

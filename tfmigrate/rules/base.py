@@ -93,5 +93,6 @@ class Rule:
     advice: str
     example: str
     by_hand: str = ""
+    goes_first: bool = False  # its edits change what the other rules would find
     find: Callable[[Scene], Iterable[Hazard]] = _none
     at_boundary: Callable[[Scene, Core], Iterable[Hazard]] = _none

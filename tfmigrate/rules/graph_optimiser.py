@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tfmigrate.analysis import facts, values
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Value
+from tfmigrate.rewrite import hoist
 from tfmigrate.rewrite.edit import Draft
 from tfmigrate.rules.base import Hazard, Rule
 
@@ -27,7 +28,10 @@ def find(scene: Scene) -> Iterator[Hazard]:
             for node, tensor, number in ((fact.node.left, a, b), (fact.node.right, b, a)):
                 if _would_fold(tensor, number):
                     yield _barrier(
-                        fact, node, f"The graph optimiser would add the constants of {fact.code} first."
+                        scene,
+                        fact,
+                        node,
+                        f"The graph optimiser would add the constants of {fact.code} first.",
                     )
         elif (
             isinstance(fact, facts.Call)
@@ -37,10 +41,13 @@ def find(scene: Scene) -> Iterator[Hazard]:
             producers = [value.producer[0] if value.producer else "" for value in fact.args]
             if fact.name.endswith((".argmax", ".argmin")) and producers and producers[0] in _SATURATING:
                 message = f"The graph optimiser would skip the {producers[0]} under {fact.code}, and with it its ties."
-                yield _barrier(fact, fact.node.args[0], message)
+                yield _barrier(scene, fact, fact.node.args[0], message)
             elif producers[1:2] in (["softmax"], ["sigmoid"]) and _is_keras_crossentropy(fact):
                 yield _barrier(
-                    fact, fact.node.args[1], f"In a graph, {fact.code} would use the logits, and not clip."
+                    scene,
+                    fact,
+                    fact.node.args[1],
+                    f"In a graph, {fact.code} would use the logits, and not clip.",
                 )
 
 
@@ -66,10 +73,13 @@ def _is_keras_crossentropy(call: facts.Call) -> bool:
     return is_loss and call.keywords.get("from_logits", values.NONE).constant is not True
 
 
-def _barrier(fact: facts.Fact, node: ast.expr, message: str) -> Hazard:
+def _barrier(scene: Scene, fact: facts.Fact, node: ast.expr, message: str) -> Hazard:
     """The optimiser removes `tf.identity`, but does not look through `tf.ensure_shape`."""
     tf = (draft := Draft()).library(fact.module, node)
-    draft.replace(fact.module, node, f"{tf}.ensure_shape({fact.module.text_of(node)}, None)")
+    name = hoist.named_first(scene, fact, draft, node)
+    if name is None:
+        return Hazard(fact, message)
+    draft.replace(fact.module, node, f"{tf}.ensure_shape({name}, {name}.shape)")
     return Hazard(fact, message, draft.edit("kept the order of float ops with tf.ensure_shape"))
 
 
@@ -77,7 +87,7 @@ RULE = Rule(
     name="graph-optimiser",
     summary="The graph optimiser reorders float arithmetic",
     reason="It folds `1.0 - p + 1e-9` into `1.0 - p`, and takes the argmax before a saturating activation. In a graph, "
-    "Keras's cross-entropy also skips a softmax. `tf.ensure_shape(value, None)` does nothing to the value and keeps the "
+    "Keras's cross-entropy also skips a softmax. `tf.ensure_shape` does nothing to the value and keeps the "
     "two ops apart.",
     advice="Clip in place of adding a tiny constant, and give losses their logits.",
     example="""

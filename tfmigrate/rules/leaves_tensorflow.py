@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfmigrate.analysis import facts, flow, values
 from tfmigrate.analysis.module import Module
@@ -19,7 +20,10 @@ _NEED_EVERY_VALUE = {f"builtins.{name}" for name in ("any", "all", "sorted", "se
 _TWINS = {
     **{name: name for name in ("abs", "sqrt", "exp", "square", "tanh", "sin", "cos", "sign", "floor")},
     **{name: f"reduce_{name}" for name in ("sum", "mean", "max", "min", "prod")},
-    "log": "math.log", "std": "math.reduce_std", "var": "math.reduce_variance", "linalg.norm": "norm",
+    "log": "math.log",
+    "std": "math.reduce_std",
+    "var": "math.reduce_variance",
+    "linalg.norm": "norm",
 }
 
 
@@ -39,7 +43,8 @@ def find(scene: Scene) -> Iterator[Hazard]:
         ):
             yield Hazard(fact, f"{fact.code} needs a tensor's value.", _as_conversion(fact))
         elif isinstance(fact, facts.Use) and fact.role == "format" and fact.value.has_tensor:
-            yield Hazard(fact, f"{fact.code} would be formatted as a symbol, and not as its value.")
+            formatter = replace(fact, node=fact.module.parent(fact.node) or fact.node)
+            yield Hazard(formatter, f"{fact.code} would be formatted as a symbol, and not as its value.")
         elif isinstance(fact, facts.Operation) and _looks_up_by_tensor(fact):
             yield Hazard(fact, f"{fact.code} looks a tensor up in a Python container.")
 

@@ -22,6 +22,8 @@ def find(scene: Scene) -> Iterator[Hazard]:
 
 def _asks_only_the_rank(fact: facts.Fact) -> bool:
     parent = fact.module.parent(fact.node)
+    if isinstance(parent, ast.Call) and getattr(parent.func, "attr", "") == "ensure_shape":
+        return True
     if isinstance(parent, ast.Call) and getattr(parent.func, "id", "") == "len":
         return isinstance(fact.node, ast.Attribute)
     in_options = any(

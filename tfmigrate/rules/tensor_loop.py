@@ -142,5 +142,6 @@ RULE = Rule(
         for _ in range(3):
             print(f"{step(tf.ones([4, 3])):.4f}")
     """,
+    goes_first=True,
     find=find,
 )

@@ -173,6 +173,9 @@ class Comparison:
         else:
             want, got, allowed = want.astype("int64"), got.astype("int64"), allowed / _NOISE_FACTOR
         gaps = _gaps(want, got)
+        if call["index"] == "no rows":
+            # The largest of nothing is minus infinity, or whatever the graph optimiser makes of that.
+            gaps = np.where(np.isfinite(want), gaps, 0)
         if not gaps.size or gaps.max() <= allowed:
             return None
         worst = np.unravel_index(gaps.argmax(), gaps.shape)

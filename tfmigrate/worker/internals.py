@@ -12,6 +12,7 @@ from tensorflow.python.eager import context, record
 from tensorflow.python.framework import func_graph
 from tensorflow.python.ops import gen_random_ops, gen_stateless_random_ops_v2, resource_variable_ops
 
+OWN_VARIABLE = "tfmigrate"
 STATEFUL_RANDOM_OPS = gen_random_ops
 STATELESS_RANDOM_OPS = gen_stateless_random_ops_v2
 EagerTensor = tf.__internal__.EagerTensor
@@ -100,7 +101,20 @@ def carry_keras_marks(old: Any, new: Any) -> None:
 
 def unwatched_variable(value: Any) -> Any:
     """A variable that no creator scope sees, so that making it during a trace does not count against the trace."""
-    return resource_variable_ops.ResourceVariable(value, trainable=False, name="tfmigrate")
+    return resource_variable_ops.ResourceVariable(value, trainable=False, name=OWN_VARIABLE)
+
+
+def watch_variables(created: Callable[[Any], None]) -> None:
+    """A creator scope would miss the variables that are made during a trace."""
+    base = resource_variable_ops.BaseResourceVariable
+    initialise = base.__init__
+
+    def watched(self: Any, *args: Any, **kwargs: Any) -> None:
+        initialise(self, *args, **kwargs)
+        if type(self).__name__ != "_UnreadVariable":
+            created(self)
+
+    base.__init__ = watched
 
 
 def public_name(function: Any) -> str | None:

@@ -52,8 +52,7 @@ class Recorder(BoundaryProbe):
         self.started = _clock()
         paths = {name: path for path, name in self.files.items()}
         self.variables = Variables({(paths[name], line) for name, line in self.job["added_variables"]})
-        self.scope = tf.variable_creator_scope(self.variables.create)
-        self.scope.__enter__()
+        internals.watch_variables(self.variables.add)
         self.pool = repeatable.RandomPool()
         self.pool.install(self.job["pin_stateless"])
         repeatable.pin_clocks(self.files.__contains__)

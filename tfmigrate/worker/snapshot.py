@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import hashlib
 import os
+import re
 import sys
 import weakref
 from typing import Any
@@ -127,24 +128,27 @@ class Variables:
         self._references: list[weakref.ref[Any]] = []
         self._added_lines = added_lines
 
-    def create(self, next_creator: Any, **kwargs: Any) -> Any:
-        variable = next_creator(**kwargs)
-        frame: Any = sys._getframe(1)
+    def add(self, variable: Any) -> None:
+        frame: Any = sys._getframe(2)
         while frame and frame.f_globals.get("__name__", "").startswith("tensorflow."):
             frame = frame.f_back
         # A variable that the change introduced has no twin in the original.
         if not frame or (frame.f_code.co_filename, frame.f_lineno) not in self._added_lines:
             self._references.append(weakref.ref(variable))
-        return variable
 
     def named(self) -> dict[str, Any]:
         self._references = [reference for reference in self._references if reference() is not None]
         seen: collections.Counter[str] = collections.Counter()
-        named = {}
+        named, handles = {}, set()
         for variable in (reference() for reference in self._references):
-            if variable is None or not isinstance(getattr(variable, "handle", None), internals.EagerTensor):
+            handle = getattr(variable, "handle", None)
+            if variable is None or not isinstance(handle, internals.EagerTensor) or id(handle) in handles:
                 continue
-            name = f"{variable.name.partition(':')[0]} {variable.shape}"
+            handles.add(id(handle))
+            # A trace puts its own scopes and numbers into a name.
+            word = re.sub(r"(_\d+)?:\d+$", "", variable.name.rpartition("/")[2])
+            name = f"variable {word} {variable.shape}"
             seen[name] += 1
-            named[f"variable {name}" + (f" #{seen[name]}" if seen[name] > 1 else "")] = variable
+            if word != internals.OWN_VARIABLE:
+                named[name + (f" #{seen[name]}" if seen[name] > 1 else "")] = variable
         return named

@@ -71,7 +71,7 @@ def _differentiated(function: Any, variables: Variables) -> Any:
             {name: v for name, v in variables.named().items() if v.trainable and v.dtype.is_floating}
         )
         found = tape.gradient(results, list(sources.values())) if results else []
-        return {name: None if g is None else tf.convert_to_tensor(g) for name, g in zip(sources, found)}
+        return dict(zip(sources, found))
 
     return gradients
 
