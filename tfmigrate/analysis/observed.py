@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,7 +46,7 @@ class Observations:
     def __init__(self) -> None:
         self._on_line: dict[tuple[str, str, str], Value] = {}
         self._in_scope: dict[tuple[str, str], Value] = {}
-        self._lines_run: set[tuple[str, str]] = set()
+        self._lines_run: Counter[tuple[str, str]] = Counter()
         self.activity: dict[str | LoopKey, Activity] = {}
         self._callbacks: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._original_lines: set[tuple[str, str]] = set()
@@ -77,6 +77,16 @@ class Observations:
         scope, _, line = _key(module, node)
         return (scope, line) in self._lines_run
 
+    def times_run(self, module: Module, node: ast.AST) -> int:
+        """For a line that an edit made, the count of the nearest statement around it that the workload ran."""
+        for current in (node, *module.enclosing(node)):
+            scope, _, line = _key(module, current) if hasattr(current, "lineno") else ("", "", "")
+            if isinstance(current, Loop) and current is not node:
+                return self.of_loop(module, current).runs
+            if (module.path, line) in self._original_lines:
+                return self._lines_run[scope, line]
+        return self.of_function(module.scope_of(node).host).runs
+
     def of_function(self, scope: Scope) -> Activity:
         return self.activity.get(scope.ref) or Activity()
 
@@ -90,8 +100,8 @@ class Observations:
 
     def add(self, project: Project, workload: int, result: Mapping[str, Any]) -> None:
         self.seconds += result["seconds"]
-        nodes = _Nodes()
-        for (path, *span), descriptions, distinct, changed, length in result["sites"]:
+        nodes, counts = _Nodes(), Counter[tuple[str, str]]()
+        for (path, *span), descriptions, distinct, changed, length, count in result["sites"]:
             module = project.modules[path]
             if node := nodes.spanning(module, tuple(span)):
                 value = values.join_all(_value(project, *description) for description in descriptions)
@@ -101,7 +111,8 @@ class Observations:
                 key = _key(module, node)
                 self._on_line[key] = values.join(self._on_line.get(key, values.NOTHING), value)
                 self._in_scope[key[:2]] = values.join(self._in_scope.get(key[:2], values.NOTHING), value)
-                self._lines_run.add((key[0], key[2]))
+                counts[key[0], key[2]] = max(counts[key[0], key[2]], count)
+        self._lines_run += counts
         for module in nodes.modules:
             self._original_lines.update((module.path, line.strip()) for line in module.lines)
         for block in result["blocks"]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from tfmigrate.analysis.interpret import Analysis
 from tfmigrate.analysis.observed import Observations
 from tfmigrate.analysis.project import Project
-from tfmigrate.analysis.region import Region, graph_decorator
+from tfmigrate.analysis.region import Region
 from tfmigrate.analysis.scene import Setting
 from tfmigrate.options import Options
 from tfmigrate.pipeline import boundaries, drivers, graphs, lab, scan, selection, sources, workloads
@@ -147,13 +147,14 @@ def _conversion(opened: Lab, item: Accepted, evidence: Evidence, repairs_bug: bo
 
 def _unreached(analysis: Analysis, targets: Sequence[str]) -> tuple[Unreached, ...]:
     project, found = analysis.project, []
+    in_graphs = graphs.only_in_graphs(analysis, targets)
     for module in (project.modules[path] for path in targets):
         for scope in (
             selection.functions_with_ops(analysis, module) if scan.may_use_tensorflow(project, module) else ()
         ):
             region = Region(analysis, scope)
             is_idle = scope.kind == "function" and scope.ref not in analysis.observations.activity
-            if is_idle and selection.can_be_region(region) and not graph_decorator(project, scope):
+            if is_idle and selection.can_be_region(region) and scope.ref not in in_graphs:
                 found.append(Unreached(module.place(scope.node), region.name))
     return tuple(found)
 

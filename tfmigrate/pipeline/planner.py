@@ -35,6 +35,7 @@ class Plan:
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     weight: int = 0  # of the work that is now in a graph
+    coverage: float = 0.0  # roughly what part of the region's work that is, by how often each line ran
     own_weight_left: int = 0  # of the work in the region's own lines that stays eager
     levers: frozenset[Lever] = frozenset()
     lines: frozenset[str] = frozenset()  # of code that now runs in a graph
@@ -100,6 +101,7 @@ class _Attempt:
                         self._texts,
                         self._steps(["left it eager"]),
                         weight=scene.trace.weight(),
+                        coverage=1.0,
                     )
                 edits = batched
             if not edits:
@@ -212,6 +214,7 @@ class _Attempt:
             ),
             findings=self.findings,
             weight=sum(scene.weight(*core.statements) for core in cores),
+            coverage=_work_done(scene, in_cores) / max(_work_done(scene, region.body), 1),
             own_weight_left=left,
             lines=frozenset(fact.module.lines[n - 1].strip() for fact in inside for n in _lines_of(fact)),
             functions=rendering.functions,
@@ -230,6 +233,15 @@ def _lines_of(fact: facts.Fact) -> range:
         range(position(fact.node)[0], text.last_line(fact.node) + 1)
         if isinstance(fact, facts.Syntax)
         else range(0)
+    )
+
+
+def _work_done(scene: Scene, statements: Sequence[ast.stmt]) -> int:
+    observations = scene.region.analysis.observations
+    works = scene.found(facts.Work, statements)
+    return sum(
+        work.weight * (observations.times_run(scene.module, work.anchor) if observations else 1)
+        for work in works
     )
 
 

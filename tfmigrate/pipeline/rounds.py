@@ -20,6 +20,7 @@ from tfmigrate.rewrite import merge
 from tfmigrate.rewrite.edit import Splice
 
 _MIN_SHARE = 0.01
+_MINOR = 0.3  # a plan for less of a region than this waits for the plans for its parts
 _MAX_ROUNDS = 8
 _VARIANTS: tuple[frozenset[Lever], ...] = (
     frozenset({"vectorize"}),
@@ -98,9 +99,12 @@ class Rounds:
         inside: set[RegionKey] = set()
         splices: list[Splice] = []
         setting = self._setting
-        regions = selection.hot_regions(analysis, self._targets)
         # What runs once gains nothing, so it goes last, and only if nothing in it is converted.
-        for region in sorted(regions, key=lambda region: region.activity.runs < 2):
+        queue = sorted(
+            selection.hot_regions(analysis, self._targets), key=lambda region: region.activity.runs < 2
+        )
+        postponed: set[RegionKey] = set()
+        for region in queue:
             if region.key in self._settled or region.key in inside or not self._is_wanted(region):
                 continue
             reach = selection.reach(region)
@@ -108,6 +112,10 @@ class Rounds:
                 continue
             lab.options.progress(f"Planning {region.name}")
             variants = self._variants(region, setting)
+            if variants and max(plan.coverage for plan in variants) < _MINOR and region.key not in postponed:
+                postponed.add(region.key)
+                queue.append(region)
+                continue
             own = [splice for plan in variants for splice in merge.splices_between(self.project, plan.texts)]
             if merge.conflict(own, splices):
                 continue
@@ -204,7 +212,7 @@ class Rounds:
             return not plan.functions
         if not self._needs_timing(region):
             return True
-        return selection.own_seconds(region, plan.covered_loops) >= _MIN_SHARE * self._seconds(region)
+        return plan.coverage * region.activity.seconds >= _MIN_SHARE * self._seconds(region)
 
     def _is_worth_a_word(self, region: Region, plan: Plan) -> bool:
         """A loop or a function that only drives others is not what stays eager."""
@@ -272,7 +280,7 @@ class Rounds:
         self._setting = _after(self._setting, plans)
         for plan in plans:
             self._covered |= plan.covered | plan.covered_loops
-            self.findings[plan.region.key] = list(plan.findings)
+            self.findings[plan.region.key] = list(plan.findings) if plan.own_weight_left >= 3 else []
 
 
 def _after(setting: Setting, plans: Sequence[Plan]) -> Setting:

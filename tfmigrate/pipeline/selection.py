@@ -77,15 +77,6 @@ def hot_regions(analysis: Analysis, targets: Iterable[str]) -> list[Region]:
     return sorted(found, key=lambda region: (-region.activity.ops, -region.activity.seconds))
 
 
-def own_seconds(region: Region, covered: Iterable[RegionKey]) -> float:
-    """Its time, less that of the loops in it that stay Python loops."""
-    observations, module, gone = region.analysis.observations, region.module, set(covered)
-    loops = [node for statement in region.body for node in flow.walk_own(statement) if isinstance(node, Loop)]
-    staying = [loop for loop in loops if loop_key(module, loop) not in gone]
-    outermost = [loop for loop in staying if not any(outer in staying for outer in module.enclosing(loop))]
-    return region.activity.seconds - sum(observations.of_loop(module, loop).seconds for loop in outermost)
-
-
 def reach(region: Region) -> set[RegionKey]:
     """The functions and loops that can run while a region does."""
     trace = Scene.of(region, Setting()).trace

@@ -75,6 +75,11 @@ def _retraces_endlessly(laps: list[Lap]) -> bool:
     return len(laps) >= 12 and sum(bool(lap.traces) for lap in recent) > len(recent) / 4
 
 
+def _is_close(laps: list[Lap], bar: float) -> bool:
+    timing = estimate(laps)
+    return timing is None or (timing.low <= bar < timing.speedup)
+
+
 def _is_clear(laps: list[Lap], bar: float) -> bool:
     timing = estimate(laps)
     if timing is None or timing.samples < 5:
@@ -152,7 +157,10 @@ def race(
     graph = _Runner(bench, workload, versions[1], device)
     deadline = math.inf
     laps: dict[str, list[Lap]] = {}
-    while not graph.ended and time.monotonic() < deadline:
+    # A close call gets three times as long.
+    while not graph.ended and time.monotonic() < deadline + 2 * seconds * any(
+        _is_close(x, bar) for x in laps.values()
+    ):
         if device == "CPU" and not eager.ended and len(graph.samples) >= len(eager.samples):
             eager.turn(math.inf, _TURN_SECONDS, patience)
         if len(graph.samples) >= len(eager.samples):

@@ -214,7 +214,7 @@ class Observer(Probe):
         return {
             "seconds": self.now() - self.started,
             "sites": [
-                [s.where, list(s.descriptions), len(s.keys), len(s.contents) > 1, s.longest]
+                [s.where, list(s.descriptions), len(s.keys), len(s.contents) > 1, s.longest, s.count]
                 for s in self.sites
                 if s.descriptions
             ],
