@@ -117,8 +117,8 @@ class Observations:
             self._original_lines.update((module.path, line.strip()) for line in module.lines)
         for block in result["blocks"]:
             self._add_block(project, nodes, workload, block)
-        for path, line, seconds in result["lines"]:
-            self.line_seconds[path, line] += seconds
+        for path, line, seconds, once in result["lines"]:
+            self.line_seconds[path, line] += seconds - once
 
     def _add_block(self, project: Project, nodes: _Nodes, workload: int, block: Mapping[str, Any]) -> None:
         path, line, column, _ = block["where"]

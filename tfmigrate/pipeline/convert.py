@@ -56,13 +56,17 @@ def convert(
             for graph in graphs.existing(project, targets)
             if graphs.bugs(static, graph, setting)
         }
-        opened.undecorated = frozenset(suspects)
+        timed = graphs.existing(project, targets) if options.min_speedup else ()
+        slight = frozenset(graph.function.ref for graph in timed if graphs.is_slight(static, graph))
+        # A graph hides what its code does, so those that may change are watched running eagerly.
+        opened.undecorated = slight.union(suspects)
         opened.observe(runs, targets)
+        opened.undecorated = frozenset(suspects)
         analysis = Analysis(project, opened.observations)
         rounds = Rounds(opened, targets, setting, chosen)
         rounds.run()
         repaired = {item.plan.region.key for item in rounds.accepted}
-        cut = [s.workload.command for s in opened.sightings if not s.is_whole]
+        cut = [_cut_short(sighting, options) for sighting in opened.sightings if not sighting.is_whole]
         return Outcome(
             conversions=tuple(
                 _conversion(opened, item, evidence, item.plan.region.key in suspects)
@@ -80,14 +84,19 @@ def convert(
                 for bug in graphs.bugs(static, graph, setting)
             ),
             unreached=_unreached(analysis, targets),
-            costs=_costs(opened, rounds.accepted),
+            costs=_costs(opened, rounds.accepted, rounds.project),
             files=_changes(project, rounds.project),
-            warnings=(*loaded.warnings, *(_cut_short(command, options) for command in cut)),
+            warnings=(*loaded.warnings, *cut),
             device=opened.device,
         )
 
 
-def _cut_short(command: str, options: Options) -> str:
+def _cut_short(sighting: lab.Sighting, options: Options) -> str:
+    command = sighting.workload.command
+    if sighting.spent_budget:
+        return (
+            f"`{command}` was stopped at a third of the --budget, so code after that point was not reached."
+        )
     horizon = (
         f" Tracing has to be repaid within {options.horizon:g} s of it (--horizon)."
         if options.min_speedup
@@ -159,7 +168,7 @@ def _unreached(analysis: Analysis, targets: Sequence[str]) -> tuple[Unreached, .
     return tuple(found)
 
 
-def _costs(opened: Lab, accepted: Sequence[Accepted]) -> tuple[Cost, ...]:
+def _costs(opened: Lab, accepted: Sequence[Accepted], converted: Project) -> tuple[Cost, ...]:
     """The lines that will take up most of the converted program's time, outside its graphs."""
     in_graphs = {line for item in accepted for line in item.plan.lines}
     saved = sum(_share(opened, item) * (1 - 1 / item.timing.speedup) for item in accepted if item.timing)
@@ -168,7 +177,8 @@ def _costs(opened: Lab, accepted: Sequence[Accepted]) -> tuple[Cost, ...]:
     for (path, number), seconds in opened.observations.line_seconds.items():
         module = opened.original.modules[path]
         if 0 < number <= len(module.lines) and (code := module.lines[number - 1].strip()) not in in_graphs:
-            lines[module.source.place(number), code] = seconds
+            if code in converted.modules[path].text:
+                lines[module.source.place(number), code] = seconds
     remaining = max(total * (1 - saved), sum(lines.values()))
     costs = [
         Cost(place, code, seconds / remaining) for (place, code), seconds in lines.items() if seconds > 0.05

@@ -14,11 +14,15 @@ from tfmigrate.analysis.observed import loop_key
 from tfmigrate.analysis.project import Project
 from tfmigrate.analysis.region import Region, RegionKey, graph_decorator
 from tfmigrate.analysis.scene import Scene, Setting
+from tfmigrate.analysis.values import Kind
 from tfmigrate.pipeline import hazards
 from tfmigrate.results import Finding
 from tfmigrate.rewrite import text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.partition import Core, partition
+
+_SLIGHT = 8
+_NEEDS_GRAPHS = ("saved_model", ".export(", "distribute", "tf.lite", "concrete_function", "mixed_precision")
 
 
 @dataclass(frozen=True)
@@ -183,3 +187,32 @@ def only_in_graphs(analysis: Analysis, paths: Iterable[str]) -> set[str]:
             if f"{scope.qualname}.".startswith(f"{root.qualname}.")
         }
     return found
+
+
+def is_slight(analysis: Analysis, graph: Graph) -> bool:
+    """A graph of so few ops that calling it may cost more than it saves, and which nothing needs to be a graph."""
+    function, project = graph.function, analysis.project
+    if (
+        graph.written not in function.decorators
+        or graph.options
+        or hazards.is_ignored(Region(analysis, function))
+    ):
+        return False
+    if any(word in module.text for module in project.related(graph.module) for word in _NEEDS_GRAPHS):
+        return False
+    calls = analysis.call_sites(function)
+    if not calls or len(calls) != len(project.references(function)):
+        return False
+    trace = analysis.trace(function, function.body)
+    results = [
+        fact.value for fact in trace.of(facts.Syntax) if isinstance(fact.node, ast.Return) and fact.value
+    ]
+    given = [analysis.value_of(module, argument) for module, call in calls for argument in call.args]
+    is_plain = all(call.effect == "op" and not call.receiver for call in trace.of(facts.Call))
+    only_tensors = all(value.only(Kind.TENSOR, Kind.UNKNOWN) for value in (*results, *given))
+    return (
+        is_plain
+        and only_tensors
+        and trace.weight() <= _SLIGHT
+        and not any(fact.guards for fact in trace.facts)
+    )

@@ -30,6 +30,7 @@ class Sighting:
 
     workload: Workload
     is_whole: bool
+    spent_budget: bool
     seconds: float  # of a run that was cut short, only those in loops: the part that goes on
     total_seconds: float
     peak_bytes: int
@@ -126,14 +127,22 @@ class Lab:
             loop = next(loop for loop in module.index.loops if loop.lineno == block["where"][1])
             caps[loop_key(module, loop)] = block["cap"]
         is_whole = run.ending == "finished" and not caps
-        in_loops = sum(seconds for _, _, seconds in run.result["lines"])
+        in_loops = sum(seconds for _, _, seconds, _ in run.result["lines"])
         seconds = (
             run.result["seconds"]
             if is_whole
             else min(in_loops, run.result["seconds"]) or run.result["seconds"]
         )
         self.sightings.append(
-            Sighting(workload, is_whole, seconds, run.result["seconds"], run.result["peak_bytes"], caps)
+            Sighting(
+                workload,
+                is_whole,
+                run.ending == "budget",
+                seconds,
+                run.result["seconds"],
+                run.result["peak_bytes"],
+                caps,
+            )
         )
         self.device = run.result["device"]
 

@@ -59,6 +59,17 @@ def plan(region: Region, setting: Setting) -> Plan:
     return replace(fixed, levers=setting.levers)
 
 
+def without_graph(region: Region) -> Plan:
+    preparation = graphs.preparation(region)
+    assert preparation
+    return Plan(
+        region,
+        edit.applied(region.project, preparation[0].splices),
+        ("took the decorator off",),
+        coverage=1.0,
+    )
+
+
 def _plan(region: Region, setting: Setting) -> Plan:
     """An edit whose code stays eager after all is banned, and the plan is made again without it."""
     banned: set[_Identity] = set()
@@ -94,7 +105,8 @@ class _Attempt:
             found = hazards.in_code(scene)
             edits = self._repairs([item for item in found if item.rule.goes_first]) or self._repairs(found)
             if "no graph" in self._setting.levers:
-                batched = [change for change in edits if change.step.startswith("vectorized")]
+                own = [item for item in found if not item.hazard.fact.via]
+                batched = [change for change in self._repairs(own) if change.step.startswith("vectorized")]
                 if not batched:
                     return Plan(
                         self._original,

@@ -10,6 +10,7 @@ from tfmigrate.analysis.interpret import Analysis
 from tfmigrate.analysis.project import Project
 from tfmigrate.analysis.region import Region, RegionKey, graph_decorator
 from tfmigrate.analysis.scene import Lever, Setting
+from tfmigrate.analysis.values import Kind
 from tfmigrate.pipeline import boundaries, measure, planner, selection, verify
 from tfmigrate.pipeline.lab import Lab
 from tfmigrate.pipeline.measure import Contest
@@ -32,7 +33,7 @@ _VARIANTS: tuple[frozenset[Lever], ...] = (
 )
 _ADVICE = {
     "differs": "Run with --verbose to see the trial's own output.",
-    "not-faster": "A graph pays for many small ops. `--min-speedup 0` converts it anyway.",
+    "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
     "unrepeatable": "Remove what varies between runs, such as threads, clocks or unseeded outside state.",
 }
 
@@ -70,7 +71,11 @@ class Rounds:
                 measure.rank(self._lab, timed, self._pair)
             self._accept(self._verified([contest for contest in contests if contest.variants]))
             for name, contest in zip(regions, contests, strict=True):
-                if not contest.variants and contest.objection:
+                if (
+                    not contest.variants
+                    and contest.objection
+                    and (self._is_repair(regions[name]) or not regions[name].graph_decorator)
+                ):
                     region, (rule, message) = regions[name], contest.objection
                     place = contest.place or region.module.place(region.node)
                     self.findings[region.key] = [Finding(place, region.name, rule, message, _ADVICE[rule])]
@@ -135,6 +140,19 @@ class Rounds:
             return False
         if self._is_repair(region):
             return True
+        if region.graph_decorator:
+            takes_tensors = all(
+                region.analysis.value_of_parameter(region.scope, p).only(Kind.TENSOR)
+                for p in region.scope.parameters
+            )
+            is_ours = any(item.plan.region.key == region.key for item in self.accepted)
+            return (
+                options.min_speedup > 0
+                and takes_tensors
+                and activity.runs > 2
+                and not is_ours
+                and region.key not in self._covered
+            )
         if _is_in_graph(region) or (region.key in self._covered and not self._also_runs_eagerly(region)):
             return False
         if options.min_speedup > 0:
@@ -167,6 +185,8 @@ class Rounds:
 
     def _variants(self, region: Region, setting: Setting) -> list[Plan]:
         options = self._lab.options
+        if region.graph_decorator and not self._is_repair(region):
+            return [planner.without_graph(region)]
         levers = [found for found in _VARIANTS if options.xla or "xla" not in found]
         if self._chosen is not None:
             levers = [
@@ -180,12 +200,18 @@ class Rounds:
         for found in levers:
             plan = planner.plan(region, replace(setting, levers=found))
             if found == levers[0]:
-                self.findings[region.key] = list(plan.findings) if self._is_worth_a_word(region, plan) else []
+                self.findings[region.key] = self._reasons(region, plan)
                 if not plan.texts and not any(not isinstance(key, str) for key in selection.reach(region)):
                     break
             is_new = all(plan.texts != other.texts for other in plans)
             if plan.texts and is_new and self._may_change(plan) and self._is_worth(plan):
                 plans.append(plan)
+        if (
+            options.xla
+            and any("declared a growing shape" in plan.steps for plan in plans)
+            and len(levers) > 2
+        ):
+            plans = [plan for plan in plans if not plan.is_xla] + self._through_its_loop(region, setting)
         # XLA takes up to half a minute over an unrolled loop.
         rolled = [
             plan
@@ -203,6 +229,20 @@ class Rounds:
             )
         ]
 
+    def _through_its_loop(self, region: Region, setting: Setting) -> list[Plan]:
+        """XLA cannot compile a loop whose shapes grow, but it can compile the loop's body for each shape."""
+        loops = [
+            Region(region.analysis, region.scope, s)
+            for s in region.body
+            if isinstance(s, ast.For | ast.While)
+        ]
+        plans = [planner.plan(loop, replace(setting, levers=_VARIANTS[3])) for loop in loops[:1]]
+        return [
+            replace(plan, region=region, covered_loops=frozenset({plan.region.key}))
+            for plan in plans
+            if plan.is_xla
+        ]
+
     def _may_change(self, plan: Plan) -> bool:
         return any(self.project.modules[path].text != text for path, text in plan.texts.items())
 
@@ -214,9 +254,18 @@ class Rounds:
             return True
         return plan.coverage * region.activity.seconds >= _MIN_SHARE * self._seconds(region)
 
-    def _is_worth_a_word(self, region: Region, plan: Plan) -> bool:
+    def _reasons(self, region: Region, plan: Plan) -> list[Finding]:
         """A loop or a function that only drives others is not what stays eager."""
-        return region.activity.runs > 1 and plan.own_weight_left >= 2
+        if region.activity.runs < 2 or plan.own_weight_left < (2 if region.loop else 1):
+            return []
+        if plan.texts or plan.findings or region.loop:
+            return list(plan.findings) if plan.own_weight_left > 1 else []
+        message = "It has too few ops to repay a call into a graph."
+        return [
+            Finding(
+                region.module.place(region.node), region.name, "not-faster", message, _ADVICE["not-faster"]
+            )
+        ]
 
     def _pair(self, plans: Sequence[Plan]) -> Pair:
         texts = merge.merged(

@@ -193,7 +193,7 @@ class Axis:
         tf = self.tf
         if inner.is_scalar or (name == "norm" and any("complex" in d for d in self.scene.value(node).dtypes)):
             raise Unsuitable
-        axes = f"axis={tf}.range(1, {tf}.rank({inner.shape}))"
+        axes = f"axis=list(range(1, len({inner.shape}.shape)))"
         if name == "norm":
             return Batch(f"{tf}.sqrt({tf}.reduce_sum({tf}.square({inner.text}), {axes}))")
         return Batch(f"{self.module.text_of(node.func)}({inner.text}, {axes})")

@@ -41,6 +41,8 @@ def loop(scene: Scene, fact: facts.Iteration, keeps_python_start: bool) -> Edit 
         if body.needs_rows or (keeps_python_start and body.starts_in_python):
             step = text.indent_step(module)
             lines = [f"if {axis.count}:", *(step + line if line else "" for line in _trimmed(lines))]
+        else:
+            lines = _without_zero_start(axis, node, lines)
         lines = _finished(axis, fact, [*_comments(axis, node), *head, *lines])
     except Unsuitable:
         return None
@@ -116,6 +118,20 @@ def _finished(axis: Axis, fact: facts.Fact, lines: list[str]) -> list[str]:
     ):
         raise Unsuitable
     return [line.replace(batching.NUMPY, axis.np) if batching.NUMPY in line else line for line in lines]
+
+
+def _without_zero_start(axis: Axis, loop: ast.For, lines: list[str]) -> list[str]:
+    """`total = 0.0` and `total += …` become one assignment."""
+    block = axis.module.block(loop)
+    match block[: block.index(loop)][-1:]:
+        case [ast.Assign([ast.Name(name)], ast.Constant(0)) as start] if (
+            "#" not in axis.module.lines[start.lineno - 1]
+        ):
+            is_own = lines[-1].startswith(f"{name} += {axis.tf}.") and name not in "".join(lines[:-1])
+            if is_own and text.owns_lines(axis.module, start):
+                axis.draft.lines(axis.module, start.lineno, start.lineno, [])
+                return [*lines[:-1], lines[-1].replace("+=", "=", 1)]
+    return lines
 
 
 def _trimmed(lines: list[str]) -> list[str]:

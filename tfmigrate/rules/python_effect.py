@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from tfmigrate.analysis import facts, flow, values
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite import naming, text
+from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.partition import Core
 from tfmigrate.rules.base import Hazard, Rule
 
@@ -30,7 +32,9 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(fact, f"{statement} {_ONCE}", silent=is_known and not _is_own_argument(scene, fact))
         elif fact.staged and not _is_made_there(fact):
             yield Hazard(
-                fact, f"{statement} would happen at trace time, whatever the tensor condition around it says."
+                fact,
+                f"{statement} would happen at trace time, whatever the tensor condition around it says.",
+                _append_afterwards(scene, fact),
             )
         elif holder.may_be(Kind.ARRAY) and isinstance(fact, facts.Write) and fact.value.has_tensor:
             yield Hazard(
@@ -62,6 +66,26 @@ def _is_made_there(fact: facts.Fact) -> bool:
     return fact.module.scope_of(guard) is not fact.scope or all(
         fact.module.contains(guard, b) for b in bindings
     )
+
+
+def _append_afterwards(scene: Scene, fact: facts.Fact) -> Edit | None:
+    """Where both sides end by appending to one list, they can choose the item and leave the append to Python."""
+    module, branch = fact.module, fact.module.parent(fact.module.statement(fact.node))
+    if not isinstance(branch, ast.If) or not branch.orelse or not text.owns_lines(module, branch):
+        return None
+    match branch.body[-1], branch.orelse[-1]:
+        case (
+            ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [first])),
+            ast.Expr(ast.Call(ast.Attribute(ast.Name(other), "append"), [second])),
+        ) if name == other:
+            item, draft = (
+                naming.variable(scene, branch, name.removesuffix("s"), "item", scope=fact.scope),
+                Draft(),
+            )
+            for statement, value in ((branch.body[-1], first), (branch.orelse[-1], second)):
+                draft.replace(module, statement, f"{item} = {text.standalone(module, value)}")
+            return draft.after(module, branch, f"{name}.append({item})").edit("")
+    return None
 
 
 def _is_lazy_start(fact: facts.Fact) -> bool:

@@ -75,19 +75,26 @@ def _retraces_endlessly(laps: list[Lap]) -> bool:
     return len(laps) >= 12 and sum(bool(lap.traces) for lap in recent) > len(recent) / 4
 
 
-def _is_close(laps: list[Lap], bar: float) -> bool:
+def _patience_for(laps: list[Lap], bar: float) -> float:
+    """How many times the usual length a race may last."""
     timing = estimate(laps)
-    return timing is None or (timing.low <= bar < timing.speedup)
+    settled = [lap for lap in laps[1:] if not lap.traces]
+    is_settling = any(lap.traces for lap in laps[len(laps) // 2 :])
+    if is_settling and (
+        not settled or sum(lap.eager for lap in settled) > 1.5 * bar * sum(lap.graph for lap in settled)
+    ):
+        return 7 if settled else 3
+    return 3 if timing is None or timing.low <= bar < timing.speedup else 1
 
 
 def _is_clear(laps: list[Lap], bar: float) -> bool:
     timing = estimate(laps)
     if timing is None or timing.samples < 5:
         return False
-    if timing.high < bar:
+    if timing.high < bar and _patience_for(laps, bar) == 1:
         return True
     last_trace = max((i for i, lap in enumerate(laps) if lap.traces), default=0)
-    if len(laps) < 2 * last_trace:
+    if len(laps) < 1.5 * last_trace:
         return False
     seconds, width = sum(lap.eager for lap in laps[1:]), timing.high / timing.low
     return (timing.low > bar and seconds > 0.5 and width < 1.25) or (
@@ -155,11 +162,10 @@ def race(
         eager.turn(math.inf, seconds / 2, patience + seconds)
         eager.close()
     graph = _Runner(bench, workload, versions[1], device)
-    deadline = math.inf
+    began = math.inf
     laps: dict[str, list[Lap]] = {}
-    # A close call gets three times as long.
-    while not graph.ended and time.monotonic() < deadline + 2 * seconds * any(
-        _is_close(x, bar) for x in laps.values()
+    while not graph.ended and time.monotonic() - began < seconds * max(
+        (_patience_for(x, bar) for x in laps.values()), default=1
     ):
         if device == "CPU" and not eager.ended and len(graph.samples) >= len(eager.samples):
             eager.turn(math.inf, _TURN_SECONDS, patience)
@@ -168,7 +174,7 @@ def race(
                 break
             continue
         graph.turn(len(eager.samples) - len(graph.samples), 1.0, patience)
-        deadline = min(deadline, time.monotonic() + seconds)
+        began = min(began, time.monotonic())
         laps = _paired(eager.samples, graph.samples)
         if all(_is_clear(laps[region], bar) for region in regions):
             break

@@ -52,6 +52,22 @@ def count_traces() -> Tally:
     return tally
 
 
+def count_compilations(tally: Tally) -> None:
+    """XLA compiles again for each new shape, without a new trace."""
+    call, seen = GraphFunction.__call__, set()
+
+    def counted(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if not self._jit_compile or not self._reduce_retracing:
+            return call(self, *args, **kwargs)
+        key, before = (id(self), *(tuple(getattr(arg, "shape", ())) for arg in args)), tally.count
+        result = call(self, *args, **kwargs)
+        tally.count += key not in seen and tally.count == before
+        seen.add(key)
+        return result
+
+    GraphFunction.__call__ = counted
+
+
 def tape_is_recording() -> bool:
     return bool(record.could_possibly_record())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import collections
 import sys
 import threading
 import time
@@ -91,7 +90,8 @@ class Observer(Probe):
         self.visits: list[Visit] = []
         self.iterations = 0
         self.overhead = 0.0
-        self.lines: collections.Counter[tuple[str, int]] = collections.Counter()
+        # Seconds in all, and in the longest stretch, which is often a cost that comes only once.
+        self.lines: dict[tuple[str, int], tuple[float, float]] = {}
         self.awaited = {tuple(loop) for loop in self.job["awaited"]}
         self.describer = Describer(self.files)
         self.ops = internals.count_ops()
@@ -196,6 +196,7 @@ class Observer(Probe):
     def _sample_lines(self) -> None:
         """Charge time to the innermost line of the project, and end the run when the budget is spent."""
         began = last = _clock()
+        stretch: tuple[Any, float] = (None, 0.0)
         while last - began < self.job["seconds"]:
             time.sleep(0.01)
             frame = sys._current_frames().get(self.thread)
@@ -203,9 +204,10 @@ class Observer(Probe):
                 frame = frame.f_back
             previous, last = last, _clock()
             if frame and any(visit.block.where[3] == "loop" for visit in list(self.visits)):
-                self.lines[self.files[frame.f_code.co_filename], frame.f_lineno] += round(
-                    1e6 * (last - previous)
-                )
+                line = (self.files[frame.f_code.co_filename], frame.f_lineno)
+                stretch = (line, last - previous + (stretch[1] if stretch[0] == line else 0))
+                total, longest = self.lines.get(line, (0.0, 0.0))
+                self.lines[line] = (total + last - previous, max(longest, stretch[1]))
         self.finish("budget")
 
     def result(self) -> dict[str, Any]:
@@ -219,7 +221,7 @@ class Observer(Probe):
                 if s.descriptions
             ],
             "blocks": [{**vars(b), "callers": list(b.callers)} for b in self.blocks if b.entries or b.traced],
-            "lines": [[*line, micros / 1e6] for line, micros in list(self.lines.items())],
+            "lines": [[*line, *seconds] for line, seconds in list(self.lines.items())],
         }
 
 

@@ -21,6 +21,7 @@ class Stopwatch(BoundaryProbe):
 
     def start(self) -> None:
         super().start()
+        internals.count_compilations(self.traces)
         connection = socket.socket(socket.AF_UNIX)
         connection.connect(self.job["socket"])
         self.channel = connection.makefile("rwb")

@@ -1,0 +1,15 @@
+- id: tfmigrate-scan
+  name: tfmigrate scan
+  description: Find silent bugs in tf.functions, without running anything.
+  entry: tfmigrate scan
+  language: system
+  files: \.(py|ipynb)$
+  require_serial: true
+- id: tfmigrate-check
+  name: tfmigrate check
+  description: Run every tf.function as a graph and eagerly, and compare.
+  entry: tfmigrate check
+  language: system
+  files: \.(py|ipynb)$
+  pass_filenames: false
+  stages: [pre-push]

@@ -1,0 +1,116 @@
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from tfmigrate.options import Options
+from tfmigrate.pipeline.check import Request, check
+from tfmigrate.pipeline.convert import convert
+from tfmigrate.pipeline.scan import scan
+from tfmigrate.source import write
+from tfmigrate.trial import scratch, workload
+from tfmigrate.trial.bench import Bench, Version
+from tfmigrate.trial.server import Servers
+
+REPOSITORY = Path(__file__).parent.parent
+IMPORTS = "import sys\n\nimport numpy as np\nimport tensorflow as tf\n\n"
+NUMBER = re.compile(r"-?\d+\.\d*(?:e[-+]?\d+)?")
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    """One imported TensorFlow for all the trials of a test process."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    os.environ.pop("VIRTUAL_ENV", None)
+    with Servers() as started:
+        started.for_workload(workload.parse("python -m this", REPOSITORY))
+        yield started
+
+
+class Project:
+    """A user's project in a temporary folder."""
+
+    def __init__(self, root, servers):
+        self.root, self.servers = root, servers
+        root.mkdir(exist_ok=True)
+
+    def write(self, source, name="job.py", imports=IMPORTS):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(
+            source if isinstance(source, bytes) else (imports + textwrap.dedent(source).lstrip("\n")).encode()
+        )
+        return self
+
+    def read(self, name="job.py"):
+        return (self.root / name).read_text()
+
+    def options(self, *paths, **settings):
+        return Options(
+            self.root,
+            self.root,
+            tuple(self.root / path for path in paths or ["job.py"]),
+            **{"min_speedup": 0} | settings,
+        )
+
+    def convert(self, *paths, **settings):
+        outcome = convert(self.options(*paths, **settings), self.servers)
+        write.write(self.root, outcome.files)
+        return outcome
+
+    def check(self, *paths, request=None, **settings):
+        return check(self.options(*paths, **settings), request or Request(), self.servers)
+
+    def scan(self, *paths):
+        return scan(self.options(*paths))
+
+    def output(self, *arguments, name="job.py"):
+        """What a script prints when it runs with no probe in it."""
+        with tempfile.TemporaryDirectory() as folder:
+            bench = Bench(self.servers, scratch.survey(self.root, (), Path(folder)), Path(folder), [])
+            command = workload.parse(" ".join(["python", name, *arguments]), self.root)
+            run = bench.start(command, Version(), "observe", observed=[], awaited=[], seconds=100).wait(120)
+            assert not run.failure, run.failure
+            return run.text("stdout")
+
+    def command(self, *arguments, **settings):
+        command = [sys.executable, "-m", "tfmigrate", *arguments]
+        return subprocess.run(command, cwd=self.root, capture_output=True, text=True, timeout=300, **settings)
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        subprocess.run(["git", *identity, *arguments], cwd=self.root, check=True, capture_output=True)
+
+    def commit(self):
+        self.git("init")
+        self.git("add", "-A")
+        self.git("commit", "-m", "state")
+
+    def converts_faithfully(self, source=None, **settings):
+        """Converts job.py, whose `other` run the tool never sees, and returns the outcome."""
+        if source:
+            self.write(source)
+        before = [self.output(), self.output("other")]
+        outcome = self.convert(**settings)
+        assert_same_text(self.output(), before[0])
+        assert_same_text(self.output("other"), before[1])
+        return outcome
+
+
+@pytest.fixture
+def project(tmp_path, servers):
+    return Project(tmp_path.resolve() / "my project", servers)
+
+
+def assert_same_text(got, want):
+    assert NUMBER.sub("#", got).split() == NUMBER.sub("#", want).split()
+    for a, b in zip(NUMBER.findall(got), NUMBER.findall(want), strict=True):
+        mantissa, _, exponent = b.partition("e")
+        last_place = 10.0 ** (int(exponent or 0) - max(len(mantissa.partition(".")[2]), 2))
+        assert float(a) == pytest.approx(float(b), rel=1e-4, abs=max(1.01 * last_place, 2e-5))

@@ -1,0 +1,186 @@
+"""Workloads that misbehave, and commands that are cut off."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tfmigrate.errors import CannotProceed
+from tfmigrate.results import FileChange
+from tfmigrate.source import write
+
+JOB = """
+def step(x):
+    return tf.reduce_sum(tf.tanh(x @ x))
+
+for _ in range(4):
+    step(tf.ones([2, 2]))
+"""
+
+
+def is_alive(pid):
+    status = Path(f"/proc/{pid}/stat")
+    return status.exists() and status.read_text().rpartition(")")[2].split()[0] != "Z"
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("input()", "EOFError(?s:.*)no standard input"),
+        ("import ctypes; ctypes.string_at(0)", "killed by SIGSEGV"),
+        ("import os; os._exit(3)", "ended abruptly with status 3"),
+        ("import os; os.kill(os.getpid(), 9)", "ran out of memory"),
+        ("bytearray(1 << 60)", "MemoryError"),
+        ("sys.exit(4)", "exited with status 4"),
+        ("while True: print('x' * 1000000)", "printed over 200 MB"),
+        (
+            "a, b = tf.ones(2), tf.ones(2, tf.int32)\na + b",
+            r"job.py:\d+  a \+ b\n.*a is a float32 tensor(?s:.*)tf.cast",
+        ),
+        ("tf.ones([2, 3]) @ tf.ones([4, 5])", "3 columns and the right side 4 rows"),
+        ("tf.keras.metrics.Mean().reset_states()", "TF_USE_LEGACY_KERAS=1"),
+    ],
+)
+def test_a_failing_workload_is_explained_and_nothing_changes(project, fault, message):
+    before = project.write(JOB + fault + "\n").read()
+    with pytest.raises(CannotProceed, match=message):
+        project.convert()
+    assert project.read() == before
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [
+        "import os; os.chdir('/')",
+        "import threading; threading.Thread(target=step, args=[tf.ones([2, 2])]).start()",
+        "import multiprocessing; multiprocessing.Pool(1).map(abs, [1])",
+    ],
+    ids=["chdir", "thread", "processes"],
+)
+def test_a_workload_may_move_and_spawn(project, habit):
+    assert project.write(JOB + habit + "\n").convert().files
+
+
+def test_a_hanging_workload_is_stopped_at_the_budget(project):
+    outcome = project.write("import time\ntime.sleep(1000)\n" + JOB).convert(budget=3)
+    assert [item.region for item in outcome.unreached] == ["step"]
+    assert "budget" in outcome.warnings[0]
+
+
+def test_a_write_to_the_real_project_is_refused(project):
+    project.write(JOB + f"open({str(project.root / 'model.bin')!r}, 'w')\n")
+    with pytest.raises(CannotProceed, match="scratch copy"):
+        project.convert()
+    assert not (project.root / "model.bin").exists()
+
+
+def test_a_linked_folder_is_read_in_place(project):
+    project.write("1", "data/rows.txt", imports="").write(
+        "import os\nassert os.path.islink('data') and open('data/rows.txt').read()\n" + JOB
+    )
+    assert project.convert(link=("data",)).files
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "sigkill"])
+def test_no_process_outlives_the_command(project, tmp_path, number):
+    pids, scratch = tmp_path / "pids", tmp_path / "scratch"
+    scratch.mkdir()
+    project.write(f"""
+        import os, subprocess, time
+        child = subprocess.Popen(["sleep", "1000"])
+        open({str(pids)!r}, "w").write(f"{{os.getppid()}} {{os.getpid()}} {{child.pid}} end")
+        time.sleep(1000)
+    """)
+    arguments = [sys.executable, "-m", "tfmigrate", "convert", "job.py", "--write"]
+    with subprocess.Popen(
+        arguments,
+        cwd=project.root,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "TMPDIR": str(scratch)},
+    ) as command:
+        wait_until(lambda: pids.exists() and pids.read_text().endswith("end"))
+        assert [folder.stat().st_mode & 0o077 for folder in scratch.glob("tfmigrate-*")] == [0]
+        command.send_signal(number)
+        said = command.communicate()[1]
+    wait_until(lambda: not any(map(is_alive, pids.read_text().split()[:3])), 10)
+    assert "Traceback" not in said
+    if number == signal.SIGINT:
+        assert "Interrupted" in said
+        assert not list(scratch.glob("tfmigrate-*"))
+
+
+@pytest.fixture
+def changes(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.py").write_bytes(b"old")
+    return [FileChange(f"{name}.py", b"old", b"new" * size) for name, size in (("a", 1), ("b", 1000))]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes()[:3] for path in folder.iterdir()}
+
+
+def write_in_a_child(folder, changes, preparation):
+    code = f"from pathlib import Path\nfrom tfmigrate.results import FileChange\nfrom tfmigrate.source.write import write\n{preparation}\nwrite(Path({str(folder)!r}), {changes!r})"
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+def test_a_file_that_changed_meanwhile_is_refused(tmp_path, changes):
+    (tmp_path / "b.py").write_bytes(b"own")
+    with pytest.raises(CannotProceed, match="b.py changed while"):
+        write.write(tmp_path, changes)
+    assert contents(tmp_path) == {"a.py": b"old", "b.py": b"own"}
+
+
+def test_a_full_disk_leaves_every_file_old(tmp_path, changes):
+    done = write_in_a_child(
+        tmp_path, changes, "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))"
+    )
+    assert "b.py: cannot write it" in done.stderr
+    assert contents(tmp_path) == {"a.py": b"old", "b.py": b"old"}
+
+
+@pytest.mark.parametrize(
+    ("event", "result"), [("os.chmod", b"old"), ("os.rename", b"new")], ids=["staging", "renaming"]
+)
+def test_the_next_run_puts_a_killed_write_right(tmp_path, changes, event, result):
+    kill = f"import os, sys; sys.addaudithook(lambda e, a: e == {event!r} and 'b.py' in str(a[0]) and os.kill(os.getpid(), 9))"
+    assert write_in_a_child(tmp_path, changes, kill).returncode == -9
+    write.recover(tmp_path)
+    assert contents(tmp_path) == {"a.py": result, "b.py": result}
+
+
+def test_of_two_runs_at_once_one_writes(project):
+    project.write(JOB)
+    arguments = [
+        sys.executable,
+        "-m",
+        "tfmigrate",
+        "convert",
+        "job.py",
+        "--write",
+        "--min-speedup",
+        "0",
+        "--no-cache",
+    ]
+    commands = [
+        subprocess.Popen(
+            arguments, cwd=project.root, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
+        for _ in "12"
+    ]
+    said = [command.communicate()[1] for command in commands]
+    assert sum("Wrote job.py" in words for words in said) == 1
+    assert project.read().count("@tf.function") == 1

@@ -1,0 +1,118 @@
+"""Verification has to reject rewrites that the planner would never make."""
+
+import pytest
+
+from tfmigrate.analysis.interpret import Analysis
+from tfmigrate.analysis.region import Region
+from tfmigrate.pipeline import lab, sources, verify, workloads
+
+PROGRAM = """
+    scale = 1.0
+    weight = tf.Variable([1.0, 2.0, 3.0])
+    seen = []
+
+    def step(x):
+        print("stepping")
+        weight.assign_sub(1e-4 * tf.reduce_mean(x, axis=0))
+        seen.append(1)
+        return scale * tf.reduce_sum(tf.reduce_mean(x, axis=1)) + 1e-2 * np.random.normal()
+
+    for i in range(10):
+        scale = 1.0 + i // 5
+        step(tf.random.normal([4, 3]))
+"""
+KERAS = """
+    model = tf.keras.Sequential([
+        tf.keras.layers.Dense(16), tf.keras.layers.BatchNormalization(), tf.keras.layers.Dropout(0.3), tf.keras.layers.Dense(1)
+    ])
+    optimizer = tf.keras.optimizers.Adam(0.01)
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(x + tf.random.normal(tf.shape(x)), training=True) - 1.0))
+        optimizer.apply_gradients(zip(tape.gradient(loss, model.trainable_variables), model.trainable_variables))
+
+    for _ in range(25):
+        step(tf.constant(np.random.rand(8, 4), tf.float32))
+"""
+
+
+def differences(project, *replacements):
+    options = project.options()
+    loaded = sources.load(options)
+    text = project.read()
+    for old, new in replacements:
+        assert old in text
+        text = text.replace(old, new)
+    runs = workloads.choose(options, loaded)
+    with lab.opened(options, loaded.project, runs, project.servers, {}) as opened:
+        opened.observe(runs, loaded.targets)
+        region = Region.find(Analysis(loaded.project, opened.observations), "job.py::step")
+        pair = verify.Pair(
+            loaded.project, loaded.project.edited({"job.py": text}), [region], (frozenset(), frozenset())
+        )
+        return [difference.message for difference in verify.compare(opened, pair).differences]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("x, axis=1", "x, axis=0", "call 1: the result is"),
+        ("return scale *", "return 1.0 *", "call 6: the result is"),
+        ('print("stepping")', "pass", "call 1: it printed '' to stdout, not 'stepping\\n'"),
+        ("weight.assign_sub(", "(", "call 1: variable Variable (3,) at ["),
+        ("np.random.normal()", "0.5", "call 1: the result is"),
+        ("seen.append(1)", "seen[3]", "call 1: it raised IndexError"),
+    ],
+    ids=["wrong axis", "stale global", "dropped print", "skipped update", "frozen noise", "new exception"],
+)
+def test_a_wrong_rewrite_is_rejected_at_its_first_call(project, old, new, said):
+    (message,) = differences(project.write(PROGRAM), (old, new))
+    assert message.startswith(said)
+
+
+def test_the_bare_decorator_is_rejected_for_freezing_numpy_noise(project):
+    project.write(PROGRAM.replace('print("stepping")', "pass").replace("i // 5", "0"))
+    (message,) = differences(project, ("def step", "@tf.function\ndef step"))
+    assert message.startswith("call 2: the result is")
+
+
+def test_rounding_drift_is_accepted(project):
+    assert (
+        differences(project.write(PROGRAM), ("tf.reduce_mean(x, axis=1)", "tf.reduce_sum(x / 3, axis=1)"))
+        == []
+    )
+
+
+def test_an_unseeded_keras_step_agrees_with_its_graph(project):
+    assert differences(project.write(KERAS), ("def step", "@tf.function\ndef step")) == []
+
+
+@pytest.mark.parametrize("fault", [("training=True", "training=False"), ("- 1.0", "- 1.1")])
+def test_a_keras_step_that_returns_nothing_is_judged_by_its_variables(project, fault):
+    (message,) = differences(project.write(KERAS), ("def step", "@tf.function\ndef step"), fault)
+    assert "variable" in message
+
+
+def test_a_mutated_argument_is_compared(project):
+    project.write("""
+        def step(batch):
+            batch["y"] = tf.tanh(batch["x"])
+
+        for _ in range(3):
+            step({"x": tf.ones(2)})
+    """)
+    (message,) = differences(project, ("def step", "@tf.function\ndef step"))
+    assert "batch (after the call)" in message
+
+
+def test_varied_inputs_show_what_a_square_workload_hides(project):
+    project.write("""
+        def step(x):
+            return tf.reduce_sum(tf.reduce_mean(x, axis=1))
+
+        for _ in range(3):
+            step(tf.random.normal([3, 3]))
+    """)
+    (message,) = differences(project, ("axis=1", "axis=0"))
+    assert message.startswith("with one more row")
