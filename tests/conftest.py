@@ -27,6 +27,7 @@ def servers(tmp_path_factory):
     """One imported TensorFlow for all the trials of a test process."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    os.environ["TFMIGRATE_TRACEBACK"] = "1"
     os.environ.pop("VIRTUAL_ENV", None)
     with Servers() as started:
         started.for_workload(workload.parse("python -m this", REPOSITORY))

@@ -107,7 +107,7 @@ def test_the_page_in_a_browser(tmp_path, scheme, background):
 
 
 def test_an_estimate_separates_tracing_from_the_steady_state():
-    timing = estimate([Lap(0.010, 0.501, 1)] + [Lap(0.010 + i % 3 * 1e-4, 0.001, 0) for i in range(60)])
+    timing = estimate([Lap(0.010, 0.501, 1)] + [Lap(0.010 + i // 20 * 1e-4, 0.001, 0) for i in range(60)])
     assert timing.low < timing.speedup == pytest.approx(10.1, rel=0.01)
     assert (timing.traces, timing.tracing_seconds) == (1, pytest.approx(0.5, rel=0.01))
 

@@ -102,7 +102,7 @@ def test_a_mutated_argument_is_compared(project):
         for _ in range(3):
             step({"x": tf.ones(2)})
     """)
-    (message,) = differences(project, ("def step", "@tf.function\ndef step"))
+    (message,) = differences(project, ('batch["y"] = ', "y = "))
     assert "batch (after the call)" in message
 
 

@@ -100,13 +100,17 @@ def enter(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: A
         else None
     )
     frame = Frame(function, _bind(w, function, callee, arguments), closure, depth=len(w.guards))
-    with w.changed(frame=frame, via=(*w.via, node), stack=(*w.stack, function), guards=w.guards):
+    is_graph = GRAPH_DECORATOR in decorator_names(w, function)
+    if is_graph:
+        w.work(node)
+    state = {"via": (*w.via, node), "stack": (*w.stack, function), "in_graph": w.in_graph or is_graph}
+    with w.changed(frame=frame, guards=w.guards, **state):
         if isinstance(function.node, ast.Lambda):
             return w.evaluate(function.node.body)
         if w.run(function.body):
             frame.returns.append(values.NONE)
     result = values.join_all(frame.returns)
-    if GRAPH_DECORATOR in decorator_names(w, function) and result.only(values.NUMBERS, Kind.ARRAY):
+    if is_graph and result.only(values.NUMBERS, Kind.ARRAY):
         return values.TENSOR
     if result.may_be(Kind.UNKNOWN) and (seen := w.observed(node)):
         return values.join(values.known(result), seen.but(origins=result.origins))

@@ -74,6 +74,7 @@ class Walker:
         self.guards: tuple[Guard, ...] = ()
         self.taped = False
         self.weight = 0
+        self.in_graph = False  # inside a callee that is a tf.function already, whose ops cost no eager call
         self.open_shapes = False  # trace as `reduce_retracing` would, with input shapes unknown
 
     @property
@@ -122,7 +123,7 @@ class Walker:
         self.note(facts.Use, node, value, role, partner)
 
     def work(self, node: ast.AST, weight: int = 1) -> None:
-        if self.recording:
+        if self.recording and not self.in_graph:
             self.weight += weight
             self.note(facts.Work, node, weight)
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -75,10 +77,31 @@ def _plan(region: Region, setting: Setting) -> Plan:
     banned: set[_Identity] = set()
     for _ in range(_MAX_ATTEMPTS):
         attempt = _Attempt(region, setting, banned)
-        if result := attempt.run():
-            return result
+        try:
+            if result := attempt.run():
+                return result
+        except Exception as error:
+            if os.environ.get("TFMIGRATE_TRACEBACK"):
+                raise
+            message = f"tfmigrate could not analyse it ({type(error).__name__}: {error})."
+            finding = Finding(
+                region.module.place(region.node),
+                region.name,
+                "unresolved-call",
+                message,
+                "This is a bug in tfmigrate.",
+            )
+            return Plan(region, findings=(finding,), own_weight_left=2)
         banned |= attempt.useless
     return Plan(region, findings=attempt.findings)
+
+
+def _parses(scene: Scene, change: Edit) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return all(ast.parse(new) for new in edit.applied(scene.project, change.splices).values())
+    except SyntaxError:
+        return False
 
 
 def _identity(change: Edit) -> _Identity:
@@ -120,7 +143,12 @@ class _Attempt:
                 layout, found, edits = self._lay_out(scene, found)
                 if not edits:
                     return self._finish(scene, layout, found)
-            self._apply(edit.compatible(edits))
+            edits = edit.compatible(edits)
+            # Inside an f-string, for one, not every expression can be written.
+            self.useless = {_identity(change) for change in edits if not _parses(scene, change)}
+            if self.useless:
+                return None
+            self._apply(edits)
         return Plan(self._original)
 
     def _repairs(self, found: Sequence[Found]) -> list[Edit]:

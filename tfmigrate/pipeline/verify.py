@@ -17,6 +17,7 @@ from tfmigrate.trial.bench import Version
 from tfmigrate.trial.compare import Comparison, Difference, Recording
 
 _VARY_SECONDS = 6.0
+_COARSE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,18 @@ def _under_workload(lab: Lab, pair: Pair, index: int, evidence: Evidence, vary: 
     }
     recordings.append(converted := record(new))
     differences = Comparison(reference, None, lab.options.tolerance).differences(converted)
+    is_noisy = False
     if any(difference.numeric for difference in differences):
         recordings.append(control := record(old, nudge=True))
         differences = Comparison(reference, control, lab.options.tolerance).differences(converted)
-    if differences and not any(difference.frames for difference in differences):
+        # A workload that varies by itself would pass for rounding noise, and excuse anything.
+        is_noisy = bool(Comparison(reference, None, _COARSE).differences(control))
+    if is_noisy or (differences and not any(difference.frames for difference in differences)):
         recordings.append(again := record(old))
-        if unsteady := Comparison(reference, None, lab.options.tolerance).differences(again):
+        if unsteady := Comparison(
+            reference, None, lab.options.tolerance if differences else _COARSE
+        ).differences(again):
+            differences = differences or unsteady
             evidence.unrepeatable = (
                 f"`{sighting.workload.command}` is not repeatable: in two eager runs, {unsteady[0].message}"
             )

@@ -36,11 +36,14 @@ def find(scene: Scene) -> Iterator[Hazard]:
             continue
         where = f"{site[0].place(site[1])} changes it" if site else "the workload changed it in place"
         message = f"{read.code} would keep the value that it had at trace time, but {where}."
-        yield Hazard(read, message, _repair(scene, read, is_own), silent=_is_certain(read, site))
+        yield Hazard(read, message, _repair(scene, read, is_own), silent=_is_certain(scene, read, site))
 
 
-def _is_certain(read: facts.Read, site: mutation.Site | None) -> bool:
-    """A store through some object of unknown class may concern another attribute of the same name."""
+def _is_certain(scene: Scene, read: facts.Read, site: mutation.Site | None) -> bool:
+    """A change that the graph itself makes is `python-effect`'s, and one through an unknown class may be another's."""
+    traced = {scene.region.scope, *(enter.function for enter in scene.trace.of(facts.Enter))}
+    if site and site[0].scope_of(site[1]).host in traced:
+        return False
     return read.owner is not None or bool(read.holder and any("::" in ref for ref in read.holder.refs))
 
 

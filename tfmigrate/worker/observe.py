@@ -33,8 +33,8 @@ class Site:
     keys: set[Any] = field(default_factory=set)
     contents: set[Any] = field(default_factory=set)
     longest: int = 0
-    # Held so that a new object cannot take the address, and so the key, of an old one.
-    held: list[Any] = field(default_factory=list)
+    # A new object can take the address, and so the key, of a dead one.
+    owners: dict[int, weakref.ref[Any]] = field(default_factory=dict)
 
 
 @dataclass
@@ -124,8 +124,15 @@ class Observer(Probe):
         if len(site.keys) < _DISTINCT_LIMIT:
             site.keys.add(trace_key(value))
             site.contents.add(contents_key(value))
-            if kind in ("object", "function", "optimizer", "metric", "loss") and len(site.held) < 8:
-                site.held.append(value)
+            if (
+                kind in ("object", "function", "optimizer", "metric", "loss")
+                and not inspect.isroutine(value)
+                or inspect.isfunction(value)
+            ):
+                if id(value) in site.owners and site.owners[id(value)]() is None:
+                    site.keys.add(("another object", site.count))
+                with contextlib.suppress(TypeError):
+                    site.owners[id(value)] = weakref.ref(value)
 
     def visit(self, index: int) -> Visit | _Unseen:
         block = self.blocks[index]
