@@ -62,3 +62,30 @@ def test_an_unparsable_file_in_a_folder_is_a_warning(project):
     )
     assert [candidate.region for candidate in survey.candidates] == ["step"]
     assert survey.warnings[0].startswith("bad.py:6")
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_bug"),
+    [
+        ("def prepare(self):\n        self.scale = tf.Variable(1.0)", False),
+        ("def fit(self, scale):\n        self.scale = scale\n        self.step(1.0)", True),
+        (
+            "def prepare(self):\n        self.scale = 1.0\n    def decay(self):\n        self.scale *= 0.5",
+            True,
+        ),
+    ],
+    ids=["set up once", "set before each use", "decayed"],
+)
+def test_setting_an_attribute_up_is_no_bug(project, rest, is_bug):
+    head = "class Net:\n    def __init__(self):\n        self.scale = None\n"
+    project.write(
+        f"{head}    @tf.function\n    def step(self, x):\n        return x * self.scale\n    {rest}\n"
+    )
+    assert bool(project.scan().bugs) == is_bug
+
+
+def test_a_name_reused_after_the_last_call_is_no_bug(project):
+    project.write(
+        "w = tf.Variable(1.0)\n@tf.function\ndef step():\n    return w * 2\nstep()\nw = w.numpy()\n"
+    )
+    assert project.scan().bugs == ()

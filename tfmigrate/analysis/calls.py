@@ -120,10 +120,10 @@ def enter(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: A
 def _obstacle(w: Walker, function: Scope) -> str | None:
     if w.stack.count(function) >= (2 if function.name in ("call", "__call__") else 1):
         return "recursion"
-    if len(w.stack) >= MAX_DEPTH:
+    is_far = w.analysis.is_quick and (len(w.stack) >= 2 or function.module is not w.module)
+    if is_far or len(w.stack) >= MAX_DEPTH:
         return "too deep"
-    suspends = (ast.Yield, ast.YieldFrom, ast.Await)
-    if any(isinstance(n, suspends) for statement in function.body for n in flow.walk_own(statement)):
+    if flow.suspends(function.node):
         return "generator"
     names = decorator_names(w, function)
     if any(name in _CACHES for name in names):

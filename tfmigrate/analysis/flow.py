@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from tfmigrate.analysis.module import Comprehension, Function, Loop, Module, Scope, position
+
+_REMEMBERED = 1 << 14
 
 
 def walk_own(node: ast.AST) -> Iterator[ast.AST]:
@@ -92,6 +95,16 @@ def leaves(block: Sequence[ast.stmt]) -> bool:
     return isinstance(last, ast.Return | ast.Raise | ast.Break | ast.Continue)
 
 
+@lru_cache(maxsize=_REMEMBERED)
+def suspends(function: ast.AST) -> bool:
+    body = getattr(function, "body", [])
+    nodes = (
+        node for statement in (body if isinstance(body, list) else [body]) for node in walk_own(statement)
+    )
+    return any(isinstance(node, ast.Yield | ast.YieldFrom | ast.Await) for node in nodes)
+
+
+@lru_cache(maxsize=_REMEMBERED)
 def jumps(statement: ast.stmt) -> list[ast.stmt]:
     """The `return`, `break` and `continue` statements that can take control out of this one."""
     found = [node for node in walk_own(statement) if isinstance(node, ast.Return | ast.Break | ast.Continue)]

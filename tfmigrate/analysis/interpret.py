@@ -30,9 +30,12 @@ _SUGGESTED_BY = {
 class Analysis:
     """A value is what the workload showed, widened by what the code that did not run could add."""
 
-    def __init__(self, project: Project, observations: Observations) -> None:
+    def __init__(self, project: Project, observations: Observations, is_quick: bool = False) -> None:
+        """A quick analysis follows calls less deeply, and knows a parameter only by its uses."""
+        self.is_quick = is_quick
         self.project, self.observations = project, observations
         self._values: dict[Hashable, Value] = {}
+        self._stores: dict[tuple[Scope, str], list[tuple[Module, ast.expr]]] = {}
         self._nesting = 0
 
     def trace(self, scope: Scope, block: Sequence[ast.stmt], open_shapes: bool = False) -> Trace:
@@ -81,7 +84,7 @@ class Analysis:
         owner = scope.lookup(node.id)
         if name := self.project.resolve(module, node):
             value = attributes.of_name(self._quiet(scope), name)
-            if owner is None or owner.kind != "module" or not self._set_elsewhere(owner, node.id):
+            if owner is None or owner.kind != "module" or not self.set_elsewhere(owner, node.id):
                 seen = self.observations.at(module, node)
                 is_data = (
                     seen
@@ -104,18 +107,29 @@ class Analysis:
         value = self._of_bindings(owner, name, owner.bindings.get(name, []), seen)
         return value if value.kinds else values.UNKNOWN
 
-    def _set_elsewhere(self, owner: Scope, name: str) -> list[tuple[Module, ast.expr]]:
-        if len(self.project.related(owner.module)) == 1:
-            return []
-        return [
-            (module, node)
-            for module, node in self.project.attributes(owner.module, name)
-            if not isinstance(node.ctx, ast.Load) and self.project.resolve(module, node.value) == owner.ref
-        ]
+    def set_elsewhere(self, owner: Scope, name: str) -> list[tuple[Module, ast.expr]]:
+        """Stores to `module.name`. Whoever makes one has to name the module, or a package that exports it."""
+        if (owner, name) not in self._stores:
+            words = [part for part in owner.module.path.removesuffix(".py").split("/") if part != "__init__"][
+                -2:
+            ]
+            others = [
+                m
+                for m in self.project.storing(owner.module, name)
+                if not words or any(map(m.mentions, words))
+            ]
+            self._stores[owner, name] = [
+                (module, node)
+                for module in filter(self.project.parses, others)
+                for node in module.index.attributes.get(name, ())
+                if not isinstance(node.ctx, ast.Load)
+                and self.project.resolve(module, node.value) == owner.ref
+            ]
+        return self._stores[owner, name]
 
     def _of_bindings(self, owner: Scope, name: str, bindings: Sequence[ast.AST], seen: Value | None) -> Value:
         places: list[tuple[Module, ast.AST]] = [(owner.module, binding) for binding in bindings]
-        places += self._set_elsewhere(owner, name) if owner.kind == "module" else []
+        places += self.set_elsewhere(owner, name) if owner.kind == "module" else []
         options = []
         for module, binding in places:
             if isinstance(binding, ast.arg):
@@ -175,7 +189,7 @@ class Analysis:
 
     def _passed(self, function: Scope, parameter: ast.arg, was_seen: bool) -> Value:
         options = []
-        for module, call in self.call_sites(function)[:_MAX_CALL_SITES]:
+        for module, call in () if self.is_quick else self.call_sites(function)[:_MAX_CALL_SITES]:
             argument = argument_for(function, parameter, call)
             if argument is None:
                 default = calls.default_of(function, parameter)

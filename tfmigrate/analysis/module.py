@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,6 +19,9 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Loop = ast.For | ast.While
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 ScopeKind = Literal["module", "function", "class", "comprehension"]
+_TARGET = re.compile(
+    r"\.(\w+)(?=[ \t]*(?:[-+*/%@|&^<>]*=|:|in\b|[,)\]][^=\n]*(?: = | in |[)\]]=)|,\w[\w.,]*=))"
+)
 _LEAVES = (ast.expr_context, ast.operator, ast.cmpop, ast.unaryop, ast.boolop)
 
 
@@ -109,6 +113,19 @@ class Module:
     @cached_property
     def index(self) -> Index:
         return Index(self)
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return set(re.findall(r"\w+", self.text))
+
+    @cached_property
+    def maybe_stored(self) -> set[str]:
+        """Attributes that are followed by what can follow the target of an assignment, a `for`, a `with` or a `del`."""
+        deleted = (word for line in re.findall(r"\bdel .*", self.text) for word in re.findall(r"\w+", line))
+        return {*_TARGET.findall(self.text), *deleted}
+
+    def mentions(self, word: str) -> bool:
+        return word in self._words
 
     @property
     def scope(self) -> Scope:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tfmigrate.analysis import catalog, values
 from tfmigrate.analysis.facts import Read
@@ -33,11 +33,11 @@ def changer(region: Region, read: Read) -> Site | None:
     if read.owner:
         name = read.node.id if isinstance(read.node, ast.Name) else getattr(read.node, "attr", "")
         rebound = rebindings(region, read.owner, name) or set_by_name(region, read.owner)
-        uses: list[Site] = list(_uses_with_copies(region, read.owner, name))
+        uses: Iterable[Site] = _uses_with_copies(region, read.owner, name)
     else:
         assert read.holder and isinstance(read.node, ast.Attribute)
         rebound = list(_attribute_stores(region, read.holder, read.node.attr))
-        uses = list(region.project.attributes(region.module, read.node.attr))
+        uses = region.project.attributes(region.module, read.node.attr)
     if rebound:
         return rebound[0]
     if read.value.holds(values.MUTABLE) and not read.value.fresh:
@@ -52,8 +52,8 @@ def rebindings(region: Region, owner: Scope, name: str) -> list[Site]:
     sites: list[Site] = [(owner.module, binding) for binding in owner.bindings.get(name, ())]
     sites += [
         (module, node)
-        for module, node in region.project.global_uses(owner, name)
-        if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load)
+        for module, node in region.analysis.set_elsewhere(owner, name)
+        if owner.kind == "module"
     ]
     if owner.kind == "function" and not _encloses(owner, region.scope):
         # A closure made elsewhere: only code that keeps running after it was made can rebind its cells.
@@ -110,7 +110,7 @@ def _uses_with_copies(region: Region, owner: Scope, name: str) -> Iterator[Site]
 def _attribute_stores(region: Region, holder: Value, name: str) -> Iterator[Site]:
     sites: list[tuple[Module, ast.AST, ast.expr]] = [
         (module, node, node.value)
-        for module, node in region.project.attributes(region.module, name)
+        for module, node in region.project.attributes(region.module, name, maybe_stored=True)
         if not isinstance(node.ctx, ast.Load)
     ]
     for module, call in region.project.calls_to(region.module, "builtins.setattr"):

@@ -27,7 +27,11 @@ def canonical(name: str) -> str:
 class Project:
     """A name resolves to a dotted library name, or to a reference `path::qualname` into the project."""
 
-    def __init__(self, modules: Iterable[Module], base: Project | None = None) -> None:
+    def __init__(self, modules: Iterable[Module], base: Project | None = None, package: str = "") -> None:
+        """`package` is the root folder's name, where the root is itself a package."""
+        self._package: str = base._package if base else package
+        # For a quick look at a large project: callers and writers are sought only in the same file.
+        self.is_local: bool = bool(base and base.is_local)
         self.modules = {module.path: module for module in modules}
         self._base = base
         self._resolved: dict[ast.AST, str | None] = {}
@@ -62,6 +66,8 @@ class Project:
             parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
             for start in range(len(parts) if path.endswith(".py") else 0):
                 paths[".".join(parts[start:])].append(path)
+            if self._package and path.endswith(".py"):
+                paths[".".join([self._package, *parts]).removesuffix(".__init__")].append(path)
         return paths
 
     def find_module(self, name: str, importer: str, level: int = 0) -> str | None:
@@ -71,6 +77,8 @@ class Project:
             base = posixpath.normpath(posixpath.join(folder, *[".."] * (level - 1), *name.split(".")))
             options = (posixpath.normpath(f"{base}/__init__.py"), f"{base}.py")
             return next((path for path in options if path in self.modules), None)
+        if self._package and name.partition(".")[0] == self._package:
+            return None if self.is_local else next(iter(self._by_suffix.get(name, ())), None)
         candidates = []
         for path in self._by_suffix.get(name, ()):
             home = path.removesuffix(".py").removesuffix("/__init__")[: -len(name)]
@@ -109,6 +117,8 @@ class Project:
 
     def related(self, module: Module) -> list[Module]:
         """Every module that can be in one process with this one. Separate scripts do not affect each other."""
+        if self.is_local:
+            return self._related.setdefault(module.path, [module])
         if module.path not in self._related:
             paths = self.imported_by(_closure([module.path], (self._base or self)._importers))
             modules = [self.modules[path] for path in sorted(paths)]
@@ -119,13 +129,24 @@ class Project:
     def mentioning(self, module: Module, word: str) -> list[Module]:
         related = self.related(module)
         if (id(related), word) not in self._mentioning:
-            self._mentioning[id(related), word] = [m for m in related if word in m.text and self.parses(m)]
+            self._mentioning[id(related), word] = [
+                m for m in related if word in m.text and m.mentions(word) and self.parses(m)
+            ]
         return self._mentioning[id(related), word]
 
-    def attributes(self, module: Module, name: str) -> Iterator[tuple[Module, ast.Attribute]]:
-        for other in self.mentioning(module, "." + name):
+    def attributes(
+        self, module: Module, name: str, maybe_stored: bool = False
+    ) -> Iterator[tuple[Module, ast.Attribute]]:
+        """With `maybe_stored`, modules that can only read the attribute may be left out, and so go unparsed."""
+        others = self.storing(module, name) if maybe_stored else self.mentioning(module, name)
+        for other in filter(self.parses, others):
             for node in other.index.attributes.get(name, ()):
                 yield other, node
+
+    def storing(self, module: Module, name: str) -> list[Module]:
+        return [
+            other for other in self.related(module) if f".{name}" in other.text and name in other.maybe_stored
+        ]
 
     def calls_to(self, module: Module, *names: str) -> Iterator[tuple[Module, ast.Call]]:
         """Calls of library functions, by dotted name, anywhere that can share a process with `module`."""
@@ -208,7 +229,9 @@ class Project:
     def _member(self, base: str, name: str, seen: frozenset[str] = frozenset()) -> str | None:
         if "::" not in base:
             # A package without `__init__.py` has no file of its own, but its modules do.
-            paths = self._by_suffix.get(f"{base}.{name}") if not _is_library(base) else None
+            paths = (
+                self._by_suffix.get(f"{base}.{name}") if not (_is_library(base) or self.is_local) else None
+            )
             return f"{paths[0]}::" if paths else canonical(f"{base}.{name}")
         scope = self.scope(base)
         if scope is None or scope.kind != "module" or f"{base}{name}" in seen:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ from tfmigrate.rewrite import text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.partition import Core, partition
 
+_MENTION = re.compile(r"^[^#>`\n]*(?:\.function\b|import.*\bfunction\b)", re.MULTILINE)
 _SLIGHT = 8
 _NEEDS_GRAPHS = ("saved_model", ".export(", "distribute", "tf.lite", "concrete_function", "mixed_precision")
 
@@ -45,7 +47,7 @@ class Graph:
 
 def existing(project: Project, paths: Iterable[str]) -> Iterator[Graph]:
     for module in (project.modules[path] for path in paths):
-        if "function" not in module.text or "tensorflow" not in module.text and "tf." not in module.text:
+        if "function" not in module.text or not _MENTION.search(module.text):
             continue
         if not project.parses(module):
             continue

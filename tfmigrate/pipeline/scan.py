@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import gc
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,9 +14,9 @@ from tfmigrate.analysis.module import Loop, Module
 from tfmigrate.analysis.observed import Observations
 from tfmigrate.analysis.project import Project
 from tfmigrate.analysis.region import Region, RegionKey
-from tfmigrate.analysis.scene import Setting
+from tfmigrate.analysis.scene import Scene, Setting
 from tfmigrate.options import Options
-from tfmigrate.pipeline import graphs, planner, selection, sources, workloads
+from tfmigrate.pipeline import graphs, hazards, planner, selection, sources, workloads
 from tfmigrate.pipeline.planner import Plan
 from tfmigrate.results import Candidate, Finding, Survey
 from tfmigrate.rewrite import merge
@@ -23,19 +24,51 @@ from tfmigrate.rewrite.edit import Splice
 
 # With no run to show what is hot, only this much work is worth a mention.
 _LEAST_WEIGHT = 3
+_IMPORTS_TENSORFLOW = re.compile(r"^[ \t]*(?:from|import) .*\b(?:tensorflow|tf)\b", re.MULTILINE)
+# Planning costs some 20 ms a function, so beyond this many uses of TensorFlow, `scan` only looks for hazards.
+_MANY_USES = 600
 
 
 def scan(options: Options) -> Survey:
     # Nearly everything that is made here lives to the end, so collecting would only walk it again and again.
     gc.disable()
     try:
-        return plan_all(options, sources.load(options))[0]
+        return _survey(options, sources.load(options))
     finally:
         gc.enable()
 
 
+def _survey(options: Options, loaded: sources.Sources) -> Survey:
+    modules = [loaded.project.modules[path] for path in loaded.targets]
+    if sum(module.text.count("tf.") for module in modules) <= _MANY_USES:
+        return plan_all(options, loaded)[0]
+    bugs = bugs_in(loaded.project, loaded.targets, Setting(ignored=options.ignored))
+    project = loaded.project.edited({})
+    project.is_local = True
+    analysis, setting = (
+        Analysis(project, Observations(), is_quick=True),
+        Setting(levers=frozenset(), ignored=options.ignored),
+    )
+    in_graphs = graphs.only_in_graphs(analysis, loaded.targets)
+    candidates, blocked = [], []
+    for module in (project.modules[path] for path in loaded.targets):
+        for region in (
+            _regions(analysis, module, _LEAST_WEIGHT) if may_use_tensorflow(project, module) else ()
+        ):
+            if region.scope.ref not in in_graphs:
+                obstacles = [
+                    item for item in hazards.in_code(Scene.of(region, setting)) if not item.hazard.repair
+                ]
+                blocked += [item.finding(region) for item in obstacles[:1]]
+                candidates += [Candidate(module.place(region.node), region.name, ("@tf.function",))] * (
+                    not obstacles
+                )
+    note = "In a project this large, only each function's first obstacle is listed. Scan a file or a smaller folder for its repairs."
+    return Survey(tuple(candidates), tuple(blocked), tuple(bugs), (*loaded.warnings, note), len(modules))
+
+
 def may_use_tensorflow(project: Project, module: Module) -> bool:
-    return ("tf." in module.text or "tensorflow" in module.text) and project.parses(module)
+    return bool(_IMPORTS_TENSORFLOW.search(module.text)) and project.parses(module)
 
 
 def bugs_in(project: Project, paths: list[str], setting: Setting) -> list[Finding]:
@@ -87,9 +120,9 @@ def plan_all(options: Options, loaded: sources.Sources) -> tuple[Survey, list[Pl
     return survey, plans, project.edited(merge.merged(project, splices))
 
 
-def _regions(analysis: Analysis, module: Module) -> Iterator[Region]:
+def _regions(analysis: Analysis, module: Module, least: int = 2) -> Iterator[Region]:
     """A function that drives a training loop is converted through that loop."""
-    for scope in selection.functions_with_ops(analysis, module):
+    for scope in selection.functions_with_ops(analysis, module, least):
         loops = [
             node for statement in scope.body for node in flow.walk_own(statement) if isinstance(node, Loop)
         ]

@@ -38,7 +38,7 @@ def can_be_region(region: Region) -> bool:
     if isinstance(node, ast.Lambda):
         statement = region.module.parent(node)
         return isinstance(statement, ast.Assign) and scope.name != "<lambda>" and len(statement.targets) == 1
-    suspends = any(isinstance(n, ast.Yield | ast.YieldFrom) for s in scope.body for n in flow.walk_own(s))
+    suspends = flow.suspends(node)
     is_special = scope.name.startswith("__") and scope.name != "__call__"
     has_own_gradient = scope.has_decorator("custom_gradient") or bool(
         scope.parent and scope.parent.has_decorator("custom_gradient")

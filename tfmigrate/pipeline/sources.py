@@ -36,7 +36,7 @@ def load(options: Options) -> Sources:
             if path in named:
                 raise
             unreadable += [str(error)] * (path in targets)
-    project = Project(modules)
+    project = Project(modules, package=options.root.name if (options.root / "__init__.py").exists() else "")
     for path in named:
         if not project.parses(project.modules[path]):
             raise CannotProceed(project.unparsable[path])

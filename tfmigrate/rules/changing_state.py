@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis import facts, flow, mutation, values
-from tfmigrate.analysis.module import Module
+from tfmigrate.analysis.module import Loop, Module, position
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind
 from tfmigrate.rewrite import lift, naming, signature
@@ -40,11 +40,42 @@ def find(scene: Scene) -> Iterator[Hazard]:
 
 
 def _is_certain(scene: Scene, read: facts.Read, site: mutation.Site | None) -> bool:
-    """A change that the graph itself makes is `python-effect`'s, and one through an unknown class may be another's."""
-    traced = {scene.region.scope, *(enter.function for enter in scene.trace.of(facts.Enter))}
-    if site and site[0].scope_of(site[1]).host in traced:
+    """A change that may happen is a reason to pass the value in; only one that does happen is a bug."""
+    if site is None or not scene.region.is_graph:
         return False
-    return read.owner is not None or bool(read.holder and any("::" in ref for ref in read.holder.refs))
+    (module, node), region = site, scene.region
+    changer = module.scope_of(node).host
+    # What the graph changes itself is `python-effect`'s to report.
+    if changer in {region.scope, *(enter.function for enter in scene.trace.of(facts.Enter))}:
+        return False
+    calls = [use for other, use in region.entrances if other.scope_of(use).host is changer]
+    is_repeated = any(isinstance(outer, Loop) for outer in module.enclosing(node))
+    if read.owner:
+        return (
+            changer.kind != "module" or is_repeated or any(position(call) > position(node) for call in calls)
+        )
+    if (
+        not isinstance(node, ast.Attribute)
+        or not read.holder
+        or not any("::" in ref for ref in read.holder.refs)
+    ):
+        return bool(read.holder and read.value.may_be(values.MUTABLE) and read.holder.path)
+    if not region.analysis.value_of(module, node.value).refs:
+        return False
+    # The only real store of an attribute is its set-up, unless it runs again with each use of the graph.
+    stores = [
+        m.parent(n)
+        for m, n in scene.project.attributes(module, node.attr)
+        if isinstance(n.ctx, ast.Store) and m is module
+    ]
+    real = [store for store in stores if getattr(getattr(store, "value", None), "value", 0) is not None]
+    return len(real) > 1 and not _is_set_up(changer.name) or bool(calls) or is_repeated
+
+
+def _is_set_up(name: str) -> bool:
+    return (
+        name.lower().strip("_").startswith(("init", "setup", "set_up", "build", "create", "load", "compile"))
+    )
 
 
 def _repair(scene: Scene, read: facts.Read, is_own: bool) -> Repair | None:

@@ -22,14 +22,19 @@ def find_root(paths: Sequence[Path], cwd: Path) -> Path:
             raise CannotProceed(f"{path}: no such file or folder.")
     folders = [path if path.is_dir() else path.parent for path in map(Path.resolve, paths)]
     common = Path(os.path.commonpath(folders))
+    between = [folder for folder in (common, *common.parents) if folder.is_relative_to(cwd) and folder != cwd]
+    # An installed library is a project of its own, even under the current folder.
+    if library := next(
+        (folder for folder in between or [common, *common.parents] if folder.parent.name == "site-packages"),
+        None,
+    ):
+        return library
     start = cwd if common.is_relative_to(cwd) else common
     for folder in (start, *start.parents):
         if folder != start and folder == Path.home():
             break
         if any((folder / marker).exists() for marker in _ROOT_MARKERS):
             return folder
-        if folder.name == "site-packages":
-            break
     return start
 
 

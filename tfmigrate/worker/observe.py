@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import inspect
 import sys
 import threading
 import time
+import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
