@@ -145,6 +145,19 @@ def _share(opened: Lab, item: Accepted) -> float:
 
 def _conversion(opened: Lab, item: Accepted, evidence: Evidence, repairs_bug: bool) -> Conversion:
     described = _described(item.plan, evidence, repairs_bug)
+    if item.sequel:
+        more = _described(item.sequel, evidence, False)
+        steps, notes = (
+            tuple(dict.fromkeys(parts))
+            for parts in (described.steps + more.steps, described.notes + more.notes)
+        )
+        described = replace(
+            described,
+            steps=steps,
+            notes=notes,
+            diff=described.diff + more.diff,
+            levers=(*described.levers, "chunks"),
+        )
     return replace(
         described,
         calls_compared=item.calls,

@@ -13,7 +13,7 @@ from tfmigrate.results import Place, Timing
 from tfmigrate.trial import race
 
 _RACE_SECONDS = 5.0
-_COMPILE_SECONDS = 25.0
+COMPILE_SECONDS = 25.0
 _WITHIN_NOISE = 1.1
 _MAX_MEMORY_GROWTH = 3.0
 # A call into a graph costs this much, so nothing shorter can gain.
@@ -70,7 +70,7 @@ def _race(
     lab.options.progress(f"Timing {', '.join(plan.region.name for plan in plans)}: {plans[0].steps[-1]}")
     sighting = lab.sightings[index]
     setup = 2 * sighting.total_seconds
-    patience = setup + (_COMPILE_SECONDS if any(plan.is_xla for plan in plans) else lab.options.budget / 3)
+    patience = setup + (COMPILE_SECONDS if any(plan.is_xla for plan in plans) else lab.options.budget / 3)
     best = max((timing.speedup for contest in contests for timing in contest.timings.values()), default=0.0)
     bar = max(lab.options.min_speedup, best if len(contests) == 1 else 0.0)
     versions = pair(plans).versions(lab, index)

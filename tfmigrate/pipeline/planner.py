@@ -17,7 +17,7 @@ from tfmigrate.analysis.values import Kind
 from tfmigrate.pipeline import graphs, hazards
 from tfmigrate.pipeline.hazards import Found
 from tfmigrate.results import Finding, Place
-from tfmigrate.rewrite import edit, hoist, render, text
+from tfmigrate.rewrite import chunks, edit, hoist, render, text
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rewrite.partition import Core, Layout, partition
 from tfmigrate.rules.base import Convert, EagerWhen, Key, Note, Pass, Restore
@@ -236,13 +236,16 @@ class _Attempt:
         options = graphs.options(self._options, self._setting.levers, suits_xla)
         if any("input_signature" in option for option in options) and not render.is_whole(scene, layout):
             return Plan(self._original, findings=self.findings)
-        rendering = render.render(scene, layout, options)
+        is_chunked = "chunks" in self._setting.levers
+        rendering = (chunks.chunked if is_chunked else render.render)(scene, layout, options)
+        if rendering is None:
+            return Plan(self._original)
         notes = [
             item.hazard.repair
             for item in found
             if isinstance(item.hazard.repair, Note) and item not in blocking
         ]
-        verb = "extracted" if region.loop else "split off"
+        verb = f"{chunks.SIZE} steps a call in" if is_chunked else "extracted" if region.loop else "split off"
         last = [f"{verb} {', '.join(rendering.functions)}"] if rendering.functions else []
         last.append("@tf.function" + (f"({', '.join(options)})" if options else ""))
         return Plan(

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from tfmigrate.analysis.interpret import Analysis
 from tfmigrate.analysis.project import Project
 from tfmigrate.analysis.region import Region, RegionKey, graph_decorator
-from tfmigrate.analysis.scene import Lever, Setting
+from tfmigrate.analysis.scene import Setting
 from tfmigrate.analysis.values import Kind
-from tfmigrate.pipeline import boundaries, measure, planner, selection, verify
+from tfmigrate.pipeline import boundaries, chunking, measure, planner, selection, variants, verify
 from tfmigrate.pipeline.lab import Lab
 from tfmigrate.pipeline.measure import Contest
 from tfmigrate.pipeline.planner import Plan
@@ -23,14 +23,6 @@ from tfmigrate.rewrite.edit import Splice
 _MIN_SHARE = 0.01
 _MINOR = 0.3  # a plan for less of a region than this waits for the plans for its parts
 _MAX_ROUNDS = 8
-_VARIANTS: tuple[frozenset[Lever], ...] = (
-    frozenset({"vectorize"}),
-    frozenset({"vectorize", "graph loops", "xla"}),
-    frozenset({"vectorize", "graph loops"}),
-    frozenset({"vectorize", "xla"}),
-    frozenset({"vectorize", "no graph"}),
-    frozenset(),
-)
 _ADVICE = {
     "differs": "Run with --verbose to see the trial's own output.",
     "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
@@ -44,6 +36,7 @@ class Accepted:
     timing: Timing | None
     calls: int
     varied: int
+    sequel: Plan | None = None  # a later change that builds on this one
 
 
 class Rounds:
@@ -79,6 +72,7 @@ class Rounds:
                     region, (rule, message) = regions[name], contest.objection
                     place = contest.place or region.module.place(region.node)
                     self.findings[region.key] = [Finding(place, region.name, rule, message, _ADVICE[rule])]
+        self.accepted = [self._chunk(item) for item in self.accepted]
         self.findings = {key: found for key, found in self.findings.items() if found and self._is_news(key)}
 
     def _is_news(self, key: RegionKey) -> bool:
@@ -116,20 +110,20 @@ class Rounds:
             if any(contest.variants[0].region.key in reach for contest in contests):
                 continue
             lab.options.progress(f"Planning {region.name}")
-            variants = self._variants(region, setting)
-            if variants and max(plan.coverage for plan in variants) < _MINOR and region.key not in postponed:
+            plans = self._variants(region, setting)
+            if plans and max(plan.coverage for plan in plans) < _MINOR and region.key not in postponed:
                 postponed.add(region.key)
                 queue.append(region)
                 continue
-            own = [splice for plan in variants for splice in merge.splices_between(self.project, plan.texts)]
+            own = [splice for plan in plans for splice in merge.splices_between(self.project, plan.texts)]
             if merge.conflict(own, splices):
                 continue
             self._settled.add(region.key)
-            if variants:
-                contests.append(Contest(variants))
+            if plans:
+                contests.append(Contest(plans))
                 inside |= reach
                 splices += own
-                setting = _after(setting, variants)
+                setting = _after(setting, plans)
         return contests
 
     def _is_wanted(self, region: Region) -> bool:
@@ -184,67 +178,37 @@ class Rounds:
         return False
 
     def _variants(self, region: Region, setting: Setting) -> list[Plan]:
-        options = self._lab.options
         if region.graph_decorator and not self._is_repair(region):
             return [planner.without_graph(region)]
-        levers = [found for found in _VARIANTS if options.xla or "xla" not in found]
+        is_timed = self._lab.options.min_speedup > 0 and not self._is_repair(region)
+        levers = [
+            found
+            for found in (variants.TIMED if is_timed else variants.UNTIMED)
+            if self._lab.options.xla or "xla" not in found
+        ]
+        plans = variants.plans(region, setting, levers)
+        self.findings[region.key] = self._reasons(region, plans[0])
         if self._chosen is not None:
-            levers = [
-                found
-                for found in levers
-                if tuple(sorted(found)) == self._chosen[boundaries.name_of(region)].levers
-            ]
-        elif not self._needs_timing(region):
-            levers = [_VARIANTS[0], _VARIANTS[-1]]
-        plans: list[Plan] = []
-        for found in levers:
-            plan = planner.plan(region, replace(setting, levers=found))
-            if found == levers[0]:
-                self.findings[region.key] = self._reasons(region, plan)
-                if not plan.texts and not any(not isinstance(key, str) for key in selection.reach(region)):
-                    break
-            is_new = all(plan.texts != other.texts for other in plans)
-            if plan.texts and is_new and self._may_change(plan) and self._is_worth(plan):
-                plans.append(plan)
-        if (
-            options.xla
-            and any("declared a growing shape" in plan.steps for plan in plans)
-            and len(levers) > 2
-        ):
-            plans = [plan for plan in plans if not plan.is_xla] + self._through_its_loop(region, setting)
-        # XLA takes up to half a minute over an unrolled loop.
-        rolled = [
+            wanted = set(self._chosen[boundaries.name_of(region)].levers) - {"chunks"}
+            plans = [plan for plan in plans if plan.levers == wanted]
+        changing = [
             plan
             for plan in plans
-            if "graph loops" in plan.levers and "moved a loop into the graph" in plan.steps
+            if any(self.project.modules[path].text != new for path, new in plan.texts.items())
         ]
-        return [
-            plan
-            for plan in plans
-            if not (
-                rolled
-                and plan.is_xla
-                and plan not in rolled
-                and plan.region.activity.ops > 300 * plan.region.activity.runs
-            )
-        ]
+        return [plan for plan in changing if self._is_worth(plan)]
 
-    def _through_its_loop(self, region: Region, setting: Setting) -> list[Plan]:
-        """XLA cannot compile a loop whose shapes grow, but it can compile the loop's body for each shape."""
-        loops = [
-            Region(region.analysis, region.scope, s)
-            for s in region.body
-            if isinstance(s, ast.For | ast.While)
-        ]
-        plans = [planner.plan(loop, replace(setting, levers=_VARIANTS[3])) for loop in loops[:1]]
-        return [
-            replace(plan, region=region, covered_loops=frozenset({plan.region.key}))
-            for plan in plans
-            if plan.is_xla
-        ]
-
-    def _may_change(self, plan: Plan) -> bool:
-        return any(self.project.modules[path].text != text for path, text in plan.texts.items())
+    def _chunk(self, item: Accepted) -> Accepted:
+        chosen = self._chosen and self._chosen[boundaries.name_of(item.plan.region)]
+        if item.timing is None or (chosen and "chunks" not in chosen.levers) or self._unrepaired:
+            return item
+        chunked = chunking.attempt(
+            self._lab, self.project, item.plan, item.timing, self._setting, bool(chosen)
+        )
+        if chunked is None:
+            return item
+        self.project, self._setting = chunked.project, _after(self._setting, [chunked.plan])
+        return replace(item, timing=chunked.timing, sequel=chunked.plan)
 
     def _is_worth(self, plan: Plan) -> bool:
         region = plan.region

@@ -25,7 +25,11 @@ def to_caller(scene: Scene, fact: facts.Fact) -> Edit | None:
         or getattr(call.func, "id", getattr(call.func, "attr", "")) != function.name
     ):
         return None
-    if function.name == "call" or scene.weight(fact.anchor) < 3 or function.node.args.kwarg:
+    if (
+        function.name == "call"
+        or (scene.weight(fact.anchor) < 3 and "chunks" not in scene.setting.levers)
+        or function.node.args.kwarg
+    ):
         return None
     if function.owner_class and any(
         function.name in c.bindings for c in scene.project.subclasses(function.owner_class)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfmigrate.analysis import flow
-from tfmigrate.analysis.module import Scope
+from tfmigrate.analysis.module import Module, Scope
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.rewrite import naming, text
 from tfmigrate.rewrite.edit import Draft, Splice
@@ -165,12 +165,15 @@ class _Writer:
         if not self._scene.region.loop:
             line = text.last_line(neighbour)
             draft.lines(module, line + 1, line, [part for lines in self._definitions for part in gap + lines])
-            return
-        line = text.comments_start(module, neighbour)
-        above = module.lines[max(line - 1 - len(gap), 0) : line - 1]
-        is_first = not above or text.is_marker(above[-1]) or above[-1].rstrip().endswith(":")
-        blank = len(above) - len("\n".join(part.strip() for part in above).rstrip("\n").splitlines())
-        lead = [] if is_first else gap[blank:]
-        draft.lines(
-            module, line, line - 1, lead + [part for lines in self._definitions for part in lines + gap]
-        )
+        else:
+            define_before(draft, module, neighbour, self._definitions)
+
+
+def define_before(draft: Draft, module: Module, neighbour: ast.AST, definitions: list[list[str]]) -> None:
+    gap = [""] * (1 if text.indent_of(module, neighbour) else 2)
+    line = text.comments_start(module, neighbour)
+    above = module.lines[max(line - 1 - len(gap), 0) : line - 1]
+    is_first = not above or text.is_marker(above[-1]) or above[-1].rstrip().endswith(":")
+    blank = len(above) - len("\n".join(part.strip() for part in above).rstrip("\n").splitlines())
+    lead = [] if is_first else gap[blank:]
+    draft.lines(module, line, line - 1, lead + [part for lines in definitions for part in lines + gap])

@@ -1,0 +1,130 @@
+"""The last lever: where a converted step is so quick that calling it is the main cost, call many at once."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from tfmigrate.analysis.interpret import Analysis
+from tfmigrate.analysis.observed import Activity, loop_key
+from tfmigrate.analysis.project import Project
+from tfmigrate.analysis.region import Region
+from tfmigrate.analysis.scene import Lever, Setting
+from tfmigrate.pipeline import boundaries, measure, planner, verify
+from tfmigrate.pipeline.lab import Lab
+from tfmigrate.pipeline.planner import Plan
+from tfmigrate.pipeline.verify import Pair
+from tfmigrate.results import Timing
+from tfmigrate.rewrite import chunks, edit
+from tfmigrate.trial import race
+
+_QUICK_STEP_SECONDS = 2e-3
+# The loop is harder to read afterwards, so the gain has to be large.
+_LEAST_GAIN = 1.5
+_CHUNKS_COMPARED = 4
+
+
+@dataclass(frozen=True)
+class Chunked:
+    plan: Plan
+    project: Project
+    timing: Timing
+
+
+def attempt(
+    lab: Lab, project: Project, step: Plan, timing: Timing, setting: Setting, is_chosen: bool
+) -> Chunked | None:
+    """`project` has `step` converted already. A chosen change was timed before, and is only verified."""
+    calls = measure.expected_calls(lab, step)
+    if not is_chosen and (timing.graph_seconds > _QUICK_STEP_SECONDS or calls < 20 * chunks.SIZE):
+        return None
+    levers: frozenset[Lever] = frozenset({"chunks", "xla"} if step.is_xla else {"chunks"})
+    for region in _driving_loops(Analysis(project, lab.observations), step.region):
+        plan = planner.plan(region, replace(setting, levers=levers))
+        if not plan.texts:
+            continue
+        lab.options.progress(f"Timing {region.name}: {chunks.SIZE} steps a call")
+        pair = _pair(lab, region, plan)
+        gain = None if is_chosen else _gain(lab, pair)
+        if not is_chosen and (not gain or gain.low < _LEAST_GAIN or gain.break_even > calls / chunks.SIZE):
+            return None
+        evidence = verify.compare(lab, pair)
+        if evidence.differences or not any(evidence.calls.values()):
+            return None
+        return Chunked(plan, pair.new, _combined(timing, gain) if gain else timing)
+    return None
+
+
+def _driving_loops(analysis: Analysis, step: Region) -> Iterator[Region]:
+    own = Region.find(analysis, step.key)
+    if own and own.loop:
+        loops = [own]
+    else:
+        calls = (
+            [
+                (module, module.parent(module.statement(call)))
+                for module, call in analysis.call_sites(own.scope)
+            ]
+            if own
+            else []
+        )
+        loops = [
+            Region(analysis, module.scope_of(loop), loop)
+            for module, loop in calls
+            if isinstance(loop, ast.For)
+        ]
+    return (
+        loop
+        for loop in loops
+        if chunks.counts(loop.module, loop.node) and 2 * loop.activity.runs > step.activity.runs
+    )
+
+
+def _pair(lab: Lab, region: Region, plan: Plan) -> Pair:
+    """Both sides count in chunks, and the loop over those takes on what was seen of the loop over steps."""
+    assert isinstance(region.loop, ast.For)
+    old = region.project.edited(edit.applied(region.project, [chunks.in_chunks(region.module, region.loop)]))
+    module = old.modules[region.module.path]
+    outer = next(loop for loop in module.index.loops if loop.lineno == region.loop.lineno)
+    key, seen = loop_key(module, outer), region.activity
+    runs = {
+        index: max(math.ceil(count / chunks.SIZE), _CHUNKS_COMPARED)
+        for index, count in seen.by_workload.items()
+    }
+    lab.observations.activity[key] = Activity(runs=sum(runs.values()), by_workload=runs)
+    for sighting in lab.sightings:
+        if region.key in sighting.caps:
+            sighting.caps[key] = 10 * _CHUNKS_COMPARED
+    outer_region = Region(Analysis(old, lab.observations), module.scope_of(outer), outer)
+    return Pair(
+        old, region.project.edited(plan.texts), [outer_region], (frozenset(), frozenset()), plan.is_xla
+    )
+
+
+def _gain(lab: Lab, pair: Pair) -> Timing | None:
+    index = lab.reaching(pair.regions[0])[0]
+    sighting = lab.sightings[index]
+    patience = 2 * sighting.total_seconds + measure.COMPILE_SECONDS
+    result = race.race(
+        lab.bench,
+        sighting.workload,
+        pair.versions(lab, index),
+        bar=_LEAST_GAIN,
+        seconds=3,
+        patience=patience,
+        device=lab.device,
+    )
+    return None if result.failure else result.timings.get(boundaries.name_of(pair.regions[0]))
+
+
+def _combined(step: Timing, gain: Timing) -> Timing:
+    """The gain was timed with the loop's Python in it, so the product is on the low side."""
+    return replace(
+        step,
+        graph_seconds=step.graph_seconds / gain.speedup,
+        low=step.low * gain.low,
+        high=step.high * gain.high,
+        tracing_seconds=step.tracing_seconds + gain.tracing_seconds,
+    )

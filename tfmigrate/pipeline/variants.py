@@ -1,0 +1,58 @@
+"""The distinct ways to convert one region, from the smallest diff up."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tfmigrate.analysis.region import Region
+from tfmigrate.analysis.scene import Lever, Setting
+from tfmigrate.pipeline import planner, selection
+from tfmigrate.pipeline.planner import Plan
+
+Levers = frozenset[Lever]
+_PLAIN: Levers = frozenset({"vectorize"})
+_XLA: Levers = _PLAIN | {"xla"}
+_LOOPS: Levers = _PLAIN | {"graph loops"}
+# Without timing, a second variant is only a fallback for one that does not verify.
+UNTIMED: tuple[Levers, ...] = (_PLAIN, frozenset())
+TIMED: tuple[Levers, ...] = (
+    _PLAIN,
+    _LOOPS | _XLA,
+    _LOOPS,
+    _XLA,
+    frozenset({"xla", "graph loops"}),
+    _PLAIN | {"no graph"},
+    frozenset(),
+)
+# XLA takes up to half a minute over an unrolled loop.
+_MAX_OPS_FOR_XLA = 300
+
+
+def plans(region: Region, setting: Setting, levers: Sequence[Levers]) -> list[Plan]:
+    """The first is there even if it converts nothing, for its findings."""
+    found = [planner.plan(region, replace(setting, levers=levers[0]))]
+    has_loops = any(not isinstance(key, str) for key in selection.reach(region))
+    for others in levers[1:] if found[0].texts or has_loops else ():
+        plan = planner.plan(region, replace(setting, levers=others))
+        if plan.texts and all(plan.texts != other.texts for other in found):
+            found.append(plan)
+    if _XLA in levers and any("declared a growing shape" in plan.steps for plan in found):
+        return [plan for plan in found if not plan.is_xla] + _through_its_loop(region, setting)
+    rolled = [plan for plan in found if "moved a loop into the graph" in plan.steps]
+    is_long = region.activity.ops > _MAX_OPS_FOR_XLA * region.activity.runs
+    return [plan for plan in found if not (rolled and is_long and plan.is_xla and plan not in rolled)]
+
+
+def _through_its_loop(region: Region, setting: Setting) -> list[Plan]:
+    """XLA cannot compile a loop whose shapes grow, but it can compile the loop's body for each shape."""
+    loops = [
+        Region(region.analysis, region.scope, s) for s in region.body if isinstance(s, ast.For | ast.While)
+    ]
+    found = [planner.plan(loop, replace(setting, levers=_XLA)) for loop in loops[:1]]
+    return [
+        replace(plan, region=region, covered_loops=frozenset({plan.region.key}))
+        for plan in found
+        if plan.is_xla
+    ]
