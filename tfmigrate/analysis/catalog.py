@@ -48,9 +48,9 @@ _EFFECTS: tuple[tuple[str, Effect], ...] = (
     (r"tensorflow\.(random\.|image\.|nn\.experimental\.)stateless_\w+", "op"),
     (r"tensorflow\.(random\.\w+|image\.(random_\w+|sample_distorted_bounding_box)|nn\.dropout)", "draw"),
     (r"tensorflow\.nn\.(nce_loss|sampled_softmax_loss)|keras\.backend\.(random_\w+|dropout)", "draw"),
-    (r"keras\.random\.[a-z]\w*", "op"),
+    (r"keras\.random\.[a-z]\w*|tensorflow\.python\.ops\.(gen_)?(array|math|nn|linalg|sparse|clip)[\w.]*", "op"),
     (r"tensorflow\.(TensorShape|TensorSpec|as_dtype|is_tensor|name_scope|device|control_dependencies)", "pure"),
-    (r"tensorflow\.nest\.\w+|keras\.(backend|config)\.(epsilon|floatx|image_data_format|backend|int_shape|ndim)", "pure"),
+    (r"tensorflow\.nest\.\w+|keras\.(backend|config)\.(epsilon|floatx|image_data_format|backend|int_shape|ndim|is_sparse|dtype)", "pure"),
     (r"tensorflow\.(GradientTape|TensorArray|SparseTensor|IndexedSlices|Assert|RaggedTensor\.from_\w+)", "op"),
     (r"tensorflow\.distribute\.(get_replica_context|get_strategy)", "pure"),
     (r"tensorflow\.([a-z]\w*|(math|nn|linalg|image|signal|strings|sparse|bitwise|dtypes|ragged|sets)\.[\w.]+)", "op"),
@@ -95,8 +95,8 @@ _MAKES: tuple[tuple[str, Kind], ...] = (
     (r"(math|time)\..*|random\.(random|uniform|gauss|\w+variate)|keras\.\w+\.epsilon", Kind.FLOAT),
     (r"random\.(randint|randrange)|keras\.backend\.ndim", Kind.INT),
     (r"numpy\..*", Kind.ARRAY),
-    (r"tensorflow\.is_tensor", Kind.BOOL),
-    (r"keras\.(backend|config)\.(floatx|image_data_format|backend)", Kind.STR),
+    (r"tensorflow\.is_tensor|keras\.backend\.is_sparse", Kind.BOOL),
+    (r"keras\.(backend|config)\.(floatx|image_data_format|backend|dtype)", Kind.STR),
     (r"collections\.(OrderedDict|defaultdict)", Kind.DICT),
 )
 _COMPILED_MAKES = [(re.compile(pattern), kind) for pattern, kind in _MAKES]
@@ -184,6 +184,7 @@ OP_METHODS: dict[Kind, dict[str, int]] = {
     Kind.LAYER: {"call": 10, "compute_loss": 10, "compiled_loss": 10, "get_layer": 0, "compute_mask": 1},
     Kind.LOSS: {"call": 5},
     Kind.GENERATOR: dict.fromkeys(_words("normal uniform truncated_normal binomial uniform_full_int make_seeds"), 3),
+    Kind.TENSOR: dict.fromkeys(_words("to_tensor to_sparse to_sparse_tensor with_values row_lengths value_rowids"), 1),
     Kind.TENSOR_ARRAY: dict.fromkeys(_words("write read stack concat gather scatter unstack size"), 1),
     Kind.STRATEGY: {"run": 0, "reduce": 2, "gather": 2, "experimental_local_results": 0, "all_reduce": 2},
 }  # fmt: skip

@@ -33,6 +33,7 @@ class Fact:
     via: tuple[ast.AST, ...]
     guards: tuple[Guard, ...]
     taped: bool
+    in_graph: bool  # inside a callee that is a tf.function already
 
     @property
     def module(self) -> Module:

@@ -184,7 +184,14 @@ class Analysis:
             kind = Kind.CLASS if function.has_decorator("classmethod") else kind
             instance = values.of(kind, refs=frozenset(cls.ref for cls in classes))
             return seen.but(refs=seen.refs | instance.refs) if seen else instance
-        passed = self._cached(parameter, lambda: self._passed(function, parameter, seen is not None))
+        # Edits keep the types that calls pass, so for a function that ran, one search serves every plan.
+        key = (function.ref, parameter.arg)
+        passed = self.observations.passed.get(key)
+        if passed is None:
+            is_outermost = self._nesting <= 1
+            passed = self._cached(parameter, lambda: self._passed(function, parameter, seen is not None))
+            if seen and is_outermost:
+                self.observations.passed[key] = passed
         return values.join(seen or values.NOTHING, values.known(passed))
 
     def _passed(self, function: Scope, parameter: ast.arg, was_seen: bool) -> Value:

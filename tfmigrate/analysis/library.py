@@ -224,6 +224,8 @@ def _shaped_as_seen(w: Walker, node: ast.AST, result: Value, several: bool = Fal
         return result.but(
             dtypes=result.dtypes | seen.dtypes, ranks=result.ranks or seen.ranks, length=seen.length
         )
+    if seen and seen.only(NUMBERS, Kind.STR, Kind.DTYPE, Kind.SHAPE):
+        return seen  # a question about a tensor, and no op
     if seen and seen.only(values.CONTAINERS):
         return seen.but(
             fresh=True,

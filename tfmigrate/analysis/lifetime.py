@@ -29,7 +29,7 @@ def _sources(analysis: Analysis, module: Module, node: ast.AST | None, depth: in
     found = [
         _sources(analysis, caller, argument_for(owner, binding, call), depth + 1) for caller, call in calls
     ]
-    return set().union(*filter(None, found)) if found and None not in found else None
+    return set().union(*filter(None, found)) if None not in found else None
 
 
 def _runs_once(analysis: Analysis, module: Module, node: ast.AST, depth: int) -> bool:

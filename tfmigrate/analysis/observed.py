@@ -52,12 +52,14 @@ class Observations:
         self._original_lines: set[tuple[str, str]] = set()
         self.line_seconds: dict[tuple[str, int], float] = defaultdict(float)
         self.seconds = 0.0
+        self.passed: dict[tuple[str, str], Value] = {}  # what calls that did not run add to each parameter
         self._retyped: frozenset[str] = frozenset()
 
     def without(self, names: Iterable[str]) -> Observations:
         """For code in which an edit has given these names another type."""
         other = copy.copy(self)
         other._retyped = self._retyped | frozenset(names)
+        other.passed = self.passed if other._retyped == self._retyped else {}
         return other
 
     def __bool__(self) -> bool:

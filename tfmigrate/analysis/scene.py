@@ -107,7 +107,7 @@ class Scene:
         tops = set(self.region.body)
         top = next((n for n in (node, *self.module.ancestors(node)) if n in tops), self.region.body[0])
         assert isinstance(top, ast.stmt)
-        return facts.Syntax(node, self.region.scope, top, (), (), False)
+        return facts.Syntax(node, self.region.scope, top, (), (), False, False)
 
     def uses_of(self, sources: Iterable[ast.AST], nodes: Iterable[ast.AST] | None = None) -> list[facts.Use]:
         """How the Python values that come from `sources` are consumed."""

@@ -116,7 +116,7 @@ class Walker:
 
     def note(self, kind: type[facts.Fact], node: ast.AST, *details: Any, **named: Any) -> None:
         if self.recording:
-            where = (node, self.frame.scope, self.top, self.via, self.guards, self.taped)
+            where = (node, self.frame.scope, self.top, self.via, self.guards, self.taped, self.in_graph)
             self.trace.facts.append(kind(*where, *details, **named))
 
     def use(self, node: ast.AST, value: Value, role: str, partner: Value | None = None) -> None:

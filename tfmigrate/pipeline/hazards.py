@@ -13,7 +13,7 @@ from tfmigrate.analysis.scene import Scene
 from tfmigrate.results import Finding
 from tfmigrate.rewrite.partition import Core
 from tfmigrate.rules import all_rules
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import EagerWhen, Hazard, Rule
 
 _IGNORE = re.compile(r"#\s*tfmigrate:\s*ignore(?:\[([^\]]*)\])?")
 
@@ -60,7 +60,15 @@ def _kept(scene: Scene, found: Iterable[Found]) -> list[Found]:
     def is_fenced(item: Found) -> bool:
         return scene.region.is_graph and _marks(item.hazard.fact.module, item.hazard.fact.node) == set()
 
-    return [item for item in found if not is_waived(item) and not is_fenced(item)]
+    def is_settled(item: Found) -> bool:
+        """A callee that is a graph does the same inside another, unless it has a bug that may yet be repaired."""
+        return (
+            item.hazard.fact.in_graph
+            and not item.hazard.silent
+            and not isinstance(item.hazard.repair, EagerWhen)
+        )
+
+    return [item for item in found if not (is_waived(item) or is_fenced(item) or is_settled(item))]
 
 
 def _marks(module: Module, node: ast.AST) -> set[str] | None:

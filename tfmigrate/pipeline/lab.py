@@ -105,7 +105,7 @@ class Lab:
             trials = []
             for workload in workloads[start : start + self.options.jobs]:
                 self.options.progress(f"Running {workload.command}")
-                awaited = self._awaited(project, workload, targets)
+                awaited = self._awaited(project, workload)
                 settings = {"observed": observed, "awaited": awaited, "seconds": self.options.budget / 3}
                 trials.append(
                     (workload, self.bench.start(workload, self.version(project), "observe", **settings))
@@ -146,21 +146,15 @@ class Lab:
         )
         self.device = run.result["device"]
 
-    def _awaited(self, project: Project, workload: Workload, targets: Sequence[str]) -> list[tuple[str, int]]:
+    def _awaited(self, project: Project, workload: Workload) -> list[tuple[str, int]]:
         """The loops of a script that a long run has to get to before it is stopped."""
-        entry = workload.entry and os.path.relpath(workload.entry, self.options.root)
-        paths = project.imported_by([entry]) if entry in project.modules else ()
-        modules = [
-            project.modules[path]
-            for path in paths
-            if path in targets and project.parses(project.modules[path])
-        ]
-        return [
-            (m.path, loop.lineno)
-            for m in modules
-            for loop in m.index.loops
-            if _is_in_line(m, loop, m.path == entry)
-        ]
+        entry = (
+            project.modules.get(os.path.relpath(workload.entry, self.options.root))
+            if workload.entry
+            else None
+        )
+        loops = entry.index.loops if entry and project.parses(entry) else ()
+        return [(entry.path, loop.lineno) for loop in loops if entry and _is_in_line(entry, loop)]
 
     def reaching(self, region: Region) -> list[int]:
         """The workloads that run a region, the busiest first."""
@@ -176,14 +170,13 @@ def _is_lifted(line: str, known: set[str]) -> bool:
     )
 
 
-def _is_in_line(module: Module, loop: ast.For | ast.While, is_entry: bool) -> bool:
-    has_calls = any(isinstance(node, ast.Call) for statement in loop.body for node in ast.walk(statement))
-    is_plain = not any(
-        isinstance(outer, ast.If | ast.For | ast.While)
-        and "__main__" not in ast.dump(getattr(outer, "test", outer))[:200]
-        for outer in module.enclosing(loop)
+def _is_in_line(module: Module, loop: ast.For | ast.While) -> bool:
+    """It makes calls, and no condition or other loop decides whether it runs."""
+    outers = [outer for outer in module.enclosing(loop) if isinstance(outer, ast.If | ast.For | ast.While)]
+    is_plain = all(isinstance(outer, ast.If) and "__main__" in module.text_of(outer.test) for outer in outers)
+    return is_plain and any(
+        isinstance(node, ast.Call) for statement in loop.body for node in ast.walk(statement)
     )
-    return is_entry and has_calls and is_plain
 
 
 @contextlib.contextmanager

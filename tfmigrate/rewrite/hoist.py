@@ -41,6 +41,8 @@ def hoisted(scene: Scene, node: ast.AST, step: str = "", into_graph: bool = Fals
     statement = module.statement(node)
     if before is None or isinstance(node, ast.Name) or not isinstance(node, ast.expr):
         return None
+    if getattr(module.parent(node), "attr", "") == "assign":
+        return None  # a variable's slice can be assigned to only where it was taken
     draft = Draft()
     if isinstance(statement, ast.Assign) and statement.value is node and _binds_only_names(statement):
         if statement is before or not _can_move_up(scene, statement, before):

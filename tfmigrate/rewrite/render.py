@@ -118,7 +118,9 @@ class _Writer:
         if core.eager_when:
             runner = naming.variable(self._scene, core.statements[0], "run", "run_step")
             condition = " or ".join(core.eager_when)
-            lines.append(f"{indent}{runner} = {callee}.python_function if {condition} else {callee}")
+            lines += [f"{indent}{runner} = {callee}", f"{indent}if {condition}:"]
+            reason = "  # this call makes variables, which only a first trace may do" * ("built" in condition)
+            lines.append(f"{indent}{step}{runner} = {runner}.python_function{reason}")
             callee = runner
         if list(core.restores) == core.outputs and len(core.outputs) == 1:
             opening = f"{target}{core.restores[core.outputs[0]]}({callee}("

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tfmigrate.analysis import facts, flow, lifetime
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.rewrite import text
 from tfmigrate.rewrite.partition import Core
 from tfmigrate.rules.base import EagerWhen, Hazard, Rule
 
@@ -27,9 +28,17 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         if call.name not in _BUILDS or not receiver or not receiver.may_be(Kind.OPTIMIZER, Kind.LAYER):
             continue
         message = f"{call.code} may have to make its variables on a later trace, which tf.function refuses."
-        tests = [guard.node.test for guard in call.guards if isinstance(guard.node, ast.If)]
+        tests = _tests(call)
         own = [test for test in tests if any(scene.module.contains(s, test) for s in core.statements)]
-        if chooser := next((test for test in own if flow.reads(test) & given.keys()), None):
+        is_built_anyway = any(
+            other.receiver
+            and other.receiver.path == receiver.path
+            and other.name == call.name
+            and not _tests(other)
+            for other in scene.found(facts.Call, core.statements)
+        )
+        chooser = next((test for test in own if flow.reads(test) & given.keys()), None)
+        if chooser and not (receiver.path and is_built_anyway):
             if not call.staged:
                 yield Hazard(scene.fact_at(scene.module.statement(chooser)), message)
             continue
@@ -43,9 +52,19 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
                 other.path and path.startswith(f"{other.path}.") for other in _models_called(scene, core)
             )
             if not is_inner:
-                yield Hazard(call, message, EagerWhen(f"not {path}.built"))
+                # Where a layer is called, another caller may pass a plain function.
+                built = (
+                    f"getattr({path}, {text.quoted(scene.module, 'built')}, True)"
+                    if call.name == "()"
+                    else f"{path}.built"
+                )
+                yield Hazard(call, message, EagerWhen(f"not {built}"))
         elif not call.via:
             yield Hazard(call, message)
+
+
+def _tests(call: facts.Call) -> list[ast.expr]:
+    return [guard.node.test for guard in call.guards if isinstance(guard.node, ast.If)]
 
 
 def _models_called(scene: Scene, core: Core) -> list[Value]:

@@ -126,6 +126,8 @@ class Variables:
 
     def __init__(self, added_lines: set[tuple[str, int]]) -> None:
         self._references: list[weakref.ref[Any]] = []
+        self._named: dict[str, weakref.ref[Any]] = {}
+        self._seen: collections.Counter[str] = collections.Counter()
         self._added_lines = added_lines
 
     def add(self, variable: Any) -> None:
@@ -137,10 +139,10 @@ class Variables:
             self._references.append(weakref.ref(variable))
 
     def named(self) -> dict[str, Any]:
-        self._references = [reference for reference in self._references if reference() is not None]
-        seen: collections.Counter[str] = collections.Counter()
-        named, handles = {}, set()
-        for variable in (reference() for reference in self._references):
+        """A name is given once, so that it does not depend on which other variables are still alive."""
+        self._named = {name: reference for name, reference in self._named.items() if reference() is not None}
+        handles = {id(getattr(reference(), "handle", None)) for reference in self._named.values()}
+        for variable in [reference() for reference in self._references]:
             handle = getattr(variable, "handle", None)
             if variable is None or not isinstance(handle, internals.EagerTensor) or id(handle) in handles:
                 continue
@@ -148,7 +150,12 @@ class Variables:
             # A trace puts its own scopes and numbers into a name.
             word = re.sub(r"(_\d+)?:\d+$", "", variable.name.rpartition("/")[2])
             name = f"variable {word} {variable.shape}"
-            seen[name] += 1
+            self._seen[name] += 1
             if word != internals.OWN_VARIABLE:
-                named[name + (f" #{seen[name]}" if seen[name] > 1 else "")] = variable
-        return named
+                self._named[name + (f" #{self._seen[name]}" if self._seen[name] > 1 else "")] = weakref.ref(
+                    variable
+                )
+        self._references = []
+        return {
+            name: variable for name, reference in self._named.items() if (variable := reference()) is not None
+        }
