@@ -36,7 +36,8 @@ def changer(region: Region, read: Read) -> Site | None:
         uses: Iterable[Site] = _uses_with_copies(region, read.owner, name)
     else:
         assert read.holder and isinstance(read.node, ast.Attribute)
-        rebound = list(_attribute_stores(region, read.holder, read.node.attr))
+        # What Keras computes on each read cannot be stored to.
+        rebound = [] if read.value.fresh else list(_attribute_stores(region, read.holder, read.node.attr))
         uses = region.project.attributes(region.module, read.node.attr)
     if rebound:
         return rebound[0]
@@ -114,7 +115,8 @@ def _attribute_stores(region: Region, holder: Value, name: str) -> Iterator[Site
         if not isinstance(node.ctx, ast.Load)
     ]
     for module, call in region.project.calls_to(region.module, "builtins.setattr"):
-        if len(call.args) == 3 and getattr(call.args[1], "value", name) == name or _is_computed(call):
+        is_named = len(call.args) == 3 and getattr(call.args[1], "value", None) == name
+        if is_named or (_is_computed(call) and _may_reach(region, holder, module, call.args[0])):
             sites.append((module, call, call.args[0]))
     for module, node in region.project.attributes(region.module, "__dict__"):
         sites += [(module, node, node.value) for _ in _mutations(region, module, node)][:1]
@@ -123,6 +125,12 @@ def _attribute_stores(region: Region, holder: Value, name: str) -> Iterator[Site
             region, holder, region.analysis.value_of(module, target)
         ):
             yield module, site
+
+
+def _may_reach(region: Region, holder: Value, module: Module, target: ast.expr) -> bool:
+    """A class that sets its own attributes by name does not set those of a library's objects."""
+    is_own = getattr(target, "id", None) == module.scope_of(target).host.receiver
+    return not is_own or not holder.refs or any("::" in ref for ref in holder.refs)
 
 
 def _is_computed(call: ast.Call) -> bool:
