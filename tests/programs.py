@@ -75,7 +75,8 @@ COMPOUND = [
     "while tf.norm(y) > 0.5:\n    y = y * 0.5\n    {effect}",
     "for _ in range(4):\n    y = y * 0.75\n    if {test}:\n        break",
     "if {test}:\n    return {result}",
-    "with tf.GradientTape() as tape:\n    tape.watch(y)\n    z = tf.reduce_sum(y * y * {scalar})\n    {effect}\ny = tf.tanh(tape.gradient(z, y))",
+    "with tf.GradientTape() as tape:\n    tape.watch(y)\n"
+    "    z = tf.reduce_sum(y * y * {scalar})\n    {effect}\ny = tf.tanh(tape.gradient(z, y))",
 ]
 EFFECTS = ["pass", "calls += 1", 'print("turn")', "log.append(1)", "total.assign_add(0.5)"]
 RESULTS = [

@@ -133,7 +133,8 @@ def contents(folder):
 
 
 def write_in_a_child(folder, changes, preparation):
-    code = f"from pathlib import Path\nfrom tfmigrate.results import FileChange\nfrom tfmigrate.source.write import write\n{preparation}\nwrite(Path({str(folder)!r}), {changes!r})"
+    imports = "from pathlib import Path\nfrom tfmigrate.source.write import FileChange, write"
+    code = f"{imports}\n{preparation}\nwrite(Path({str(folder)!r}), {changes!r})"
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 

@@ -142,4 +142,5 @@ def _why_not(timing: Timing, bar: float, calls: float) -> str:
     measured = f"It measured {timing.speedup:.2f}x ({timing.low:.2f} to {timing.high:.2f})"
     if timing.low <= bar:
         return f"{measured}, which is not clearly above {bar:g}x."
-    return f"{measured}, but {timing.tracing_seconds:.2f} s of tracing takes {timing.break_even:,.0f} calls to repay, and the run makes {calls:,.0f}."
+    tracing = f"{timing.tracing_seconds:.2f} s of tracing takes {timing.break_even:,.0f} calls to repay"
+    return f"{measured}, but {tracing}, and the run makes {calls:,.0f}."

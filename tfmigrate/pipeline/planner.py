@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tfmigrate.analysis import facts, flow, footprint, values
+from tfmigrate.analysis import facts, flow, values
 from tfmigrate.analysis.interpret import Analysis
 from tfmigrate.analysis.module import Loop, position
 from tfmigrate.analysis.region import Region, RegionKey
@@ -17,7 +17,7 @@ from tfmigrate.analysis.values import Kind
 from tfmigrate.pipeline import graphs, hazards
 from tfmigrate.pipeline.hazards import Found
 from tfmigrate.results import Finding, Place
-from tfmigrate.rewrite import chunks, edit, hoist, render, text
+from tfmigrate.rewrite import chunks, edit, render, separate, text
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rewrite.partition import Core, Layout, partition
 from tfmigrate.rules.base import Convert, EagerWhen, Key, Note, Pass, Restore
@@ -173,7 +173,9 @@ class _Attempt:
             blocked = {item.hazard.fact.anchor for item in blocking} | set(hazards.marked_statements(scene))
             layout = partition(scene, blocked, passed)
             if edits := [
-                change for change in _separations(scene, blocked) if _identity(change) not in self._banned
+                change
+                for change in separate.separations(scene, blocked)
+                if _identity(change) not in self._banned
             ]:
                 return layout, blocking, edits[:1]
             fitted: list[Found] = []
@@ -338,75 +340,6 @@ def _fit(scene: Scene, core: Core, item: Found, has_drawn: bool) -> Found:
     elif isinstance(repair, Note) and repair.exclusive and has_drawn:
         return refused
     return item
-
-
-def _separations(scene: Scene, blocked: set[ast.AST]) -> Iterator[Edit]:
-    """Edits that get Python code and tensor work out of one statement, in the order in which they run."""
-    module = scene.module
-    nodes = sorted(
-        (node for node in blocked if node in module.index.homes), key=lambda node: module.span(node)[::-1]
-    )
-    for node in nodes:
-        home = scene.home(node)
-        if home in blocked or not scene.weight(home):
-            continue
-        if moved := hoist.out_of_tape(scene, node):
-            yield moved
-        extent = _extent(scene, node)
-        around = [
-            outer for outer in module.enclosing(extent) if outer in blocked and module.contains(home, outer)
-        ]
-        if not around and scene.weight(home) > scene.weight(extent) and _feeds_work(scene, extent, home):
-            if moved := hoist.hoisted(scene, extent):
-                yield moved
-    homes = [statement for node in nodes for statement in _statements_around(scene, node)]
-    for home in dict.fromkeys([*homes, *_stranded_return(scene, homes)]):
-        for part in hoist.tensor_parts(scene, home, blocked):
-            is_call = any(scene.found(facts.Enter, [part])) and scene.region.loop
-            if not is_call and scene.weight(part) >= (2 if scene.region.loop else 1):
-                if moved := hoist.hoisted(scene, part, into_graph=True):
-                    yield moved
-
-
-def _stranded_return(scene: Scene, homes: list[ast.stmt]) -> list[ast.stmt]:
-    """A last `return` whose work could join the graph above the Python statements before it."""
-    *earlier, last = scene.region.body
-    first_work = next(
-        (index for index, s in enumerate(earlier) if scene.weight(s) and s not in homes), len(earlier)
-    )
-    between = [statement for statement in earlier[first_work:] if statement in homes]
-    if not isinstance(last, ast.Return) or not last.value or not between:
-        return []
-    own = footprint.of_node(scene, last.value)
-    return [last] if all(own.commutes(footprint.of_node(scene, statement)) for statement in between) else []
-
-
-def _statements_around(scene: Scene, node: ast.AST) -> list[ast.stmt]:
-    home = scene.home(node)
-    return [
-        outer for outer in scene.module.enclosing(home) if isinstance(outer, ast.If) and scene.within(outer)
-    ][::-1] + [home]
-
-
-def _extent(scene: Scene, node: ast.AST) -> ast.AST:
-    """What has to move with a node. A bare name takes along the op that needs its Python value."""
-    extent = hoist.python_extent(scene, node)
-    if isinstance(extent, ast.Name):
-        parents = (
-            outer for outer in scene.module.enclosing(extent) if isinstance(outer, ast.Call | ast.Subscript)
-        )
-        return next(parents, extent)
-    return extent
-
-
-def _feeds_work(scene: Scene, node: ast.AST, home: ast.stmt) -> bool:
-    if not isinstance(home, ast.Assign | ast.AugAssign | ast.Expr | ast.Return):
-        return True
-    return any(
-        work.anchor is outer
-        for outer in scene.module.enclosing(node)
-        for work in scene.found(facts.Work, [outer])
-    )
 
 
 def _reaches_a_graph(scene: Scene, cores: list[Core], offset: int) -> bool:

@@ -63,7 +63,7 @@ def _survey(options: Options, loaded: sources.Sources) -> Survey:
                 candidates += [Candidate(module.place(region.node), region.name, ("@tf.function",))] * (
                     not obstacles
                 )
-    note = "In a project this large, only each function's first obstacle is listed. Scan a file or a smaller folder for its repairs."
+    note = "In a project this large, only each function's first obstacle is listed. Scan one file for its repairs."
     return Survey(tuple(candidates), tuple(blocked), tuple(bugs), (*loaded.warnings, note), len(modules))
 
 

@@ -117,7 +117,6 @@ def as_github(result: Result) -> str:
     for remark in _annotations(result):
         place, level = remark.finding.place, "notice" if remark.level == "note" else remark.level
         position = "" if place.cell else f",line={place.line},col={place.column}"
-        lines.append(
-            f"::{level} file={value(place.path)}{position},title={value(f'tfmigrate {remark.finding.rule}')}::{data(_message(remark))}"
-        )
+        title = value(f"tfmigrate {remark.finding.rule}")
+        lines.append(f"::{level} file={value(place.path)}{position},title={title}::{data(_message(remark))}")
     return "".join(line + "\n" for line in lines)

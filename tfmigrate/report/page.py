@@ -44,7 +44,8 @@ def _speedups(conversions: list[Conversion]) -> str:
     rows = []
     for conversion, timing in timed:
         interval = f"left:{width(timing.low):.1f}%;width:{width(timing.high) - width(timing.low):.1f}%"
-        chart = f'<div class="track"><div class="bar" style="width:{width(timing.speedup):.1f}%"></div><div class="interval" style="{interval}"></div></div>'
+        bar = f'<div class="bar" style="width:{width(timing.speedup):.1f}%"></div>'
+        chart = f'<div class="track">{bar}<div class="interval" style="{interval}"></div></div>'
         name, *figures = map(escape, wording.row(conversion))
         rows.append(
             f'<tr><td>{name}</td><td class="chart">{chart}</td>{"".join(f"<td>{figure}</td>" for figure in figures)}</tr>'
@@ -75,7 +76,8 @@ def _shares(outcome: Outcome) -> str:
         for colour, (name, _, _) in zip(colours, parts, strict=True)
     )
     costs = "".join(
-        f"<p>{escape(str(cost.place))} will take about {cost.share:.0%} of the converted run: <code>{escape(cost.code)}</code></p>"
+        f"<p>{escape(str(cost.place))} will take about {cost.share:.0%} of the converted run: "
+        f"<code>{escape(cost.code)}</code></p>"
         for cost in outcome.costs
     )
     return f'{rows}<ul class="legend">{legend}</ul>{costs}'

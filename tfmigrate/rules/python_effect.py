@@ -107,9 +107,9 @@ def _is_own_argument(scene: Scene, fact: facts.Fact) -> bool:
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     """A container that the shell made is as much outside the graph as any other."""
     if core.returns and (shared := flow.binds(*core.statements) & scene.region.scope.declared.keys()):
-        for statement in (jump for statement in core.statements for jump in flow.jumps(statement)):
+        for jump in [jump for statement in core.statements for jump in flow.jumps(statement)]:
             yield Hazard(
-                scene.fact_at(statement), f"`{min(shared)}` has to be stored before the function returns."
+                scene.fact_at(jump), f"`{min(shared)}` has to be stored before the function returns."
             )
     given = {given.name for given in core.inputs if given.value.holds(values.MUTABLE, Kind.OBJECT)}
     for fact, holder in _changes(scene):

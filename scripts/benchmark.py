@@ -1,0 +1,78 @@
+"""Time each program in fixtures/speed eagerly, with only the decorator, and converted by tfmigrate."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+FIXTURES = Path(__file__).parent.parent / "fixtures" / "speed"
+NUMBER = re.compile(r"-?\d+\.\d+")
+# The clock starts after the imports, whose time varies more than a short run's.
+TIMED = """
+import runpy, sys, time
+import keras, tensorflow
+started = time.perf_counter()
+runpy.run_path("program.py", run_name="__main__")
+print(time.perf_counter() - started, file=sys.stderr)
+"""
+
+
+def run(folder, steps):
+    """Returns what it printed and its seconds, or None if it failed."""
+    environment = {**os.environ, "STEPS": str(steps)}
+    done = subprocess.run(
+        [sys.executable, "-c", TIMED], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    return None if done.returncode else (done.stdout, float(done.stderr.split()[-1]))
+
+
+def step_seconds(folder, steps, short):
+    """The slope between a short run and a longer one, which leaves tracing out."""
+    for factor in (4, 40, 400):
+        extra = run(folder, steps * factor)[1] - short
+        if extra > 1.5:
+            break
+    return extra / (steps * (factor - 1))
+
+
+def agree(a, b):
+    pairs = zip(NUMBER.findall(a), NUMBER.findall(b), strict=False)
+    return NUMBER.sub("", a) == NUMBER.sub("", b) and all(abs(float(x) - float(y)) <= 0.011 for x, y in pairs)
+
+
+def cell(folder, steps, expected, eager_step):
+    result = run(folder, steps)
+    if result is None or not agree(result[0], expected):
+        return "wrong" if result else "fails"
+    return f"{eager_step / step_seconds(folder, steps, result[1]):.1f}x"
+
+
+def main():
+    print("| Program | Eager, per step | Decorator only | tfmigrate |\n|---|---|---|---|")
+    for fixture in sorted(FIXTURES.glob("*.py")):
+        source = fixture.read_text()
+        steps = int(re.search(r'"STEPS", (\d+)', source)[1])
+        with tempfile.TemporaryDirectory() as folder:
+            program = Path(folder, "program.py")
+            program.write_text(source)
+            expected, seconds = run(folder, steps)
+            eager_step = step_seconds(folder, steps, seconds)
+            program.write_text(source.replace("def hot(", "@tf.function\ndef hot("))
+            decorated = cell(folder, steps, expected, eager_step) if "def hot(" in source else "no function"
+            program.write_text(source)
+            command = [sys.executable, "-m", "tfmigrate", "convert", "program.py", "--write", "--no-cache"]
+            subprocess.run(
+                command,
+                cwd=folder,
+                env={**os.environ, "STEPS": str(200 * steps)},
+                capture_output=True,
+                check=True,
+            )
+            converted = cell(folder, steps, expected, eager_step)
+        print(f"| {fixture.stem} | {eager_step * 1e3:.1f} ms | {decorated} | {converted} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
