@@ -10,6 +10,13 @@ from tfmigrate.analysis.values import NUMBERS, TENSORS, Kind, Value
 from tfmigrate.analysis.walker import Arguments, Walker
 
 _TENSORS = values.container(Kind.LIST, values.TENSOR)
+_SHAPE_CHECKS = (
+    "is_compatible_with",
+    "assert_is_compatible_with",
+    "assert_has_rank",
+    "with_rank",
+    "is_fully_defined",
+)
 _LOGGERS = ("logging.", "absl.logging.", "tqdm.", "_io.", "matplotlib.")
 
 
@@ -348,7 +355,7 @@ def _python_method(
         "as_list",
         "concatenate",
         "num_elements",
-        "is_compatible_with",
+        *_SHAPE_CHECKS,
     ):
         return "pure", values.of(Kind.INT if name == "num_elements" else Kind.SHAPE)
     if receiver.only(Kind.STR, Kind.NONE):

@@ -21,6 +21,7 @@ Use = tuple[Module, ast.expr]
 
 def canonical(name: str) -> str:
     """One spelling for every way to reach Keras and TensorFlow 2."""
+    name = re.sub(r"^six\.moves\.(range|zip|map|filter)$", r"builtins.\1", name)
     return _ALIASES.sub("keras", name).replace("tensorflow.compat.v2", "tensorflow")
 
 

@@ -162,20 +162,13 @@ class Rounds:
         return min(self._lab.sightings[index].seconds for index in self._lab.reaching(region))
 
     def _also_runs_eagerly(self, region: Region) -> bool:
-        """Some loop outside every graph still calls it."""
+        """A good part of its calls still comes from outside every graph."""
+        eager = 0
         for module, call in () if region.loop else region.analysis.call_sites(region.scope):
             caller = module.scope_of(call).host
-            if caller.ref in self._covered or graph_decorator(self.project, caller):
-                continue
-            loops = [outer for outer in module.enclosing(call) if isinstance(outer, ast.For | ast.While)]
-            runs = (
-                self._lab.observations.of_loop(module, loops[0]).runs
-                if loops
-                else self._lab.observations.of_function(caller).runs
-            )
-            if self._lab.observations.ran(module, call) and 3 * runs > region.activity.runs:
-                return True
-        return False
+            if caller.ref not in self._covered and not graph_decorator(self.project, caller):
+                eager += self._lab.observations.times_run(module, call)
+        return 3 * eager > region.activity.runs
 
     def _variants(self, region: Region, setting: Setting) -> list[Plan]:
         if region.graph_decorator and not self._is_repair(region):
