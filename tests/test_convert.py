@@ -352,3 +352,31 @@ def test_prints_to_stderr_and_in_callees_keep_their_text(project):
     before = project.output()
     assert "print -> tf.print" in project.convert().conversions[0].steps
     assert_same_text(project.output(), before)
+
+
+def test_a_graph_for_many_shapes_survives_another_rank(project):
+    outcome = project.converts_faithfully("""
+        def step(x):
+            y = tf.tanh(tf.square(x) - 0.5)
+            return tf.reduce_sum(tf.boolean_mask(y, y > 0)) + tf.reduce_mean(tf.exp(y) * tf.sin(y) + y)
+
+        for shape in [(2,), (3,), (2, 2), (2, 3, 2)] if sys.argv[1:] else [(n,) for n in range(1, 8)]:
+            print(f"{step(tf.fill(shape, 0.9)):.4f}")
+    """)
+    assert outcome.conversions
+
+
+def test_a_name_that_only_a_loop_binds_is_not_passed_in(project):
+    outcome = project.converts_faithfully("""
+        TURNS = 3
+
+        def step(x):
+            for _ in range(TURNS):
+                x = tf.tanh(x)
+                size = tf.norm(x)
+            return size
+
+        for _ in range(3):
+            print(f"{step(tf.ones(2)):.4f}")
+    """)
+    assert [conversion.steps for conversion in outcome.conversions] == [("@tf.function",)]

@@ -107,8 +107,13 @@ class Observations:
             module = project.modules[path]
             if node := nodes.spanning(module, tuple(span)):
                 value = values.join_all(_value(project, *description) for description in descriptions)
+                # A slow job shows few calls, and if most had a shape of their own, more shapes are to come.
+                is_restless = value.only(Kind.TENSOR) and distinct > 2 and 3 * distinct > count
                 value = value.but(
-                    varies=distinct > FEW_VALUES, distinct=distinct, changed=changed, length=length
+                    varies=distinct > FEW_VALUES or is_restless,
+                    distinct=distinct,
+                    changed=changed,
+                    length=length,
                 )
                 key = _key(module, node)
                 self._on_line[key] = values.join(self._on_line.get(key, values.NOTHING), value)

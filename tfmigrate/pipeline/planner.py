@@ -8,12 +8,11 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tfmigrate.analysis import facts, flow, values
+from tfmigrate.analysis import facts, flow
 from tfmigrate.analysis.interpret import Analysis
 from tfmigrate.analysis.module import Loop, position
 from tfmigrate.analysis.region import Region, RegionKey
 from tfmigrate.analysis.scene import Lever, Scene, Setting
-from tfmigrate.analysis.values import Kind
 from tfmigrate.pipeline import graphs, hazards
 from tfmigrate.pipeline.hazards import Found
 from tfmigrate.results import Finding, Place
@@ -267,7 +266,7 @@ class _Attempt:
             covered_loops=graphs.loops_gone(self._original, scene, cores),
             variables=tuple(variable for change, _ in self._made for variable in change.variables),
             draws_under_a_seed=any(note.exclusive for note in notes),
-            shapes_vary=any(_has_many_shapes(given.value) for core in cores for given in core.inputs),
+            shapes_vary=any(given.has_many_shapes for core in cores for given in core.inputs),
             suits_xla=suits_xla,
             is_xla="jit_compile=True" in options,
         )
@@ -299,16 +298,6 @@ def _own_weight(scene: Scene, statements: Sequence[ast.stmt]) -> int:
         return not work.via and not any(observations.of_loop(scene.module, loop).runs > 1 for loop in loops)
 
     return sum(work.weight for work in scene.found(facts.Work, statements) if is_own(work))
-
-
-def _has_many_shapes(value: values.Value) -> bool:
-    """What a loop carries or a computation makes has the shapes that the workload showed at its reads."""
-    return (
-        value.varies
-        and value.holds(Kind.TENSOR, Kind.ARRAY)
-        and value.ranks != {0}
-        and not value.may_be(values.NUMBERS)
-    )
 
 
 def _is_in(scene: Scene, core: Core, item: Found) -> bool:

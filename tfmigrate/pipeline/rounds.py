@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -147,7 +146,11 @@ class Rounds:
                 and not is_ours
                 and region.key not in self._covered
             )
-        if _is_in_graph(region) or (region.key in self._covered and not self._also_runs_eagerly(region)):
+        host = Region(region.analysis, region.scope)
+        is_covered = region.key in self._covered or host.key in self._covered
+        if _is_in_graph(region) or (
+            is_covered and not (host.key in self._covered and self._also_runs_eagerly(host))
+        ):
             return False
         if options.min_speedup > 0:
             return activity.runs > 2 and activity.seconds >= _MIN_SHARE * self._seconds(region)

@@ -121,6 +121,12 @@ def into_graph(scene: Scene, loop: facts.Iteration) -> Edit | None:
     module, node, draft = loop.module, loop.node, Draft()
     tf = draft.library(module, node)
     inside = [fact for fact in scene.during(loop) if isinstance(fact, facts.Call)]
+    # A callee's own lists are made and used within one turn.
+    inside = [
+        call
+        for call in inside
+        if not (call.effect == "mutate" and call.via != loop.via and call.receiver and call.receiver.fresh)
+    ]
     # Keras makes its variables on the first call, which cannot happen inside a graph loop.
     if any(
         call.effect not in ("op", "pure") or (call.receiver and call.receiver.may_be(Kind.OPTIMIZER))

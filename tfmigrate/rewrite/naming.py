@@ -52,7 +52,11 @@ def step_ideas(scene: Scene, statements: Iterable[ast.stmt]) -> list[str]:
     else:
         kind = "step"
     host = scene.region.scope
-    hosted = [f"{host.name.strip('_')}_{kind}"] if host.kind == "function" and host.name != "main" else []
+    hosted = (
+        [f"{host.name.strip('_')}_{kind}"]
+        if host.kind == "function" and not host.name.endswith(("main", "step"))
+        else []
+    )
     return [*hosted, "loop_step"] if kind == "step" else [kind, *hosted, f"run_{kind}"]
 
 

@@ -23,6 +23,7 @@ class Input:
     name: str
     nodes: tuple[ast.Name, ...]
     value: Value
+    has_many_shapes: bool = False
 
 
 @dataclass(eq=False)
@@ -183,19 +184,33 @@ def _find_interface(scene: Scene, core: Core, following: list[ast.stmt], passed:
     stored = list(dict.fromkeys([*(n.id for n in names if isinstance(n.ctx, ast.Store)), *order]))
     core.outputs = [] if core.returns else [name for name in stored if name in bound & live]
     needed = flow.needs(core.statements) | (set(core.outputs) - flow.always_binds(core.statements))
+    if not region.loop:
+        # What only the core ever binds has no value to pass in.
+        own = {
+            name
+            for name in bound
+            if all(
+                any(module.contains(s, b) for s in core.statements)
+                for b in region.scope.bindings.get(name, [region.node])
+            )
+        }
+        needed -= own if core.returns else own - set(core.outputs)
     parameters = [parameter.arg for parameter in region.scope.parameters]
     for name in dict.fromkeys([*(name for name in parameters if name in needed), *order]):
         owner = region.scope.lookup(name)
         if name in needed and (name in passed or name in bound or region.is_parameter(name, owner)):
             nodes = [n for n in names if n.id == name and module.scope_of(n).lookup(name) is owner]
             nodes = _until_rebound(core, name, nodes)
-            core.inputs.append(Input(name, tuple(nodes), _value_at_entry(scene, nodes)))
+            core.inputs.append(_input(scene, name, nodes))
 
 
-def _value_at_entry(scene: Scene, nodes: list[ast.Name]) -> Value:
+def _input(scene: Scene, name: str, nodes: list[ast.Name]) -> Input:
     value = join_all(scene.value(node) for node in nodes[:1])
     seen = scene.region.analysis.observations.at(scene.module, nodes[0]) if nodes else None
-    return value.but(varies=True) if seen and seen.varies and seen.kinds <= value.kinds else value
+    if not seen or not seen.varies or not seen.kinds <= value.kinds:
+        return Input(name, tuple(nodes), value)
+    is_shaped = seen.holds(Kind.TENSOR, Kind.ARRAY) and not seen.holds(Kind.INT, Kind.FLOAT, Kind.STR)
+    return Input(name, tuple(nodes), value.but(varies=True), is_shaped)
 
 
 def _until_rebound(core: Core, name: str, nodes: list[ast.Name]) -> list[ast.Name]:

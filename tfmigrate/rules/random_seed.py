@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis import catalog, facts
+from tfmigrate.analysis import catalog, facts, flow
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind
 from tfmigrate.rewrite import hoist, lift
+from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rules.base import Hazard, Note, Rule
 
 _OTHER_NUMBERS = Note(
@@ -34,7 +35,13 @@ def find(scene: Scene) -> Iterator[Hazard]:
         elif seeders:
             message = f"With a global seed, {call.code} would draw other numbers in a graph, and the same as other graphs."
             is_stuck = not call.staged and not _can_move(scene, call)
-            yield Hazard(call, message, lift.to_caller(scene, call) or (_OTHER_NUMBERS if is_stuck else None))
+            yield Hazard(call, message, (_lifted(scene, call) or _OTHER_NUMBERS) if is_stuck else None)
+
+
+def _lifted(scene: Scene, call: facts.Call) -> Edit | None:
+    """Only where the caller could then draw before its own work."""
+    is_ready = len(call.via) == 1 and flow.reads(call.anchor).isdisjoint(flow.binds(*scene.region.body))
+    return lift.to_caller(scene, call) if is_ready else None
 
 
 def _can_move(scene: Scene, call: facts.Call) -> bool:

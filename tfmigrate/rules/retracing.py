@@ -90,7 +90,8 @@ def _may_be_unbound(scene: Scene, core: Core, given: Input) -> bool:
     if name in flow.bound_before(module, core.statements[-1]) - flow.binds(*core.statements):
         return False
     homes = [(node, next(s for s in core.statements if module.contains(s, node))) for node in given.nodes]
-    return all(hoist.is_conditional(module, node, statement) for node, statement in homes)
+    first_store = next((s for s in core.statements if name in flow.binds(s)), core.statements[-1])
+    return all(hoist.is_conditional(module, node, s) or s.lineno > first_store.lineno for node, s in homes)
 
 
 RULE = Rule(

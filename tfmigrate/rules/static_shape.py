@@ -14,22 +14,32 @@ from tfmigrate.rules.base import Hazard, Rule
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
+    # Once it has met two ranks, `reduce_retracing` forgets the rank as well.
+    for fact in scene.trace.facts if "open shapes" in scene.setting.levers else ():
+        is_mask = isinstance(fact, facts.Call) and fact.name.endswith("boolean_mask")
+        is_rank = (
+            isinstance(fact, facts.Operation) and fact.operator == "StaticShape" and _reads_the_rank(fact)
+        )
+        if is_mask or is_rank:
+            yield Hazard(fact, f"{fact.code} needs a rank, which a graph for many shapes may not know.")
     for fact in scene.trace.of(facts.Operation):
-        if fact.operator == "StaticShape" and not _asks_only_the_rank(fact):
+        if fact.operator == "StaticShape" and not _reads_the_rank(fact) and not _takes_none(fact):
             message = f"{fact.code} is not known while tracing, so a size would read as None."
             yield Hazard(fact, message, _at_run_time(scene, fact))
 
 
-def _asks_only_the_rank(fact: facts.Fact) -> bool:
+def _reads_the_rank(fact: facts.Fact) -> bool:
     parent = fact.module.parent(fact.node)
-    if isinstance(parent, ast.Call) and getattr(parent.func, "attr", "") == "ensure_shape":
-        return True
-    if isinstance(parent, ast.Call) and getattr(parent.func, "id", "") == "len":
-        return isinstance(fact.node, ast.Attribute)
-    in_options = any(
-        "set_loop_options" in ast.dump(n) for n in fact.module.enclosing(fact.node) if isinstance(n, ast.Expr)
+    is_length = isinstance(parent, ast.Call) and getattr(parent.func, "id", "") == "len"
+    return (is_length and isinstance(fact.node, ast.Attribute)) or getattr(parent, "attr", "") in (
+        "rank",
+        "ndims",
     )
-    return getattr(parent, "attr", "") in ("rank", "ndims") or in_options
+
+
+def _takes_none(fact: facts.Fact) -> bool:
+    calls = (node for node in fact.module.enclosing(fact.node) if isinstance(node, ast.Call))
+    return any(getattr(call.func, "attr", "") in ("ensure_shape", "set_loop_options") for call in calls)
 
 
 def _at_run_time(scene: Scene, fact: facts.Fact) -> Edit | None:
