@@ -28,7 +28,7 @@ class Options:
     tolerance: float = 1e-4
     budget: float = 300.0
     min_speedup: float = 1.1
-    horizon: float = 600.0
+    horizon: float = 1800.0
     xla: bool = True
     verify: bool = True
     only: tuple[str, ...] = ()

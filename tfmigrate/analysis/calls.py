@@ -112,19 +112,9 @@ def enter(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: A
     result = values.join_all(frame.returns)
     if is_graph and result.only(values.NUMBERS, Kind.ARRAY):
         return values.TENSOR
-    if _came_from_a_graph(w, node, result) and (seen := w.observed(node)) and seen.has_tensor:
-        return seen.but(fresh=True, varies=False)
     if result.may_be(Kind.UNKNOWN) and (seen := w.observed(node)):
         return values.join(values.known(result), seen.but(origins=result.origins))
     return result
-
-
-def _came_from_a_graph(w: Walker, node: ast.AST, result: Value) -> bool:
-    """Nothing was observed inside a graph, so its results are known best from where they arrived."""
-    last = next((fact for fact in reversed(w.trace.facts[-20:]) if fact.in_graph), None)
-    return bool(last and node in last.via) and all(
-        not leaf.dynamic and not leaf.may_be(values.NUMBERS) for leaf in result.leaves()
-    )
 
 
 def _obstacle(w: Walker, function: Scope) -> str | None:

@@ -82,7 +82,7 @@ def convert(
     horizon: Annotated[
         float | None,
         typer.Option(
-            metavar="SECONDS", min=1, help="Assumed length of a run that was cut short.  [default: 600]"
+            metavar="SECONDS", min=1, help="Assumed length of a run that was cut short.  [default: 1800]"
         ),
     ] = None,
     no_xla: Annotated[bool, typer.Option("--no-xla", help="Never add jit_compile=True.")] = False,

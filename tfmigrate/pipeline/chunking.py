@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.interpret import Analysis
@@ -20,6 +20,8 @@ from tfmigrate.results import Timing
 from tfmigrate.rewrite import chunks, edit
 from tfmigrate.trial import race
 
+# How a conversion records that it runs in chunks.
+CHUNKS, XLA_CHUNKS = "chunks", "chunks under xla"
 _QUICK_STEP_SECONDS = 2e-3
 # The loop is harder to read afterwards, so the gain has to be large.
 _LEAST_GAIN = 1.5
@@ -34,26 +36,26 @@ class Chunked:
 
 
 def attempt(
-    lab: Lab, project: Project, step: Plan, timing: Timing, setting: Setting, is_chosen: bool
+    lab: Lab, project: Project, step: Plan, timing: Timing, setting: Setting, chosen: Sequence[str]
 ) -> Chunked | None:
-    """`project` has `step` converted already. A chosen change was timed before, and is only verified."""
+    """`project` has `step` converted already. With the levers of a `chosen` change, it is only verified again."""
     calls = measure.expected_calls(lab, step)
-    if not is_chosen and (timing.graph_seconds > _QUICK_STEP_SECONDS or calls < 20 * chunks.SIZE):
+    if not chosen and (timing.graph_seconds > _QUICK_STEP_SECONDS or calls < 20 * chunks.SIZE):
         return None
-    levers: frozenset[Lever] = frozenset({"chunks", "xla"} if step.is_xla else {"chunks"})
+    with_xla = XLA_CHUNKS in chosen if chosen else lab.options.xla
+    options: list[frozenset[Lever]] = [frozenset({"chunks", "xla"})] * with_xla + [frozenset({"chunks"})]
     for region in _driving_loops(Analysis(project, lab.observations), step.region):
-        plan = planner.plan(region, replace(setting, levers=levers))
-        if not plan.texts:
-            continue
-        lab.options.progress(f"Timing {region.name}: {chunks.SIZE} steps a call")
-        pair = _pair(lab, region, plan)
-        gain = None if is_chosen else _gain(lab, pair)
-        if not is_chosen and (not gain or gain.low < _LEAST_GAIN or gain.break_even > calls / chunks.SIZE):
-            return None
-        evidence = verify.compare(lab, pair)
-        if evidence.differences or not any(evidence.calls.values()):
-            return None
-        return Chunked(plan, pair.new, _combined(timing, gain) if gain else timing)
+        for levers in options:
+            plan = planner.plan(region, replace(setting, levers=levers))
+            if not plan.texts or ("xla" in levers and not plan.is_xla):
+                continue
+            lab.options.progress(f"Timing {region.name}: {chunks.SIZE} steps a call")
+            pair = _pair(lab, region, plan)
+            gain = None if chosen else _gain(lab, pair)
+            if chosen or (gain and gain.low > _LEAST_GAIN and gain.break_even <= calls / chunks.SIZE):
+                evidence = verify.compare(lab, pair)
+                if not evidence.differences and any(evidence.calls.values()):
+                    return Chunked(plan, pair.new, _combined(timing, gain) if gain else timing)
     return None
 
 

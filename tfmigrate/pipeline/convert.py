@@ -12,7 +12,7 @@ from tfmigrate.analysis.project import Project
 from tfmigrate.analysis.region import Region
 from tfmigrate.analysis.scene import Setting
 from tfmigrate.options import Options
-from tfmigrate.pipeline import boundaries, drivers, graphs, lab, scan, selection, sources, workloads
+from tfmigrate.pipeline import boundaries, chunking, drivers, graphs, lab, scan, selection, sources, workloads
 from tfmigrate.pipeline.lab import Lab
 from tfmigrate.pipeline.planner import Plan
 from tfmigrate.pipeline.rounds import Accepted, Rounds
@@ -156,7 +156,7 @@ def _conversion(opened: Lab, item: Accepted, evidence: Evidence, repairs_bug: bo
             steps=steps,
             notes=notes,
             diff=described.diff + more.diff,
-            levers=(*described.levers, "chunks"),
+            levers=(*described.levers, chunking.CHUNKS, *[chunking.XLA_CHUNKS] * item.sequel.is_xla),
         )
     return replace(
         described,

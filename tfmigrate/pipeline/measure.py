@@ -83,6 +83,14 @@ def _race(
         patience=patience,
         device=lab.device,
     )
+    if lab.options.log:
+        measured = [
+            f"{name}: {t.speedup:.2f}x after {t.tracing_seconds:.1f} s of tracing"
+            for name, t in result.timings.items()
+        ]
+        lab.options.log(
+            f"Timed {result.failure.summary if result.failure else '; '.join(measured) or 'nothing'}"
+        )
     is_greedy = result.peak_bytes > _MAX_MEMORY_GROWTH * sighting.peak_bytes
     if result.failure or is_greedy:
         if len(contests) > 1:

@@ -185,7 +185,10 @@ class Rounds:
         plans = variants.plans(region, setting, levers)
         self.findings[region.key] = self._reasons(region, plans[0])
         if self._chosen is not None:
-            wanted = set(self._chosen[boundaries.name_of(region)].levers) - {"chunks"}
+            wanted = set(self._chosen[boundaries.name_of(region)].levers) - {
+                chunking.CHUNKS,
+                chunking.XLA_CHUNKS,
+            }
             plans = [plan for plan in plans if plan.levers == wanted]
         changing = [
             plan
@@ -195,12 +198,10 @@ class Rounds:
         return [plan for plan in changing if self._is_worth(plan)]
 
     def _chunk(self, item: Accepted) -> Accepted:
-        chosen = self._chosen and self._chosen[boundaries.name_of(item.plan.region)]
-        if item.timing is None or (chosen and "chunks" not in chosen.levers) or self._unrepaired:
+        levers = self._chosen[boundaries.name_of(item.plan.region)].levers if self._chosen else ()
+        if item.timing is None or (self._chosen and chunking.CHUNKS not in levers) or self._unrepaired:
             return item
-        chunked = chunking.attempt(
-            self._lab, self.project, item.plan, item.timing, self._setting, bool(chosen)
-        )
+        chunked = chunking.attempt(self._lab, self.project, item.plan, item.timing, self._setting, levers)
         if chunked is None:
             return item
         self.project, self._setting = chunked.project, _after(self._setting, [chunked.plan])

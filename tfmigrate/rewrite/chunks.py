@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tfmigrate.analysis import facts, flow, footprint, values
 from tfmigrate.analysis.module import Module
 from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.values import Kind, Value
 from tfmigrate.rewrite import naming, render, text
 from tfmigrate.rewrite.edit import Draft, Splice
 from tfmigrate.rewrite.partition import Core, Layout, statements_of
@@ -90,7 +90,7 @@ def _can_be_split(
     )
     if not (first.commutes(middle) and first.commutes(last) and middle.commutes(last)):
         return False
-    results = [scene.value_after(core.statements, name) for name in core.outputs]
+    results = [_result(scene, core, name) for name in core.outputs]
     if not all(value.only(Kind.TENSOR) and value.dtype and value.ranks == {0} for value in results):
         return False
     stacked = [item for item in core.inputs if item.name in flow.binds(*before)]
@@ -100,6 +100,17 @@ def _can_be_split(
         and set(core.arguments) <= {item.name for item in stacked}
         and _keeps_shapes(scene, loop, before)
     )
+
+
+def _result(scene: Scene, core: Core, name: str) -> Value:
+    """The workload showed most about it where the loop reads it next."""
+    later = (
+        node
+        for node in ast.walk(scene.region.node)
+        if getattr(node, "lineno", 0) > text.last_line(core.statements[-1])
+    )
+    reads = [scene.value(node) for node in later if isinstance(node, ast.Name) and node.id == name]
+    return next((value for value in reads if value.kinds), scene.value_after(core.statements, name))
 
 
 def _keeps_shapes(scene: Scene, loop: ast.For, statements: list[ast.stmt]) -> bool:
@@ -121,8 +132,10 @@ def _keeps_shapes(scene: Scene, loop: ast.For, statements: list[ast.stmt]) -> bo
             base, index = fact.operands
             if base.may_be(values.CONTAINERS) or any("bool" in leaf.dtypes for leaf in index.leaves()):
                 return False
-        if isinstance(fact, facts.Call) and fact.effect == "random" and fact.result.ranks <= {0}:
-            return False
+        if isinstance(fact, facts.Call) and fact.effect == "random":
+            # A single number could be the size of the next draw.
+            if 0 in fact.result.ranks or not (fact.result.ranks or "size" in fact.keywords):
+                return False
     return True
 
 
@@ -199,7 +212,7 @@ class _Writer:
             indent, step, f"def {name}(", [*fixed, count, *map(plural.__getitem__, stacked)], "):"
         )
         for output in core.outputs:
-            dtype = self._scene.value_after(core.statements, output).dtype
+            dtype = _result(self._scene, core, output).dtype
             lines.append(f"{indent}{step}{plural[output]} = {tf}.TensorArray({tf}.{dtype}, size={count})")
         inner = indent + 2 * step
         lines.append(f"{indent}{step}for {index} in {tf}.range({count}):")
