@@ -43,9 +43,9 @@ def attempt(
     if not chosen and (timing.graph_seconds > _QUICK_STEP_SECONDS or calls < 20 * chunks.SIZE):
         return None
     with_xla = XLA_CHUNKS in chosen if chosen else lab.options.xla
-    options: list[frozenset[Lever]] = [frozenset({"chunks", "xla"})] * with_xla + [frozenset({"chunks"})]
+    options: list[frozenset[Lever]] = [frozenset({"chunks", "xla"}), frozenset({"chunks"})]
     for region in _driving_loops(Analysis(project, lab.observations), step.region):
-        for levers in options:
+        for levers in options[not with_xla :]:
             plan = planner.plan(region, replace(setting, levers=levers))
             if not plan.texts or ("xla" in levers and not plan.is_xla):
                 continue

@@ -165,6 +165,8 @@ class _Writer:
             ]
             lines += [line for statement in before for line in text.shifted(module, statement, indent + step)]
             lines += [f"{indent}{step}{plural[name]}.append({name})" for name in stacked]
+            lines += [f"{indent}# Padding a short last chunk saves a second trace."] * bool(stacked)
+            lines += [f"{indent}{plural[name]} += [{name}] * ({SIZE} - len({steps}))" for name in stacked]
         name = naming.function(
             module,
             self._scene.setting.taken,
@@ -178,7 +180,9 @@ class _Writer:
         ]
         results = [plural[output] for output in core.outputs]
         target = f"{', '.join(results)} = " if results else ""
-        lines += text.call_lines(indent, step, f"{target}{name}(", [*fixed, f"len({steps})", *arrays])
+        lines += text.call_lines(
+            indent, step, f"{target}{name}(", [*fixed, f"{self._tf}.constant(len({steps}))", *arrays]
+        )
         turns = (
             f"zip({', '.join([steps, *(f'{self._tf}.unstack({result})' for result in results)])})"
             if results
@@ -213,9 +217,12 @@ class _Writer:
         )
         for output in core.outputs:
             dtype = _result(self._scene, core, output).dtype
-            lines.append(f"{indent}{step}{plural[output]} = {tf}.TensorArray({tf}.{dtype}, size={count})")
+            lines.append(
+                f"{indent}{step}{plural[output]} = {tf}.TensorArray({tf}.{dtype}, size={SIZE}, element_shape=[])"
+            )
         inner = indent + 2 * step
-        lines.append(f"{indent}{step}for {index} in {tf}.range({count}):")
+        # XLA would compile `tf.range` again for each count.
+        lines += [f"{indent}{step}{index} = 0", f"{indent}{step}while {index} < {count}:"]
         lines += [f"{inner}{given} = {plural[given]}[{index}]" for given in stacked]
         lines += [
             line for statement in core.statements for line in text.shifted(self._module, statement, inner)
@@ -223,5 +230,6 @@ class _Writer:
         lines += [
             f"{inner}{plural[output]} = {plural[output]}.write({index}, {output})" for output in core.outputs
         ]
+        lines.append(f"{inner}{index} += 1")
         results = ", ".join(f"{plural[output]}.stack()" for output in core.outputs)
         return lines + [f"{indent}{step}return {results}"] * bool(results)
