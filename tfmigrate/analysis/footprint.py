@@ -44,6 +44,8 @@ def of_facts(scene: Scene, happenings: Iterable[Fact]) -> Footprint:
     for fact in happenings:
         if isinstance(fact, facts.Read):
             found.reads.add(_resource(fact.node))
+            if fact.holder and fact.value.holds(Kind.KERAS_VARIABLE):
+                found.reads.add(VARIABLES)  # they exist only once the layer has been called
             found.reads.add(_resource(fact.node).lstrip(".") if fact.owner else "")
         elif isinstance(fact, facts.Use) and fact.value.holds(values.VARIABLES) and fact.role != "shape":
             found.reads.add(VARIABLES)

@@ -180,7 +180,9 @@ def subscript(w: Walker, node: ast.Subscript) -> Value:
 
 def named(value: Value, path: str) -> Value:
     """The value of an expression that also means it at the region's entry."""
-    return value.but(path=path, like=path if value.only(TENSORS, Kind.ARRAY) else value.like)
+    # An item may be missing at the entry, and Keras makes its variables on first use.
+    is_at_hand = value.only(Kind.TENSOR, Kind.VARIABLE, Kind.ARRAY) and "[" not in path
+    return value.but(path=path, like=path if is_at_hand else value.like)
 
 
 def method(w: Walker, holder: Value, name: str) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.values import Kind, Value
 from tfmigrate.rewrite.partition import Core
 from tfmigrate.rules import arguments
 from tfmigrate.rules.base import Hazard, Rule
@@ -19,13 +19,16 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         message = f"`{given.name}` is a NumPy value, and would arrive in the graph as a tensor."
         if any(use.role not in ("operand", "data") for use in consumed):
             yield from arguments.moved_out(scene, core, given, message)
-        elif any(
-            use.partner and (not use.value.dtype or use.value.dtype != use.partner.dtype) for use in consumed
-        ):
+        elif any(use.partner and _may_differ(scene, use.value, use.partner) for use in consumed):
             if convert := arguments.as_tensor(scene, core, given):
                 yield Hazard(scene.fact_at(given.nodes[0]), message, convert)
             else:
                 yield from (Hazard(use, message) for use in consumed if use.role == "operand")
+
+
+def _may_differ(scene: Scene, array: Value, tensor: Value) -> bool:
+    """With no run to go by, most dtypes are unknown, and only a known difference counts."""
+    return array.dtype != tensor.dtype if array.dtype and tensor.dtype else scene.is_observed
 
 
 RULE = Rule(
