@@ -38,7 +38,8 @@ def as_tensor(scene: Scene, core: Core, given: Input) -> Convert | None:
 def dtype_text(scene: Scene, core: Core, partners: list[Value], avoid: str) -> str | None:
     """A dtype that follows the data where the code allows it, and else the one that was seen."""
     likes = {partner.like for partner in partners}
-    seen = {partner.dtype for partner in partners}
+    # With no run to go by, TensorFlow's default is the best guess.
+    seen = {partner.dtype or (None if scene.is_observed else "float32") for partner in partners}
     like = min((like for like in likes if like and _is_at_hand(scene, core, like, avoid)), default=None)
     if like and (len(likes) == 1 or (len(seen) == 1 and None not in seen)):
         return f"{like}.dtype".replace("{", "{{").replace("}", "}}")
