@@ -96,7 +96,7 @@ def check(options: Options, request: Request, servers: Servers | None = None) ->
 def _compare(opened: Lab, pair: Pair, request: Request) -> tuple[list[Checked], list[Finding]]:
     if not pair.regions:
         return [], []
-    opened.options.progress(f"Comparing {len(pair.regions)} regions")
+    opened.options.progress(f"Comparing {', '.join(region.name for region in pair.regions)}")
     evidence = verify.compare(opened, pair, vary=False)
     by_name = {boundaries.name_of(region): region for region in pair.regions}
     failures = []

@@ -35,6 +35,7 @@ def scan(options: Options) -> Survey:
     try:
         return _survey(options, sources.load(options))
     finally:
+        gc.freeze()
         gc.enable()
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-
-import libcst as cst
+from typing import TYPE_CHECKING
 
 from tfmigrate.analysis.module import Module, Scope
 from tfmigrate.analysis.project import Project
 from tfmigrate.rewrite.edit import Draft
 
-_TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+if TYPE_CHECKING:
+    import libcst
 
 
 def direct_calls(project: Project, function: Scope) -> list[tuple[Module, ast.Call]] | None:
@@ -33,6 +33,10 @@ def direct_calls(project: Project, function: Scope) -> list[tuple[Module, ast.Ca
 
 def add_parameter(draft: Draft, function: Scope, name: str, default: str | None = None) -> bool:
     """Returns whether calls may give it by position."""
+    # It takes half a second to import, and most commands never change a parameter list.
+    import libcst as cst
+
+    tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
     module, node = function.module, function.node
     assert isinstance(node, ast.FunctionDef)
     start, end = module.span(node)[0], module.span(node.body[0])[0]
@@ -45,7 +49,7 @@ def add_parameter(draft: Draft, function: Scope, name: str, default: str | None 
     definition, length = header
     old = definition.params
     new = (
-        cst.Param(cst.Name(name), equal=_TIGHT, default=cst.parse_expression(default))
+        cst.Param(cst.Name(name), equal=tight, default=cst.parse_expression(default))
         if default
         else cst.Param(cst.Name(name))
     )
@@ -59,7 +63,9 @@ def add_parameter(draft: Draft, function: Scope, name: str, default: str | None 
     return by_position
 
 
-def _parsed(brackets: str) -> tuple[cst.FunctionDef, int] | None:
+def _parsed(brackets: str) -> tuple[libcst.FunctionDef, int] | None:
+    import libcst as cst
+
     try:
         return cst.ensure_type(cst.parse_statement(f"def f{brackets}: pass\n"), cst.FunctionDef), len(
             brackets

@@ -24,7 +24,8 @@ _KEYS = (
 
 def find(scene: Scene) -> Iterator[Hazard]:
     region = scene.region
-    for read in scene.trace.of(facts.Read):
+    # Such state can nearly always be passed in, so a quick look for obstacles need not search for it.
+    for read in () if region.analysis.is_quick else scene.trace.of(facts.Read):
         is_own = read.module is scene.module and scene.module.contains(region.node, read.node)
         name = read.node.id if isinstance(read.node, ast.Name) else ""
         if (is_own and name and read.owner is region.scope and region.is_parameter(name, read.owner)) or (
