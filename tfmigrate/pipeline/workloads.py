@@ -6,6 +6,7 @@ import ast
 import re
 from dataclasses import replace
 
+from tfmigrate.analysis import flow
 from tfmigrate.analysis.module import Module
 from tfmigrate.analysis.project import Project
 from tfmigrate.options import Options
@@ -49,14 +50,13 @@ def is_script(project: Project, module: Module) -> bool:
     if module.source.is_notebook or "__main__" in module.text:
         return True
     own = {scope.name for scope in module.index.scopes.values()}
-    for statement in module.tree.body:
-        if isinstance(statement, ast.For | ast.While | ast.With):
+    for node in (node for statement in module.tree.body for node in flow.walk_own(statement)):
+        if isinstance(node, ast.For | ast.While | ast.With):
             return True
-        for node in ast.walk(statement) if isinstance(statement, ast.Expr | ast.Assign) else ():
-            if isinstance(node, ast.Call) and (
-                isinstance(statement, ast.Expr) or getattr(node.func, "id", "") in own
-            ):
-                return True
+        if isinstance(node, ast.Call) and (
+            isinstance(module.parent(node), ast.Expr) or getattr(node.func, "id", "") in own
+        ):
+            return True
     return False
 
 
