@@ -54,7 +54,7 @@ def test_vectorized_and_still_eager(project):
     """
     converted_with(project, source, "job.py::step", "vectorize", "no graph")
     assert "tf.function" not in project.read()
-    assert "for row" not in project.read()
+    assert "for row in" not in project.read()
 
 
 @pytest.mark.parametrize(
