@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
 from tfmigrate.analysis.facts import Effect
 from tfmigrate.analysis.values import Kind
@@ -68,6 +69,7 @@ PURE_BUILTINS = _words("""
 """)  # fmt: skip
 
 
+@cache
 def effect_of(name: str) -> Effect:
     if _LOSS_FUNCTIONS.fullmatch(name):
         return "op"
@@ -104,6 +106,7 @@ _MAKES: tuple[tuple[str, Kind], ...] = (
 _COMPILED_MAKES = [(re.compile(pattern), kind) for pattern, kind in _MAKES]
 
 
+@cache
 def kind_made_by(name: str) -> Kind | None:
     """What a library function returns, or what an instance of a library class is."""
     if name in ("math.floor", "math.ceil", "math.prod", "math.factorial"):

@@ -238,7 +238,12 @@ class Index:
     def _children(
         self, node: ast.AST, parent: ast.AST, scope: Scope, bound: list[tuple[Scope, str, ast.AST]]
     ) -> list[tuple[ast.AST, ast.AST, Scope]]:
-        children = [child for child in ast.iter_child_nodes(node) if not isinstance(child, _LEAVES)]
+        children: list[ast.AST] = []
+        for name in node._fields:
+            value = getattr(node, name, None)
+            for child in value if type(value) is list else (value,):
+                if isinstance(child, ast.AST) and not isinstance(child, _LEAVES):
+                    children.append(child)
         if isinstance(node, Function | ast.ClassDef | Comprehension):
             inner = self._open(node, parent, scope)
             if not isinstance(node, ast.Lambda | Comprehension):

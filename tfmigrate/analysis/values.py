@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 
@@ -58,6 +58,11 @@ STATEFUL = KERAS | VARIABLES | {Kind.GENERATOR, Kind.OBJECT}
 _MAX_DEPTH = 3
 
 
+@cache
+def _union(kinds: tuple[Kind | frozenset[Kind], ...]) -> frozenset[Kind]:
+    return frozenset().union(*({k} if isinstance(k, Kind) else k for k in kinds))
+
+
 class _Varies:
     """Marks a value that is no known constant, since None is one."""
 
@@ -93,11 +98,10 @@ class Value:
     closure: Any = field(default=None, compare=False)
 
     def may_be(self, *kinds: Kind | frozenset[Kind]) -> bool:
-        return any(k in self.kinds if isinstance(k, Kind) else not self.kinds.isdisjoint(k) for k in kinds)
+        return not self.kinds.isdisjoint(_union(kinds))
 
     def only(self, *kinds: Kind | frozenset[Kind]) -> bool:
-        allowed = frozenset().union(*({k} if isinstance(k, Kind) else k for k in kinds))
-        return bool(self.kinds) and self.kinds <= allowed
+        return bool(self.kinds) and self.kinds <= _union(kinds)
 
     def holds(self, *kinds: Kind | frozenset[Kind]) -> bool:
         """Is, or contains at any depth."""
@@ -126,7 +130,10 @@ class Value:
         return own + [leaf for part in parts for leaf in part.leaves()]
 
     def but(self, **changes: Any) -> Value:
-        return replace(self, **changes)
+        # Analysis makes so many of these that the cost of `dataclasses.replace` shows.
+        other = object.__new__(Value)
+        vars(other).update(vars(self), **changes)
+        return other
 
 
 def of(*kinds: Kind, **details: Any) -> Value:
