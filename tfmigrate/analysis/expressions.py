@@ -81,8 +81,6 @@ def _name(w: Walker, node: ast.Name) -> Value:
     while frame and not inside.kinds:
         if node.id in frame.names:
             inside = frame.names[node.id]
-            if w.recording:
-                w.trace.inner_reads.add(node)
             earlier = not frame.whole and owner and len(owner.bindings[node.id]) > 1
             if not inside.partial or not (earlier or node.id in frame.scope.declared):
                 return _refined(w, node, inside)

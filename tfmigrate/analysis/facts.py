@@ -164,7 +164,6 @@ class Trace:
     values: dict[ast.AST, Value] = field(default_factory=dict)
     bound: dict[str, Value] = field(default_factory=dict)  # the region's own names when it ends
     after: dict[ast.stmt, dict[str, Value]] = field(default_factory=dict)  # and after each of its statements
-    inner_reads: set[ast.AST] = field(default_factory=set)  # names that read what the region itself bound
     complete: bool = True
 
     def of(self, kind: type[F]) -> Iterator[F]:

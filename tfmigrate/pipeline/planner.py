@@ -46,7 +46,6 @@ class Plan:
     variables: tuple[tuple[str, str], ...] = ()
     draws_under_a_seed: bool = False
     shapes_vary: bool = False
-    suits_xla: bool = False
     is_xla: bool = False
 
 
@@ -267,7 +266,6 @@ class _Attempt:
             variables=tuple(variable for change, _ in self._made for variable in change.variables),
             draws_under_a_seed=any(note.exclusive for note in notes),
             shapes_vary=any(given.has_many_shapes for core in cores for given in core.inputs),
-            suits_xla=suits_xla,
             is_xla="jit_compile=True" in options,
         )
 
