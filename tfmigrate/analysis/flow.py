@@ -33,10 +33,10 @@ def reads(node: ast.AST) -> set[str]:
     elif isinstance(node, Function):
         own = {arg.arg for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
         body = node.body if isinstance(node.body, list) else []
-        shared = {
+        declared = {
             name for s in ast.walk(node) if isinstance(s, ast.Nonlocal | ast.Global) for name in s.names
         }
-        names = names - (own | binds(*body) - shared) | reads(node.args)
+        names = names - (own | binds(*body) - declared) | reads(node.args)
     return names
 
 
@@ -167,22 +167,22 @@ def live_after(module: Module, statement: ast.stmt, following: Sequence[ast.stmt
             skippable = False
         elif isinstance(parent, ast.Try | ast.ExceptHandler):
             live |= reads(parent)
-    return live | _shared(module, module.scope_of(statement))
+    return live | shared(module, module.scope_of(statement))
 
 
-def _shared(module: Module, scope: Scope) -> set[str]:
+def shared(module: Module, scope: Scope) -> set[str]:
     """Names of the scope that other scopes read, or that outlive it."""
-    shared = set(scope.declared)
+    names = set(scope.declared)
     for name in scope.bindings:
         for node in module.index.names.get(name, ()):
             reader = module.scope_of(node)
             if reader.host is not scope and reader.lookup(name) is scope:
-                shared.add(name)
+                names.add(name)
                 break
     dynamic = [n for name in ("locals", "globals", "vars", "eval") for n in module.index.names.get(name, ())]
     if any(scope.kind == "module" or module.scope_of(node).host is scope for node in dynamic):
-        shared |= set(scope.bindings)
-    return shared
+        names |= set(scope.bindings)
+    return names
 
 
 def bound_before(module: Module, statement: ast.stmt) -> set[str]:

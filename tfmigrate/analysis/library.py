@@ -148,7 +148,11 @@ def _converted_dtypes(value: Value) -> frozenset[str]:
 def _op(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value:
     last = name.rpartition(".")[2]
     if kind := catalog.kind_made_by(name) if last[0].isupper() and not last.isupper() else None:
-        return values.of(kind, fresh=True)
+        size = arguments.get(1, "size") if kind is Kind.TENSOR_ARRAY else None
+        is_open = "dynamic_size" in arguments.keywords or bool(
+            size and size.is_tensor and not size.from_shape
+        )
+        return values.of(kind, fresh=True, dynamic=is_open or bool(size and size.is_tensor and w.open_shapes))
     given = [value for _, value in arguments.each()] + ([arguments.spread] if arguments.spread else [])
     dtype = _dtype_value(arguments)
     _use_in_op(w, node, last, arguments, dtype)
@@ -314,14 +318,14 @@ def _op_method(
     ):
         return values.NONE
     if name in ("write", "unstack", "scatter", "stop_recording"):
-        return receiver
+        return receiver.but(dynamic=any(value.dynamic for value in (receiver, *arguments.positional)))
     if name in ("get_layer", "watched_variables"):
         return (
             values.of(Kind.LAYER)
             if name == "get_layer"
             else values.container(Kind.TUPLE, values.of(Kind.VARIABLE))
         )
-    result = operators.tensor_from([receiver], dynamic=kind is Kind.TENSOR_ARRAY)
+    result = operators.tensor_from([receiver], dynamic=receiver.dynamic)
     return _shaped_as_seen(w, node, result)
 
 

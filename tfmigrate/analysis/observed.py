@@ -62,6 +62,17 @@ class Observations:
         other.passed = self.passed if other._retyped == self._retyped else {}
         return other
 
+    def with_lines_moved(self, source: str, target: str) -> Observations:
+        """For code in which an edit has moved the lines of one scope into another."""
+        other = copy.copy(self)
+        other._on_line = {
+            (target, *k[1:]): v for k, v in self._on_line.items() if k[0] == source
+        } | self._on_line
+        other._in_scope = {
+            (target, k[1]): v for k, v in self._in_scope.items() if k[0] == source
+        } | self._in_scope
+        return other
+
     def __bool__(self) -> bool:
         return bool(self._on_line)
 

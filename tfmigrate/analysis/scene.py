@@ -17,7 +17,9 @@ from tfmigrate.analysis.region import Region
 from tfmigrate.analysis.values import Value
 
 # Rewrites that are never needed for a right result, and are kept only where they measure faster.
-Lever = Literal["vectorize", "graph loops", "open shapes", "xla", "no graph", "chunks"]
+Lever = Literal["vectorize", "graph loops", "buffer", "open shapes", "xla", "no graph", "chunks"]
+
+_LITTLE_WORK, _SELDOM = 10, 10
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,11 @@ class Scene:
 
     def weight(self, *nodes: ast.AST) -> int:
         return sum(work.weight for work in self.found(facts.Work, nodes))
+
+    def is_rare(self, *statements: ast.stmt) -> bool:
+        """A little work that the workload seldom reached, such as that of a log line."""
+        runs = min(self.region.analysis.observations.times_run(self.module, s) for s in statements)
+        return self.weight(*statements) < _LITTLE_WORK and _SELDOM * runs < self.region.activity.runs
 
     def value(self, node: ast.AST) -> Value:
         return self.trace.values.get(node, values.NOTHING)

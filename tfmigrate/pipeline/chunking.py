@@ -17,7 +17,7 @@ from tfmigrate.pipeline.lab import Lab
 from tfmigrate.pipeline.planner import Plan
 from tfmigrate.pipeline.verify import Pair
 from tfmigrate.results import Timing
-from tfmigrate.rewrite import chunks, edit
+from tfmigrate.rewrite import chunks, edit, inline
 from tfmigrate.trial import race
 
 # How a conversion records that it runs in chunks.
@@ -46,7 +46,7 @@ def attempt(
     options: list[frozenset[Lever]] = [frozenset({"chunks", "xla"}), frozenset({"chunks"})]
     for region in _driving_loops(Analysis(project, lab.observations), step.region):
         for levers in options[not with_xla :]:
-            plan = planner.plan(region, replace(setting, levers=levers))
+            plan = _plan(region, step, replace(setting, levers=levers))
             if not plan.texts or ("xla" in levers and not plan.is_xla):
                 continue
             lab.options.progress(f"Timing {region.name}: {chunks.SIZE} steps a call")
@@ -57,6 +57,29 @@ def attempt(
                 if not evidence.differences and any(evidence.calls.values()):
                     return Chunked(plan, pair.new, _combined(timing, gain) if gain else timing)
     return None
+
+
+def _plan(loop: Region, step: Plan, setting: Setting) -> Plan:
+    """A step that still has Python around its graph gives that up to the loop, in a script that nothing imports."""
+    plan, project, shell = planner.plan(loop, setting), loop.project, step.region.scope
+    if (
+        plan.texts
+        or step.region.loop
+        or len(step.functions) != 1
+        or shell.module.path not in setting.entry_scripts
+    ):
+        return plan
+    functions = [project.scope(ref) for ref in (shell.ref, f"{shell.module.path}::{step.functions[0]}")]
+    change = (
+        inline.shell_into_loop(project, functions[0], functions[1]) if functions[0] and functions[1] else None
+    )
+    if change is None:
+        return plan
+    texts = edit.applied(project, change.splices)
+    observations = loop.analysis.observations.with_lines_moved(shell.ref, loop.scope.ref)
+    inlined = Region.find(Analysis(project.edited(texts), observations), loop.key)
+    plan = planner.plan(inlined, setting) if inlined else plan
+    return replace(plan, region=loop, steps=(change.step, *plan.steps))
 
 
 def _driving_loops(analysis: Analysis, step: Region) -> Iterator[Region]:
@@ -118,7 +141,10 @@ def _gain(lab: Lab, pair: Pair) -> Timing | None:
         patience=patience,
         device=lab.device,
     )
-    return None if result.failure else result.timings.get(boundaries.name_of(pair.regions[0]))
+    timing = result.timings.get(boundaries.name_of(pair.regions[0]))
+    if lab.options.log:
+        lab.options.log(f"Timed {result.summary}")
+    return None if result.failure or sighting.is_outgrown_by(result.peak_bytes) else timing
 
 
 def _combined(step: Timing, gain: Timing) -> Timing:

@@ -144,13 +144,25 @@ def options(kept: Sequence[str], levers: Collection[str], suits_xla: bool) -> li
 
 
 def suits_xla(scene: Scene, inside: Iterable[facts.Fact]) -> bool:
-    """XLA ignores seeds, and cannot be differentiated from outside as cheaply."""
+    """XLA ignores seeds, lacks some ops, and gives a wrong item for a negative index where data decide a size."""
     calls = [fact for fact in inside if isinstance(fact, facts.Call)]
     is_seeded = any(scene.project.calls_to(scene.module, *catalog.SEEDERS))
-    draws = any(call.effect == "draw" for call in calls)
-    return not (draws and is_seeded) and not any(
-        catalog.NOT_FOR_XLA.fullmatch(call.name) or call.name == ".run" for call in calls
+    if is_seeded and any(call.effect == "draw" for call in calls):
+        return False
+    if any(catalog.NOT_FOR_XLA.fullmatch(call.name) or call.name == ".run" for call in calls):
+        return False
+    # Sizes that are open only while tracing are known again when XLA compiles.
+    operations = scene.region.analysis.trace(scene.region.scope, scene.region.body).of(facts.Operation)
+    return not any(
+        operation.operator == "Subscript" and operation.operands[0].dynamic and _may_be_negative(operation)
+        for operation in operations
+        if operation.operands[0].may_be(Kind.TENSOR)
     )
+
+
+def _may_be_negative(subscript: facts.Operation) -> bool:
+    indices = [leaf for leaf in subscript.operands[1].leaves() if leaf.may_be(Kind.INT, Kind.TENSOR)]
+    return any(leaf.constant < 0 if leaf.is_constant else not leaf.from_shape for leaf in indices)
 
 
 def loops_gone(original: Region, scene: Scene, cores: list[Core]) -> frozenset[RegionKey]:

@@ -22,6 +22,7 @@ from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
 
 _GRACE_SECONDS = 30
+MAX_MEMORY_GROWTH = 3.0
 
 
 @dataclass
@@ -35,6 +36,9 @@ class Sighting:
     total_seconds: float
     peak_bytes: int
     caps: dict[LoopKey, int]
+
+    def is_outgrown_by(self, peak_bytes: int) -> bool:
+        return peak_bytes > MAX_MEMORY_GROWTH * self.peak_bytes
 
 
 @dataclass

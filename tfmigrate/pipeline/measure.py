@@ -15,7 +15,6 @@ from tfmigrate.trial import race
 _RACE_SECONDS = 5.0
 COMPILE_SECONDS = 25.0
 _WITHIN_NOISE = 1.1
-_MAX_MEMORY_GROWTH = 3.0
 # A call into a graph costs this much, so nothing shorter can gain.
 _HOPELESS_SECONDS = 150e-6
 
@@ -84,15 +83,8 @@ def _race(
         device=lab.device,
     )
     if lab.options.log:
-        measured = [
-            f"{name}: {t.speedup:.2f}x after {t.tracing_seconds:.1f} s of tracing"
-            for name, t in result.timings.items()
-        ]
-        lab.options.log(
-            f"Timed {result.failure.summary if result.failure else '; '.join(measured) or 'nothing'}"
-        )
-    is_greedy = result.peak_bytes > _MAX_MEMORY_GROWTH * sighting.peak_bytes
-    if result.failure or is_greedy:
+        lab.options.log(f"Timed {result.summary}")
+    if result.failure or sighting.is_outgrown_by(result.peak_bytes):
         if len(contests) > 1:
             for half in (contests[: len(contests) // 2], contests[len(contests) // 2 :]):
                 _race(lab, half, turn, index, pair)

@@ -16,7 +16,7 @@ from tfmigrate.analysis.scene import Lever, Scene, Setting
 from tfmigrate.pipeline import graphs, hazards
 from tfmigrate.pipeline.hazards import Found
 from tfmigrate.results import Finding, Place
-from tfmigrate.rewrite import chunks, edit, render, separate, text
+from tfmigrate.rewrite import chunks, edit, render, separate, text, vectorize
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rewrite.partition import Core, Layout, partition
 from tfmigrate.rules.base import Convert, EagerWhen, Key, Note, Pass, Restore
@@ -127,7 +127,7 @@ class _Attempt:
             edits = self._repairs([item for item in found if item.rule.goes_first]) or self._repairs(found)
             if "no graph" in self._setting.levers:
                 own = [item for item in found if not item.hazard.fact.via]
-                batched = [change for change in self._repairs(own) if change.step.startswith("vectorized")]
+                batched = [change for change in self._repairs(own) if change.step == vectorize.STEP]
                 if not batched:
                     return Plan(
                         self._original,
@@ -247,7 +247,7 @@ class _Attempt:
         ]
         verb = f"{chunks.SIZE} steps a call in" if is_chunked else "extracted" if region.loop else "split off"
         last = [f"{verb} {', '.join(rendering.functions)}"] if rendering.functions else []
-        last.append("@tf.function" + (f"({', '.join(options)})" if options else ""))
+        last.append(render.decorator("tf", options))
         return Plan(
             region=self._original,
             texts=self._texts | edit.applied(scene.project, rendering.splices),

@@ -10,6 +10,7 @@ from tfmigrate.analysis.region import Region
 from tfmigrate.analysis.scene import Lever, Setting
 from tfmigrate.pipeline import planner, selection
 from tfmigrate.pipeline.planner import Plan
+from tfmigrate.rewrite import buffers, loops, rolling, vectorize
 
 Levers = frozenset[Lever]
 _PLAIN: Levers = frozenset({"vectorize"})
@@ -28,6 +29,7 @@ TIMED: tuple[Levers, ...] = (
 )
 # XLA takes up to half a minute over an unrolled loop.
 _MAX_OPS_FOR_XLA = 300
+_COMPACT = frozenset({rolling.STEP, buffers.STEP, vectorize.STEP})
 
 
 def plans(region: Region, setting: Setting, levers: Sequence[Levers]) -> list[Plan]:
@@ -38,19 +40,26 @@ def plans(region: Region, setting: Setting, levers: Sequence[Levers]) -> list[Pl
         plan = planner.plan(region, replace(setting, levers=others))
         if plan.texts and all(plan.texts != other.texts for other in found):
             found.append(plan)
-    if _XLA in levers and any("declared a growing shape" in plan.steps for plan in found):
-        return [plan for plan in found if not plan.is_xla] + _through_its_loop(region, setting)
-    rolled = [plan for plan in found if "moved a loop into the graph" in plan.steps]
+    buffered = _buffered(region, setting) if _XLA in levers and has_loops else []
+    if _XLA in levers and any(loops.GROWING_STEP in plan.steps for plan in found):
+        return [plan for plan in found if not plan.is_xla] + (buffered or _through_its_loop(region, setting))
+    found += buffered
+    compact = [plan for plan in found if plan.is_xla and not _COMPACT.isdisjoint(plan.steps)]
     is_long = region.activity.ops > _MAX_OPS_FOR_XLA * region.activity.runs
-    return [plan for plan in found if not (rolled and is_long and plan.is_xla and plan not in rolled)]
+    return [plan for plan in found if plan in compact or not (compact and is_long and plan.is_xla)]
+
+
+def _buffered(region: Region, setting: Setting) -> list[Plan]:
+    plan = planner.plan(region, replace(setting, levers=_XLA | {"buffer"}))
+    return [plan] if plan.is_xla and buffers.STEP in plan.steps else []
 
 
 def _through_its_loop(region: Region, setting: Setting) -> list[Plan]:
     """XLA cannot compile a loop whose shapes grow, but it can compile the loop's body for each shape."""
-    loops = [
+    inner = [
         Region(region.analysis, region.scope, s) for s in region.body if isinstance(s, ast.For | ast.While)
     ]
-    found = [planner.plan(loop, replace(setting, levers=_XLA)) for loop in loops[:1]]
+    found = [planner.plan(loop, replace(setting, levers=_XLA)) for loop in inner[:1]]
     return [
         replace(plan, region=region, covered_loops=frozenset({plan.region.key}))
         for plan in found

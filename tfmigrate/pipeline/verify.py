@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpret import Analysis
 from tfmigrate.analysis.project import Project
 from tfmigrate.analysis.region import Region
 from tfmigrate.pipeline import boundaries
-from tfmigrate.pipeline.lab import Lab
+from tfmigrate.pipeline.lab import MAX_MEMORY_GROWTH, Lab
 from tfmigrate.results import Place
 from tfmigrate.trial.bench import Version
 from tfmigrate.trial.compare import Comparison, Difference, Recording
@@ -114,6 +114,13 @@ def _under_workload(lab: Lab, pair: Pair, index: int, evidence: Evidence, vary: 
             evidence.unrepeatable = (
                 f"`{sighting.workload.command}` is not repeatable: in two eager runs, {unsteady[0].message}"
             )
+    peaks = [recording.run.result.get("peak_bytes", 0) for recording in (reference, converted)]
+    if not differences and peaks[1] > MAX_MEMORY_GROWTH * peaks[0]:
+        differences = [
+            Difference(None, f"it needed {peaks[1] // 10**6:,} MB of memory, not {peaks[0] // 10**6:,}")
+        ]
+    if differences and lab.options.log:
+        lab.options.log(f"Differs: {differences[0].message}")
     evidence.differences = differences
     for boundary in old.boundaries:
         calls, varied = reference.counts(boundary.id)

@@ -53,6 +53,7 @@ class Axis:
     whole: tuple[str, str] | None = None  # an index, and the tensor whose rows it goes through in order
     temporaries: dict[str, ast.expr] = field(default_factory=dict)
     mask: str = ""
+    setup: list[str] = field(default_factory=list)  # lines that come before even the test for no turns
     lines: list[str] = field(default_factory=list)
     uses_map: bool = False
     _named: dict[str, str] = field(default_factory=dict)
@@ -90,14 +91,14 @@ class Axis:
     def _is_index(self, node: ast.AST) -> bool:
         return self.scene.value(node).only(Kind.INT, Kind.FLOAT) and self.varies(node)
 
-    def _index(self, node: ast.expr) -> str:
+    def index(self, node: ast.expr) -> str:
         def part(inner: ast.AST) -> str | None:
             if isinstance(inner, ast.Name) and inner.id in self.temporaries:
-                return f"({self._index(self.temporaries[inner.id])})"
+                return f"({self.index(self.temporaries[inner.id])})"
             if isinstance(inner, ast.Name) and inner.id in self.indices:
                 is_float = self.scene.value(node).only(Kind.FLOAT) or "**" in self.module.text_of(node)
                 return self.indices[inner.id] + ".astype(float)" * is_float
-            if self.varies(inner) and not isinstance(inner, ast.BinOp | ast.UnaryOp):
+            if self.varies(inner) and not isinstance(inner, ast.BinOp | ast.UnaryOp | ast.Compare):
                 raise Unsuitable
             return None
 
@@ -129,7 +130,7 @@ class Axis:
         tensor, written = text.operand(self.module, node.value), self.module.text_of(node.slice)
         if self.whole == (written, tensor):
             return Batch(tensor, tensor)
-        index = self._index(node.slice)
+        index = self.index(node.slice)
         # Python counts a negative index from the end, and `tf.gather` does not.
         wrapped = f"({index}) % len({tensor})" if "-" in index else index
         # The gradient of a gather is sparse, where the loop's was dense. A slice makes it dense again.
@@ -147,15 +148,14 @@ class Axis:
             raise Unsuitable
         is_own = like and (owner or self.scope is self.scene.region.scope)
         dtype = f"{like}.dtype" if is_own else f"{self.tf}.{partner.dtype}"
-        return Batch(f"{self.tf}.cast({self._index(node)}, {dtype})")
+        return Batch(f"{self.tf}.cast({self.index(node)}, {dtype})")
 
     def _direct(self, node: ast.expr) -> Batch:
         if source := self._source(node):
             return source
         if isinstance(node, ast.Name) and node.id in self.temporaries:
             inner = self._direct(self.temporaries[node.id])
-            is_atom = text.operand(self.module, self.temporaries[node.id])[0] != "("
-            return inner if is_atom else Batch(f"({inner.text})", inner.shape)
+            return Batch(self._in_place_of(node, inner.text), inner.shape)
         if not self.varies(node):
             if (
                 not self.scene.value(node).only(values.NUMBERS, Kind.DTYPE)
@@ -180,6 +180,11 @@ class Axis:
                     return self._reduced(node, last, self._direct(arguments[0]))
         raise Unsuitable
 
+    def _in_place_of(self, temporary: ast.Name, written: str) -> str:
+        is_argument = temporary in getattr(self.module.parent(temporary), "args", ())
+        is_atom = text.operand(self.module, self.temporaries[temporary.id])[0] != "("
+        return written if is_argument or is_atom else f"({written})"
+
     def _elementwise(self, node: ast.expr, parts: list[ast.expr]) -> Batch:
         batches: dict[ast.AST, Batch] = {part: self._direct(part) for part in parts}
         shapes = {batch.shape for batch in batches.values()} - {_CONSTANT}
@@ -203,9 +208,7 @@ class Axis:
 
         def part(inner: ast.AST) -> str | None:
             if isinstance(inner, ast.Name) and inner.id in self.temporaries:
-                value = self.temporaries[inner.id]
-                written = substituted(self.module, value, part)
-                return written if text.operand(self.module, value)[0] != "(" else f"({written})"
+                return self._in_place_of(inner, substituted(self.module, self.temporaries[inner.id], part))
             if source := self._source(inner):
                 if source.text not in sources:
                     idea = naming.snake(self.module.text_of(inner)) if source.shape != _SCALAR else "weight"
@@ -213,6 +216,11 @@ class Axis:
                         inner.id if isinstance(inner, ast.Name) and inner.id in self.rows else self.name(idea)
                     )
                 return sources[source.text]
+            if isinstance(inner, ast.Subscript) and self._is_lookup(inner):
+                table, position = (
+                    substituted(self.module, side, part) for side in (inner.value, inner.slice)
+                )
+                return f"{self.tf}.gather({table}{'[:]' * self.is_taped}, {position})"
             return None
 
         body, step = substituted(self.module, node, part), text.indent_step(self.module)
@@ -230,6 +238,12 @@ class Axis:
             "",
         ]
         return Batch(f"{self.tf}.vectorized_map({function}, ({', '.join(sources)}))", shape)
+
+    def _is_lookup(self, node: ast.Subscript) -> bool:
+        """`tf.vectorized_map` has a rule for a gather, and falls back on a slow loop for an index."""
+        position = self.scene.value(node.slice)
+        is_found = position.producer[:1] in (("argmin",), ("argmax",))  # and so is never negative
+        return is_found and self.varies(node.slice) and self.scene.value(node.value).only(values.TENSORS)
 
     def _is_scalar(self, node: ast.expr) -> bool:
         """By construction, and not merely in the run that was seen."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from tfmigrate.analysis import facts, flow, footprint, values
+from tfmigrate.analysis import flow
 from tfmigrate.analysis.module import Module
 from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
-from tfmigrate.rewrite import naming, render, text
+from tfmigrate.analysis.values import Kind
+from tfmigrate.rewrite import naming, passes, render, text
 from tfmigrate.rewrite.edit import Draft, Splice
-from tfmigrate.rewrite.partition import Core, Layout, statements_of
+from tfmigrate.rewrite.partition import Layout
+from tfmigrate.rewrite.passes import Passes
 
 SIZE = 100
 
@@ -60,176 +61,103 @@ def in_chunks(module: Module, loop: ast.For) -> Splice:
 
 
 def chunked(scene: Scene, layout: Layout, options: Sequence[str]) -> render.Rendering | None:
-    module, loop = scene.module, scene.region.loop
-    if (
-        not isinstance(loop, ast.For)
-        or not counts(module, loop)
-        or len(layout.cores) != 1
-        or loop.body[0] not in layout.blocks
-    ):
+    loop = scene.region.loop
+    if not isinstance(loop, ast.For) or not counts(scene.module, loop):
         return None
-    items, (core,) = layout.blocks[loop.body[0]], layout.cores
-    before, after = statements_of(items[: items.index(core)]), statements_of(items[items.index(core) + 1 :])
-    if not _can_be_split(scene, loop, before, core, after):
-        return None
-    return _Writer(scene, loop, core).write(before, after, list(options))
-
-
-def _can_be_split(
-    scene: Scene, loop: ast.For, before: list[ast.stmt], core: Core, after: list[ast.stmt]
-) -> bool:
-    if core.keys or core.restores or core.eager_when or scene.region.under_tape or scene.region.caught:
-        return False
-    given, made = {item.name for item in core.inputs}, flow.binds(*core.statements)
-    if given & (made | flow.binds(loop.target, *after)) or flow.needs(after) & flow.binds(*before):
-        return False
-    if flow.needs(before) & (made | flow.binds(*after)) or scene.weight(*before):
-        return False
-    first, middle, last = (
-        footprint.of_facts(scene, scene.found(facts.Fact, part)) for part in (before, core.statements, after)
-    )
-    if not (first.commutes(middle) and first.commutes(last) and middle.commutes(last)):
-        return False
-    results = [_result(scene, core, name) for name in core.outputs]
-    if not all(value.only(Kind.TENSOR) and value.dtype and value.ranks == {0} for value in results):
-        return False
-    stacked = [item for item in core.inputs if item.name in flow.binds(*before)]
-    is_stackable = all(item.value.only(Kind.ARRAY) and item.value.distinct <= 1 for item in stacked)
-    return (
-        is_stackable
-        and set(core.arguments) <= {item.name for item in stacked}
-        and _keeps_shapes(scene, loop, before)
-    )
-
-
-def _result(scene: Scene, core: Core, name: str) -> Value:
-    """The workload showed most about it where the loop reads it next."""
-    later = (
-        node
-        for node in ast.walk(scene.region.node)
-        if getattr(node, "lineno", 0) > text.last_line(core.statements[-1])
-    )
-    reads = [scene.value(node) for node in later if isinstance(node, ast.Name) and node.id == name]
-    return next((value for value in reads if value.kinds), scene.value_after(core.statements, name))
-
-
-def _keeps_shapes(scene: Scene, loop: ast.For, statements: list[ast.stmt]) -> bool:
-    """Every turn makes arrays of the same shapes: it only draws a fixed number of values, and indexes with them."""
-    if flow.needs(statements) & flow.binds(loop) or not all(isinstance(s, ast.Assign) for s in statements):
-        return False
-    for fact in scene.found(facts.Fact, statements):
-        if isinstance(fact, facts.Enter):
-            return False
-        if (
-            isinstance(fact, facts.Call)
-            and fact.effect != "random"
-            and fact.name not in (".astype", ".reshape", "builtins.len")
-        ):
-            return False
-        if isinstance(fact, facts.Call) and fact.effect == "random" and not fact.result.only(Kind.ARRAY):
-            return False
-        if isinstance(fact, facts.Operation) and fact.operator == "Subscript":
-            base, index = fact.operands
-            if base.may_be(values.CONTAINERS) or any("bool" in leaf.dtypes for leaf in index.leaves()):
-                return False
-        if isinstance(fact, facts.Call) and fact.effect == "random":
-            # A single number could be the size of the next draw.
-            if 0 in fact.result.ranks or not (fact.result.ranks or "size" in fact.keywords):
-                return False
-    return True
+    found = passes.split(scene, loop, layout)
+    return _Writer(scene, loop, found).write(options) if found else None
 
 
 class _Writer:
-    def __init__(self, scene: Scene, loop: ast.For, core: Core) -> None:
-        self._scene, self._module, self._loop, self._core = scene, scene.module, loop, core
+    def __init__(self, scene: Scene, loop: ast.For, found: Passes) -> None:
+        self._scene, self._module, self._loop, self._passes = scene, scene.module, loop, found
         self._draft, self._step = Draft(), text.indent_step(scene.module)
         self._tf = self._draft.library(self._module, loop)
-        self._plural = {
-            name: self._name(f"{name}_steps", f"all_{name}")
-            for name in (*core.outputs, *(i.name for i in core.inputs))
-        }
+        self._header, self._turns = _header(self._module, loop)
+        self._indent, self._counter = (
+            text.indent_of(self._module, loop.body[0]),
+            self._module.text_of(loop.target),
+        )
+        names = dict.fromkeys([*found.stacked, *found.saved, *found.collected])
+        self._plural = {name: self._name(f"{name}_steps", f"all_{name}") for name in names}
+        self._finals = [name for name in found.carried if name not in found.collected]
 
     def _name(self, *ideas: str) -> str:
         return naming.variable(self._scene, ast.Pass(), *ideas)
 
-    def write(self, before: list[ast.stmt], after: list[ast.stmt], options: list[str]) -> render.Rendering:
-        module, loop, core, step, plural = self._module, self._loop, self._core, self._step, self._plural
-        region = self._scene.region
-        stacked = [item.name for item in core.inputs if item.name in flow.binds(*before)]
-        fixed = [item.name for item in core.inputs if item.name not in stacked]
-        lines, steps = _header(module, loop)
-        indent, counter = text.indent_of(module, loop.body[0]), module.text_of(loop.target)
-        if before:
-            lines += [f"{indent}{plural[name]} = []" for name in stacked] + [
-                f"{indent}for {counter} in {steps}:"
-            ]
-            lines += [line for statement in before for line in text.shifted(module, statement, indent + step)]
-            lines += [f"{indent}{step}{plural[name]}.append({name})" for name in stacked]
-            lines += [f"{indent}# Padding a short last chunk saves a second trace."] * bool(stacked)
-            lines += [f"{indent}{plural[name]} += [{name}] * ({SIZE} - len({steps}))" for name in stacked]
-        name = naming.function(
-            module,
-            self._scene.setting.taken,
-            *(f"{idea}s" for idea in naming.step_ideas(self._scene, core.statements)),
-            "run_steps",
-        )
-        numpy = self._draft.library(module, loop, "numpy") if stacked else ""
-        arrays = [
-            core.arguments.get(given, "{0}").format(f"{numpy}.stack({plural[given]})", tf=self._tf)
-            for given in stacked
-        ]
-        results = [plural[output] for output in core.outputs]
-        target = f"{', '.join(results)} = " if results else ""
-        lines += text.call_lines(
-            indent, step, f"{target}{name}(", [*fixed, f"{self._tf}.constant(len({steps}))", *arrays]
-        )
-        turns = (
-            f"zip({', '.join([steps, *(f'{self._tf}.unstack({result})' for result in results)])})"
-            if results
-            else steps
-        )
-        rest = [line for statement in after for line in text.shifted(module, statement, indent + step)]
-        if rest or results or counter in flow.live_after(module, loop):
-            lines += [
-                f"{indent}for {', '.join([counter, *core.outputs])} in {turns}:",
-                *(rest or [f"{indent}{step}pass"]),
-            ]
-        self._draft.lines(module, loop.lineno, text.last_line(loop), lines)
+    def _shifted(self, statements: list[ast.stmt], indent: str) -> list[str]:
+        return [line for statement in statements for line in text.shifted(self._module, statement, indent)]
+
+    def write(self, options: Sequence[str]) -> render.Rendering:
+        module, region, fixed = self._module, self._scene.region, self._passes.fixed
+        receiver = region.scope.receiver
+        is_method = receiver in fixed and not region.defines_in_place and not region.scope.decorators
+        ideas = [*naming.step_ideas(self._scene, self._passes.core.statements), "run_step"]
+        name = naming.function(module, self._scene.setting.taken, *(f"{'_' * is_method}{x}s" for x in ideas))
+        passed = [given for given in fixed if not (is_method and given == receiver)]
+        call = self._call(f"{receiver}.{name}" if is_method else name, passed)
+        lines = [*self._header, *self._first_pass(), *call, *self._last_pass()]
+        self._draft.lines(module, self._loop.lineno, text.last_line(self._loop), lines)
+        outermost = next(s for s in module.tree.body if module.contains(s, self._loop))
         neighbour = (
-            region.anchor
-            if region.defines_in_place
-            else next(s for s in module.tree.body if module.contains(s, loop))
+            region.anchor if region.defines_in_place else region.scope.node if is_method else outermost
         )
-        render.define_before(
-            self._draft, module, neighbour, [self._definition(name, fixed, stacked, options, neighbour)]
-        )
+        decorator = render.decorator(self._tf, options)
+        definition = self._definition(decorator, name, [receiver or ""] * is_method + passed, neighbour)
+        render.define_before(self._draft, module, neighbour, [definition])
         return render.Rendering(tuple(self._draft.splices), (name,))
 
-    def _definition(
-        self, name: str, fixed: list[str], stacked: list[str], options: list[str], neighbour: ast.AST
-    ) -> list[str]:
-        tf, step, core, plural = self._tf, self._step, self._core, self._plural
+    def _first_pass(self) -> list[str]:
+        found, indent, inner = self._passes, self._indent, self._indent + self._step
+        if not found.before and not found.updates:
+            return []
+        lists = {name: self._plural[name] for name in (*found.stacked, *found.saved)}
+        lines = [f"{indent}{plural} = []" for plural in lists.values()]
+        lines += [f"{indent}for {self._counter} in {self._turns}:", *self._shifted(found.before, inner)]
+        lines += [f"{inner}{plural}.append({name})" for name, plural in lists.items()]
+        lines += self._shifted(found.updates, inner)
+        lines += [f"{indent}# Padding a short last chunk saves a second trace."] * bool(found.stacked)
+        return lines + [
+            f"{indent}{lists[name]} += [{name}] * ({SIZE} - len({self._turns}))" for name in found.stacked
+        ]
+
+    def _call(self, callee: str, fixed: list[str]) -> list[str]:
+        found, arrays = self._passes, []
+        for name, value in found.stacked.items():
+            is_array = value.only(Kind.ARRAY)
+            library = self._draft.library(self._module, self._loop, "numpy") if is_array else self._tf
+            stacked = f"{library}.stack({self._plural[name]})"
+            arrays.append(found.core.arguments.get(name, "{0}").format(stacked, tf=self._tf))
+        results = [*self._finals, *map(self._plural.__getitem__, found.collected)]
+        target = f"{', '.join(results)} = " if results else ""
+        count = f"{self._tf}.constant(len({self._turns}))"
+        return text.call_lines(self._indent, self._step, f"{target}{callee}(", [*fixed, count, *arrays])
+
+    def _last_pass(self) -> list[str]:
+        found, indent, inner = self._passes, self._indent, self._indent + self._step
+        sources = {name: self._plural[name] for name in found.saved}
+        sources |= {name: f"{self._tf}.unstack({self._plural[name]})" for name in found.collected}
+        if not (found.after or sources or self._counter in flow.live_after(self._module, self._loop)):
+            return []
+        opening = f"for {', '.join([self._counter, *sources])} in "
+        header = text.call_lines(indent, self._step, f"{opening}zip(", [self._turns, *sources.values()], "):")
+        body = self._shifted(found.after, inner) or [f"{inner}pass"]
+        return [*(header if sources else [f"{indent}{opening}{self._turns}:"]), *body]
+
+    def _definition(self, decorator: str, name: str, fixed: list[str], neighbour: ast.AST) -> list[str]:
+        tf, step, found, plural = self._tf, self._step, self._passes, self._plural
         indent = text.indent_of(self._module, neighbour)
+        body, inner = indent + step, indent + 2 * step
         count, index = self._name("count", "step_count"), self._name("index", "position")
-        lines = [f"{indent}@{tf}.function" + (f"({', '.join(options)})" if options else "")]
-        lines += text.call_lines(
-            indent, step, f"def {name}(", [*fixed, count, *map(plural.__getitem__, stacked)], "):"
-        )
-        for output in core.outputs:
-            dtype = _result(self._scene, core, output).dtype
-            lines.append(
-                f"{indent}{step}{plural[output]} = {tf}.TensorArray({tf}.{dtype}, size={SIZE}, element_shape=[])"
-            )
-        inner = indent + 2 * step
+        parameters = [*fixed, count, *map(plural.__getitem__, found.stacked)]
+        lines = [indent + decorator, *text.call_lines(indent, step, f"def {name}(", parameters, "):")]
+        for output, value in found.collected.items():
+            lines.append(f"{body}{plural[output]} = {tf}.TensorArray({tf}.{value.dtype}, size={SIZE})")
         # XLA would compile `tf.range` again for each count.
-        lines += [f"{indent}{step}{index} = 0", f"{indent}{step}while {index} < {count}:"]
-        lines += [f"{inner}{given} = {plural[given]}[{index}]" for given in stacked]
-        lines += [
-            line for statement in core.statements for line in text.shifted(self._module, statement, inner)
-        ]
-        lines += [
-            f"{inner}{plural[output]} = {plural[output]}.write({index}, {output})" for output in core.outputs
-        ]
+        lines += [f"{body}{index} = 0", f"{body}while {index} < {count}:"]
+        lines += [f"{inner}{given} = {plural[given]}[{index}]" for given in found.stacked]
+        lines += self._shifted(found.core.statements, inner)
+        lines += [f"{inner}{plural[x]} = {plural[x]}.write({index}, {x})" for x in found.collected]
         lines.append(f"{inner}{index} += 1")
-        results = ", ".join(f"{plural[output]}.stack()" for output in core.outputs)
-        return lines + [f"{indent}{step}return {results}"] * bool(results)
+        results = ", ".join([*self._finals, *(f"{plural[output]}.stack()" for output in found.collected)])
+        return lines + [f"{body}return {results}"] * bool(results)

@@ -60,8 +60,9 @@ def hoisted(scene: Scene, node: ast.AST, step: str = "", into_graph: bool = Fals
 
 
 def _twins(scene: Scene, node: ast.expr, start: ast.stmt) -> list[ast.expr]:
-    """Later copies of a plain lookup, up to the first statement that could change it."""
-    if any(isinstance(part, ast.Call) for part in ast.walk(node)) or _runs_code(scene, node):
+    """Later copies of a plain lookup or conversion, up to the first statement that could change it."""
+    called = (scene.project.resolve(scene.module, n.func) for n in ast.walk(node) if isinstance(n, ast.Call))
+    if any(name != "tensorflow.constant" for name in called) or _runs_code(scene, node):
         return []
     block, own, found = scene.module.block(start), footprint.of_node(scene, node), []
     for statement in block[block.index(start) :]:
@@ -96,7 +97,7 @@ def named_first(scene: Scene, fact: facts.Fact, draft: Draft, node: ast.expr, *i
     return name
 
 
-def is_conditional(module: Module, node: ast.AST, statement: ast.stmt) -> bool:
+def is_conditional(module: Module, node: ast.AST, statement: ast.AST) -> bool:
     """Whether the statement can run without running `node` exactly once."""
     while node is not statement:
         parent = module.parent(node)

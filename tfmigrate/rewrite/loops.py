@@ -10,6 +10,9 @@ from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind, Value
 from tfmigrate.rewrite import text
 from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.rewrite.substitute import substituted
+
+GROWING_STEP = "declared a growing shape"
 
 
 def unstacked(module: Module, node: ast.expr, over: Value) -> Edit | None:
@@ -93,7 +96,7 @@ def with_invariants(loop: facts.Iteration) -> Edit | None:
         pairs.append(f"({name}, {tf}.TensorShape([{', '.join(sizes)}]))")
     opening = f"{tf}.autograph.experimental.set_loop_options("
     lines = text.call_lines("", text.indent_step(module), opening, [f"shape_invariants=[{', '.join(pairs)}]"])
-    return draft.before(module, node.body[0], *lines).edit("declared a growing shape")
+    return draft.before(module, node.body[0], *lines).edit(GROWING_STEP)
 
 
 def _range(scene: Scene, loop: facts.Iteration, *names: str) -> ast.Call | None:
@@ -116,57 +119,27 @@ def constant_turns(scene: Scene, loop: facts.Iteration) -> int:
     return len(range(*bounds)) if whole else 0
 
 
-def into_graph(scene: Scene, loop: facts.Iteration) -> Edit | None:
-    """Make a Python loop one that AutoGraph turns into `tf.while_loop`."""
-    module, node, draft = loop.module, loop.node, Draft()
-    tf = draft.library(module, node)
-    inside = [fact for fact in scene.during(loop) if isinstance(fact, facts.Call)]
-    # A callee's own lists are made and used within one turn.
-    inside = [
-        call
-        for call in inside
-        if not (call.effect == "mutate" and call.via != loop.via and call.receiver and call.receiver.fresh)
-    ]
-    # Keras makes its variables on the first call, which cannot happen inside a graph loop.
-    if any(
-        call.effect not in ("op", "pure") or (call.receiver and call.receiver.may_be(Kind.OPTIMIZER))
-        for call in inside
-    ):
+def size_text(scene: Scene, module: Module, node: ast.expr, tf: str) -> str:
+    """An expression in which each size that is unknown while tracing is read when the graph runs."""
+
+    def at_run_time(part: ast.AST) -> str | None:
+        match part:
+            case ast.Attribute(tensor, "shape") if scene.value(tensor).dynamic:
+                return f"{tf}.shape({module.text_of(tensor)})"
+            case ast.Call(ast.Name("len"), [tensor]) if scene.value(part).dynamic:
+                return f"{tf}.shape({module.text_of(tensor)})[0]"
         return None
-    if isinstance(node, ast.While):
-        if not isinstance(node.test, ast.Constant) or node.test.value is not True:
-            return None
-        return draft.replace(module, node.test, f"{tf}.constant(True)").edit("moved a loop into the graph")
-    call = _range(scene, loop, "builtins.range")
-    if call is None or not isinstance(node, ast.For) or not isinstance(node.target, ast.Name):
-        return None
-    if node.target.id in flow.live_after(module, node) | flow.binds(*node.body):
-        return None
-    for use in (
-        n for s in node.body for n in ast.walk(s) if isinstance(n, ast.Name) and n.id == node.target.id
-    ):
-        if not _takes_a_tensor(scene, loop, draft, use, tf):
-            return None
-    # Unlike `range`, `tf.range` refuses a start beyond its limit.
-    if len(call.args) > 1 and not constant_turns(scene, loop):
-        return None
-    return draft.replace(module, call.func, f"{tf}.range").edit("moved a loop into the graph")
+
+    return substituted(module, node, at_run_time)
 
 
-def _takes_a_tensor(scene: Scene, loop: facts.Iteration, draft: Draft, index: ast.expr, tf: str) -> bool:
-    module, node = loop.module, index
-    while isinstance(parent := module.parent(node), ast.BinOp) and scene.value(parent).only(Kind.INT):
-        if not isinstance(parent.op, ast.Add | ast.Sub):
-            return False
-        node = parent
-    if isinstance(parent, ast.Tuple):
-        parent = module.parent(parent)
-    if isinstance(parent, ast.Subscript) and parent.value is not node:
-        return scene.value(parent.value).only(values.TENSORS)
-    if not isinstance(parent, ast.BinOp):
-        return False
-    partner = scene.value(parent.left if parent.right is node else parent.right)
-    dtype = dtype_of(scene, loop, partner, tf) if partner.only(values.TENSORS) else None
+def cast_to_partner(
+    scene: Scene, fact: facts.Fact, draft: Draft, number: ast.AST, operation: ast.BinOp, tf: str
+) -> bool:
+    """A Python number takes the dtype of the tensor that it meets, and an integer tensor has to be told to."""
+    partner = scene.value(operation.left if operation.right is number else operation.right)
+    dtype = dtype_of(scene, fact, partner, tf) if partner.only(values.TENSORS) else None
     if dtype:
-        draft.replace(module, node, f"{tf}.cast({module.text_of(node)}, {dtype})")
+        start, end = fact.module.span(number)
+        draft.splice(fact.module, start, start, f"{tf}.cast(").splice(fact.module, end, end, f", {dtype})")
     return dtype is not None

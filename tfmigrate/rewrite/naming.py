@@ -21,7 +21,11 @@ _FOR_CALLS = {
     "reduce_max": "largest", "reduce_min": "smallest", "argmax": "best", "argmin": "best",
     "count_nonzero": "matches", "predict": "prediction", "min": "limited", "max": "limited",
 }  # fmt: skip
-_WRAPPERS = ("astype", "constant", "convert_to_tensor", "cast", "float", "int", "float32", "array", "asarray")
+_WRAPPERS = {
+    **dict.fromkeys(("constant", "convert_to_tensor", "cast"), "tensor"),
+    **dict.fromkeys(("astype", "array", "asarray"), "array"),
+    **dict.fromkeys(("float", "int", "float32"), "number"),
+}
 
 
 def variable(scene: Scene, node: ast.AST, *ideas: str, scope: Scope | None = None) -> str:
@@ -116,6 +120,10 @@ def _label(node: ast.AST | None) -> str:
         case ast.Call(callee, arguments):
             word = _label(callee)
             if word in _WRAPPERS and arguments:
-                return _label(arguments[0]) if not isinstance(arguments[0], ast.Name) else "tensor"
+                return (
+                    _label(arguments[0])
+                    if not isinstance(arguments[0], ast.Name)
+                    else f"{arguments[0].id}_{_WRAPPERS[word]}"
+                )
             return _FOR_CALLS.get(word) or (word[7:] if word.startswith("reduce_") else f"{word}_value")
     return ""

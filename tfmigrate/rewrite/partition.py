@@ -164,6 +164,8 @@ class _Sorter:
     def _is_worth(self, core: Core, count: int) -> bool:
         scene = self._scene
         weight = scene.weight(*core.statements)
+        if not self._is_whole and scene.is_rare(*core.statements):
+            return False
         if "chunks" in scene.setting.levers:
             return weight > 0
         if scene.region.loop or not self._is_whole:

@@ -42,17 +42,20 @@ def is_whole(scene: Scene, layout: Layout) -> bool:
     )
 
 
+def decorator(tf: str, options: Sequence[str]) -> str:
+    return f"@{tf}.function" + (f"({', '.join(options)})" if options else "")
+
+
 def render(scene: Scene, layout: Layout, options: Sequence[str]) -> Rendering:
     """`options` are keyword arguments for `tf.function`, as text."""
     module, region, draft = scene.module, scene.region, Draft()
     outermost = [region.node, *(n for n in module.ancestors(region.node) if isinstance(n, ast.stmt))][-1]
     tf = draft.library(module, region.node if region.loop and region.defines_in_place else outermost)
-    decorator = f"@{tf}.function" + (f"({', '.join(options)})" if options else "")
     if is_whole(scene, layout):
         line = region.scope.node.lineno  # type: ignore[attr-defined]
-        draft.lines(module, line, line - 1, [text.indent_of(module, region.node) + decorator])
+        draft.lines(module, line, line - 1, [text.indent_of(module, region.node) + decorator(tf, options)])
         return Rendering(tuple(draft.splices), ())
-    writer = _Writer(scene, layout, tf, decorator)
+    writer = _Writer(scene, layout, tf, decorator(tf, options))
     block = (region.loop or region.scope).body
     first, last, lines = writer.block(block)
     draft.lines(module, first, last, lines)

@@ -32,7 +32,7 @@ def separations(scene: Scene, blocked: set[ast.AST]) -> Iterator[Edit]:
                 yield moved
     homes = [statement for node in nodes for statement in _statements_around(scene, node)]
     for home in dict.fromkeys([*homes, *_stranded_return(scene, homes)]):
-        for part in hoist.tensor_parts(scene, home, blocked):
+        for part in () if scene.is_rare(home) else hoist.tensor_parts(scene, home, blocked):
             is_call = any(scene.found(facts.Enter, [part])) and scene.region.loop
             if not is_call and scene.weight(part) >= (2 if scene.region.loop else 1):
                 if moved := hoist.hoisted(scene, part, into_graph=True):

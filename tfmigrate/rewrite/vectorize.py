@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from tfmigrate.analysis import facts, flow, values
+from tfmigrate.analysis import facts, flow, operators, values
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind, Value
 from tfmigrate.rewrite import batching, text
@@ -13,7 +13,7 @@ from tfmigrate.rewrite.batching import Axis, Batch, Unsuitable
 from tfmigrate.rewrite.edit import Draft, Edit
 
 _REDUCTIONS = {ast.Add: ("+", "reduce_sum"), ast.Sub: ("-", "reduce_sum"), ast.Mult: ("*", "reduce_prod")}
-_STEP = "vectorized a loop"
+STEP = "vectorized a loop"
 _LONG = 64
 _MAX_LINE = 240
 
@@ -31,7 +31,7 @@ def loop(scene: Scene, fact: facts.Iteration, keeps_python_start: bool) -> Edit 
             batching.bind(axis, node.target, node.iter)
         else:
             batching.bind_pairs(axis, node, innermost)
-        head, axis.lines = axis.lines, []
+        axis.setup, axis.lines = axis.lines, []
         body = _Body(axis, fact)
         body.translate(innermost.body)
         local = flow.binds(node.target, innermost.target) | axis.temporaries.keys()
@@ -43,13 +43,13 @@ def loop(scene: Scene, fact: facts.Iteration, keeps_python_start: bool) -> Edit 
             lines = [f"if {axis.count}:", *(step + line if line else "" for line in _trimmed(lines))]
         else:
             lines = _without_zero_start(axis, node, lines)
-        lines = _finished(axis, fact, [*_comments(axis, node), *head, *lines])
+        lines = _finished(axis, fact, [*_comments(axis, node), *axis.setup, *lines])
     except Unsuitable:
         return None
     indent = text.indent_of(module, node)
     return axis.draft.lines(
         module, node.lineno, text.last_line(node), [x and indent + x for x in lines]
-    ).edit(_STEP)
+    ).edit(STEP)
 
 
 def comprehension(scene: Scene, use: facts.Use, keeps_python_start: bool) -> Edit | None:
@@ -90,7 +90,7 @@ def comprehension(scene: Scene, use: facts.Use, keeps_python_start: bool) -> Edi
         (new,) = _finished(axis, use, [new])
     except Unsuitable:
         return None
-    return axis.draft.replace(module, target, new).edit(_STEP)
+    return axis.draft.replace(module, target, new).edit(STEP)
 
 
 def _require_pure(inside: Sequence[facts.Fact], own: facts.Fact) -> None:
@@ -158,6 +158,11 @@ class _Body:
         axis = self._axis
         for index, statement in enumerate(block):
             match statement:
+                case ast.If(test, [ast.Continue()], []) if self._is_on_indices(test):
+                    self._keep_indices(f"~({axis.index(test)})")
+                case ast.If(test, inner, []) if statement is block[-1] and self._is_on_indices(test):
+                    self._keep_indices(axis.index(test))
+                    self.translate(inner)
                 case ast.If(test, inner, []) if statement is block[-1] and not axis.mask:
                     self._filter(test)
                     self.translate(inner)
@@ -199,6 +204,23 @@ class _Body:
         name = self._axis.name(idea)
         self._axis.lines.append(f"{name} = {batch.text}")
         return Batch(name, batch.shape)
+
+    def _is_on_indices(self, test: ast.expr) -> bool:
+        axis = self._axis
+        if not isinstance(test, ast.Compare) or len(test.ops) > 1 or axis.rows or axis.lines:
+            return False
+        is_order = type(test.ops[0]).__name__ in operators.COMPARISONS
+        sides = (test.left, *test.comparators)
+        return is_order and axis.varies(test) and all(axis.scene.value(side).only(Kind.INT) for side in sides)
+
+    def _keep_indices(self, test: str) -> None:
+        axis = self._axis
+        for name, written in axis.indices.items():
+            axis.setup += [f"{name} = {written}"] * (name != written)
+            test = test.replace(written, name)
+        names = list(axis.indices)
+        axis.setup.append(f"{', '.join(names)} = {', '.join(f'{name}[{test}]' for name in names)}")
+        axis.indices, axis.whole, axis.count = dict(zip(names, names, strict=True)), None, f"len({names[0]})"
 
     def _filter(self, test: ast.expr) -> None:
         """Rows are dropped before any term is computed, since the test may be what keeps a term finite."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import catalog, facts, values
+from tfmigrate.analysis import catalog, facts
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind
-from tfmigrate.rewrite import loops
+from tfmigrate.rewrite import loops, rolling
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
 
@@ -53,25 +53,33 @@ def _at_run_time(scene: Scene, fact: facts.Fact) -> Edit | None:
         size = f"{tf}.shape({module.text_of(node.args[0])})[0]"
     else:
         return None
+    if loop := _counted_loop(scene, fact, node):
+        return rolling.into_graph(scene, loop)
     if not _takes_a_tensor(scene, fact, draft, node, tf):
         return None
     return draft.replace(module, node, size).edit("read a size with tf.shape")
 
 
+def _counted_loop(scene: Scene, fact: facts.Fact, size: ast.AST) -> facts.Iteration | None:
+    headers = (
+        (loop, loop.node.iter) for loop in scene.trace.of(facts.Iteration) if isinstance(loop.node, ast.For)
+    )
+    return next((loop for loop, header in headers if fact.module.contains(header, size)), None)
+
+
 def _takes_a_tensor(scene: Scene, fact: facts.Fact, draft: Draft, node: ast.AST, tf: str) -> bool:
     """Whether every consumer of a size accepts a tensor. Adds the casts that this needs."""
     module = fact.module
+    if loop := _counted_loop(scene, fact, node):
+        edit = rolling.into_graph(scene, loop)
+        draft.splices += edit.splices if edit else ()
+        return bool(edit)
     while isinstance(parent := module.parent(node), ast.BinOp) and scene.value(parent).only(Kind.INT):
         node = parent
     if isinstance(parent, ast.Compare):
         return all(scene.value(side).only(Kind.INT) for side in (parent.left, *parent.comparators))
     if isinstance(parent, ast.BinOp):
-        partner = scene.value(parent.left if parent.right is node else parent.right)
-        dtype = loops.dtype_of(scene, fact, partner, tf) if partner.only(values.TENSORS) else None
-        if dtype:
-            start, end = module.span(node)
-            draft.splice(module, start, start, f"{tf}.cast(").splice(module, end, end, f", {dtype})")
-        return dtype is not None
+        return loops.cast_to_partner(scene, fact, draft, node, parent, tf)
     if isinstance(parent, ast.Assign) and isinstance(target := parent.targets[0], ast.Name):
         reads = [n for _, n in scene.project.global_uses(fact.scope, target.id) if n is not target]
         is_single = len(fact.scope.bindings.get(target.id, ())) == 1 and fact.scope.kind == "function"
@@ -80,13 +88,6 @@ def _takes_a_tensor(scene: Scene, fact: facts.Fact, draft: Draft, node: ast.AST,
         node, parent = parent, module.parent(parent)
     call = module.parent(parent) if isinstance(parent, ast.keyword) else parent
     name = scene.project.resolve(module, call.func) or "" if isinstance(call, ast.Call) else ""
-    if name == "builtins.range" and isinstance(call, ast.Call) and len(call.args) == 1:
-        loop = next(
-            (f for f in scene.trace.of(facts.Iteration) if getattr(f.node, "iter", None) is call), None
-        )
-        edit = loop and loops.into_graph(scene, loop)
-        draft.splices += edit.splices if edit else ()
-        return bool(edit)
     if not isinstance(call, ast.Call) or not name.startswith("tensorflow."):
         return False
     key = parent.arg if isinstance(parent, ast.keyword) else call.args.index(node)  # type: ignore[arg-type]

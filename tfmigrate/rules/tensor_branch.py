@@ -52,7 +52,7 @@ def agree(a: Value, b: Value) -> bool:
     """One graph value can stand for either."""
     if a.items is not None and b.items is not None:
         return len(a.items) == len(b.items) and all(map(agree, a.items, b.items))
-    if a.only(Kind.NONE) and b.only(Kind.NONE):
+    if a.kinds == b.kinds and a.only(Kind.NONE, Kind.TENSOR_ARRAY) and len(a.kinds) == 1:
         return True
     if not all(value.only(values.NUMBERS, values.TENSORS) for value in (a, b)):
         return False

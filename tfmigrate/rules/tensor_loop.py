@@ -9,7 +9,7 @@ from tfmigrate.analysis import facts, flow, values
 from tfmigrate.analysis.module import Loop
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind, Value
-from tfmigrate.rewrite import loops, vectorize
+from tfmigrate.rewrite import buffers, collecting, groups, loops, rolling, vectorize
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rules import python_result
 from tfmigrate.rules.base import Hazard, Rule
@@ -17,7 +17,8 @@ from tfmigrate.rules.tensor_branch import agree
 
 # Tracing costs a few milliseconds an op.
 MAX_UNROLLED_OPS = 3000
-_WORTH_A_GRAPH_LOOP = 8
+_WORTH_A_GRAPH_LOOP = 8  # turns
+_WORTH_A_TENSOR_ARRAY = 150  # ops
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -26,6 +27,9 @@ def find(scene: Scene) -> Iterator[Hazard]:
     for loop in scene.trace.of(facts.Iteration):
         if batches and (edit := vectorize.loop(scene, loop, guards_empty)):
             yield Hazard(loop, "", edit, optional=True)
+        elif "buffer" in scene.setting.levers and (edit := buffers.buffered(scene, loop)):
+            yield Hazard(loop, "", edit, optional=True)
+            continue
         if (
             loop.over.may_be(Kind.DATASET, Kind.ITERATOR)
             and not loop.over.fresh
@@ -36,6 +40,9 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield from _in_graph_loop(scene, loop)
         else:
             yield from _unrolled(scene, loop)
+    for call in scene.trace.calls("op") if batches else ():
+        if call.name == "tensorflow.boolean_mask" and (edit := groups.by_label(scene, call)):
+            yield Hazard(call, "", edit, optional=True)
     for use in scene.trace.of(facts.Use):
         if use.role == "iterate" and use.value.may_be(values.TENSORS):
             if batches and (edit := vectorize.comprehension(scene, use, guards_empty)):
@@ -61,18 +68,19 @@ def _in_graph_loop(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
     unstack = _unstack(loop, loop.over, loop.weight) if isinstance(node, ast.For) and not stops else None
     if loops.is_tensor_range(scene, loop):
         unstack = None
+    rolls = "graph loops" in scene.setting.levers or loop.over.dynamic
     if any(isinstance(f, facts.Call) and f.effect == "mutate" and f.via == loop.via for f in inside) or (
         isinstance(node, ast.For) and not loop.over.only(values.TENSORS)
     ):
-        yield Hazard(loop, f"{loop.code} needs its items one by one in Python.", unstack)
+        repair = rolling.into_graph(scene, loop) if rolls else None
+        yield Hazard(loop, f"{loop.code} needs its items one by one in Python.", repair or unstack)
         return
-    needed = flow.live_after(loop.module, node) | flow.needs([node])
+    if rolls and not any(before is None or before.partial for before, _ in _needed(loop).values()):
+        unstack = None
     if isinstance(node, ast.For) and flow.binds(node.target) & flow.live_after(loop.module, node):
         yield Hazard(loop, f"The variable of {loop.code} is read after the loop.", unstack)
     tested = flow.reads(node.test) if isinstance(node, ast.While) else set()
-    for name, (before, after) in loop.carried.items():
-        if name not in needed:
-            continue
+    for name, (before, after) in _needed(loop).items():
         if before is None or before.partial:
             message = f"`{name}` has no value before a tensor loop that sets it."
             yield Hazard(loop, message, unstack or loops.placeholder(scene, loop, name, after))
@@ -97,6 +105,12 @@ def _in_graph_loop(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
             yield Hazard(loop, f"`{name}` may change its shape in a tensor loop.", unstack, optional=True)
 
 
+def _needed(loop: facts.Iteration) -> dict[str, tuple[Value | None, Value]]:
+    assert isinstance(loop.node, Loop)
+    needed = flow.live_after(loop.module, loop.node) | flow.needs([loop.node])
+    return {name: sides for name, sides in loop.carried.items() if name in needed}
+
+
 def _unrolled(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
     node = loop.node
     assert isinstance(node, Loop)
@@ -108,16 +122,19 @@ def _unrolled(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
     if any(
         guard.staged and loop.module.contains(node, guard.node) for fact in exits for guard in fact.guards
     ):
-        yield Hazard(loop, f"A tensor decides when {loop.code} stops.", loops.into_graph(scene, loop))
+        yield Hazard(loop, f"A tensor decides when {loop.code} stops.", rolling.into_graph(scene, loop))
     elif activity.cut or turns * loop.weight > MAX_UNROLLED_OPS or (_never_ends(node) and not exits):
         repair = (
-            loops.into_graph(scene, loop)
+            rolling.into_graph(scene, loop)
             if "graph loops" in scene.setting.levers and not activity.cut
             else None
         )
         yield Hazard(loop, f"{loop.code} is too long to unroll while tracing.", repair)
     elif "graph loops" in scene.setting.levers and turns >= _WORTH_A_GRAPH_LOOP and loop.weight:
-        if edit := loops.into_graph(scene, loop):
+        is_plain = not collecting.lists(scene, loop)
+        if (is_plain or turns * loop.weight >= _WORTH_A_TENSOR_ARRAY) and (
+            edit := rolling.into_graph(scene, loop)
+        ):
             yield Hazard(loop, "", edit, optional=True)
 
 

@@ -50,7 +50,7 @@ def _as_assignment(scene: Scene, fact: facts.Syntax, node: ast.NamedExpr) -> Edi
     statement = module.statement(node)
     is_loop_test = isinstance(statement, ast.While) and module.contains(statement.test, node)
     whole = statement.test if isinstance(statement, ast.While) and is_loop_test else statement
-    if hoist.is_conditional(module, node, whole) or not text.owns_lines(module, statement):  # type: ignore[arg-type]
+    if hoist.is_conditional(module, node, whole) or not text.owns_lines(module, statement):
         return None
     earlier = (n for n in ast.walk(whole) if isinstance(n, ast.Name) and position(n) < position(node))
     effects = (

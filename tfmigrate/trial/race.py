@@ -40,6 +40,14 @@ class Race:
     failure: Failure | None
     peak_bytes: int
 
+    @property
+    def summary(self) -> str:
+        measured = (
+            f"{k}: {t.speedup:.2f}x after {t.tracing_seconds:.1f} s of tracing"
+            for k, t in self.timings.items()
+        )
+        return self.failure.summary if self.failure else "; ".join(measured) or "nothing"
+
 
 def estimate(laps: list[Lap]) -> Timing | None:
     """Consecutive calls are pooled into groups, so that the interval allows for a machine's slow drift."""
@@ -89,6 +97,8 @@ def _patience_for(laps: list[Lap], bar: float) -> float:
 
 def _is_clear(laps: list[Lap], bar: float) -> bool:
     timing = estimate(laps)
+    if timing and timing.graph_seconds > 0.5 and 10 * timing.speedup < bar:
+        return True
     if timing is None or timing.samples < 5:
         return False
     if timing.high < bar and _patience_for(laps, bar) == 1:

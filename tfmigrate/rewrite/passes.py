@@ -1,0 +1,139 @@
+"""Whether the turns of a loop can run in three passes: all their Python input, all their graphs, all the rest."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from tfmigrate.analysis import facts, flow, footprint, values
+from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.rewrite import text
+from tfmigrate.rewrite.partition import Core, Layout, statements_of
+
+_KEEP_SHAPES = (".astype", ".reshape", "builtins.len")
+
+
+@dataclass(frozen=True)
+class Passes:
+    before: list[ast.stmt]
+    updates: list[ast.stmt]  # of Python numbers, such as a rate, which end the first pass
+    core: Core
+    after: list[ast.stmt]
+    stacked: dict[str, Value]  # what the first pass makes for the graph
+    saved: list[str]  # and for the last pass
+    carried: list[str]  # tensors that one turn hands to the next
+    collected: dict[str, Value]  # results that are needed for each turn
+
+    @property
+    def fixed(self) -> list[str]:
+        return [given.name for given in self.core.inputs if given.name not in self.stacked]
+
+
+def split(scene: Scene, loop: ast.For, layout: Layout) -> Passes | None:
+    if len(layout.cores) != 1 or loop.body[0] not in layout.blocks:
+        return None
+    items, (core,) = layout.blocks[loop.body[0]], layout.cores
+    if core.keys or core.restores or core.eager_when or scene.region.under_tape or scene.region.caught:
+        return None
+    before, after = statements_of(items[: items.index(core)]), statements_of(items[items.index(core) + 1 :])
+    given, made = {item.name: item.value for item in core.inputs}, flow.binds(*core.statements)
+    needed_first = _footprint(scene, before).reads | given.keys()
+    updates = [statement for statement in after if flow.binds(statement) & needed_first]
+    rest = [statement for statement in after if statement not in updates]
+    updated, early = flow.binds(*updates), flow.binds(*before, *updates)
+    if not all(_only_counts(scene, statement) for statement in updates) or scene.weight(*before):
+        return None
+    if _footprint(scene, before + updates).reads & (made | flow.binds(*rest)) or early & made:
+        return None
+    if updated & flow.binds(*before) or early & flow.binds(*rest) or given.keys() & flow.binds(loop.target):
+        return None
+    first, middle, last = (
+        footprint.of_facts(scene, scene.found(facts.Fact, part)) for part in (before, core.statements, rest)
+    )
+    if not (first.commutes(middle) and first.commutes(last) and middle.commutes(last)):
+        return None
+
+    needed_last = _footprint(scene, rest).reads
+    saved = sorted(early & needed_last)
+    carried = [name for name in core.outputs if name in given]
+    collected = {n: _result(scene, core, n) for n in core.outputs if n in needed_last or n not in carried}
+    stacked = {name: value for name, value in given.items() if name in early}
+    fits = (
+        all(value.only(Kind.TENSOR) and value.dtype for value in collected.values())
+        and all(given[name].only(Kind.TENSOR) for name in carried)
+        and all(_is_stackable(scene, loop, before, name, value) for name, value in stacked.items())
+        and all(_is_new_each_turn(scene, before, name) for name in saved)
+        and set(core.arguments) <= stacked.keys()
+    )
+    # The last pass goes back to each turn's numbers, so it has to update them again.
+    last_pass = after if updated & needed_last else rest
+    saved = sorted({*saved, *updated}) if last_pass is after and updates else saved
+    return Passes(before, updates, core, last_pass, stacked, saved, carried, collected) if fits else None
+
+
+def _footprint(scene: Scene, statements: list[ast.stmt]) -> footprint.Footprint:
+    found = footprint.of_facts(scene, scene.found(facts.Fact, statements))
+    found.reads |= flow.needs(statements)
+    return found
+
+
+def _only_counts(scene: Scene, statement: ast.stmt) -> bool:
+    calls = scene.found(facts.Call, [statement])
+    has_effect = any(call.effect != "pure" for call in calls) or any(scene.found(facts.Enter, [statement]))
+    stores = any(write.holder for write in scene.found(facts.Write, [statement]))
+    numbers = (scene.trace.bound.get(name, values.UNKNOWN) for name in flow.binds(statement))
+    return not (has_effect or stores or scene.weight(statement)) and all(
+        n.only(values.NUMBERS) for n in numbers
+    )
+
+
+def _result(scene: Scene, core: Core, name: str) -> Value:
+    """The workload showed most about it where the loop reads it next."""
+    end = text.last_line(core.statements[-1])
+    later = (node for node in ast.walk(scene.region.node) if getattr(node, "lineno", 0) > end)
+    reads = [scene.value(node) for node in later if isinstance(node, ast.Name) and node.id == name]
+    return next((value for value in reads if value.kinds), scene.value_after(core.statements, name))
+
+
+def _is_new_each_turn(scene: Scene, before: list[ast.stmt], name: str) -> bool:
+    """No later turn can change what was saved."""
+    value = scene.trace.bound.get(name, values.UNKNOWN)
+    is_set = name in flow.always_binds(before) or name not in flow.binds(*before)
+    changes = any(scene.found(facts.Write, before)) or any(
+        call.effect == "mutate" or "shuffle" in call.name for call in scene.found(facts.Call, before)
+    )
+    return is_set and (value.only(values.NUMBERS, Kind.TENSOR) or (value.only(Kind.ARRAY) and not changes))
+
+
+def _is_stackable(scene: Scene, loop: ast.For, before: list[ast.stmt], name: str, value: Value) -> bool:
+    if not _is_new_each_turn(scene, before, name):
+        return False
+    if value.only(Kind.TENSOR) and value.producer[:1] == ("constant",) and value.producer[1]:
+        return True  # made of a Python number
+    sources: list[ast.stmt] = []
+    for statement in reversed(before):
+        if flow.binds(statement) & ({name} | flow.needs(sources)):
+            sources.insert(0, statement)
+    return value.only(Kind.ARRAY, Kind.TENSOR) and value.distinct <= 1 and _keeps_shapes(scene, loop, sources)
+
+
+def _keeps_shapes(scene: Scene, loop: ast.For, statements: list[ast.stmt]) -> bool:
+    """Every turn makes arrays of the same shapes: it only draws a fixed number of values, and indexes with them."""
+    if flow.needs(statements) & flow.binds(loop) or not all(isinstance(s, ast.Assign) for s in statements):
+        return False
+    for fact in scene.found(facts.Fact, statements):
+        if isinstance(fact, facts.Enter):
+            return False
+        if isinstance(fact, facts.Call) and fact.effect == "random":
+            # A single number could be the size of the next draw.
+            has_size = bool(fact.result.ranks or "size" in fact.keywords) and 0 not in fact.result.ranks
+            if not has_size or not fact.result.only(Kind.ARRAY):
+                return False
+        elif isinstance(fact, facts.Call) and fact.name not in (*_KEEP_SHAPES, "tensorflow.constant"):
+            return False
+        if isinstance(fact, facts.Operation) and fact.operator == "Subscript":
+            base, index = fact.operands
+            if base.may_be(values.CONTAINERS) or any("bool" in leaf.dtypes for leaf in index.leaves()):
+                return False
+    return True
