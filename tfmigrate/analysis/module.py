@@ -24,6 +24,39 @@ _TARGET = re.compile(
 )
 _LEAVES = (ast.expr_context, ast.operator, ast.cmpop, ast.unaryop, ast.boolop)
 
+MAX_NESTING = 200
+_TOO_DEEP = f"it is nested too deeply; the limit is {MAX_NESTING} levels"
+
+
+def parse(text: str) -> ast.Module:
+    """Like `ast.parse`, but it also takes the syntax of later Pythons."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(text)
+        except SyntaxError as error:
+            # libcst takes half a second to import, and its parser overflows the stack on very deep code.
+            if "too many" in error.msg or max(map(len, text.split("\n"))) > 20 * MAX_NESTING:
+                raise
+            from tfmigrate.analysis import newer_syntax
+
+            if tree := newer_syntax.parse(text):
+                return tree
+            raise
+
+
+def _too_deep(tree: ast.Module) -> ast.AST | None:
+    """A chain of operators or of `elif`s counts as nesting. A short line cannot add much, so it is passed over."""
+    level: list[ast.AST] = [tree]
+    for _ in range(MAX_NESTING):
+        children = (child for node in level for child in ast.iter_child_nodes(node))
+        level = [child for child in children if _is_long(child)]
+    return level[0] if level else None
+
+
+def _is_long(node: ast.AST) -> bool:
+    (first, start), (last, end) = position(node), end_position(node)
+    return bool(node._fields) and (last > first or end - start > 100 or not hasattr(node, "lineno"))
+
 
 @dataclass(eq=False)
 class Scope:
@@ -100,15 +133,17 @@ class Module:
     @cached_property
     def tree(self) -> ast.Module:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return ast.parse(self.text)
+            tree = parse(self.text)
         except SyntaxError as error:
             place = self.source.place(error.lineno or 1, error.offset or 1)
             hint = " It looks like Python 2." if "Missing parentheses" in error.msg else ""
             raise CannotProceed(f"{place}: cannot parse it: {error.msg.rstrip('.?')}.{hint}") from error
         except (ValueError, RecursionError, MemoryError) as error:
-            cause = "it holds a null byte" if "\0" in self.text else "it is nested too deeply"
+            cause = "it holds a null byte" if "\0" in self.text else _TOO_DEEP
             raise CannotProceed(f"{self.path}:1: cannot parse it: {cause}.") from error
+        if deep := _too_deep(tree):
+            raise CannotProceed(f"{self.source.place(position(deep)[0])}: cannot parse it: {_TOO_DEEP}.")
+        return tree
 
     @cached_property
     def index(self) -> Index:

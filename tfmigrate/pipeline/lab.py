@@ -103,7 +103,7 @@ class Lab:
         observed = [
             p
             for p, m in project.modules.items()
-            if p in targets or "tensorflow" in m.text or "keras" in m.text
+            if (p in targets or "tensorflow" in m.text or "keras" in m.text) and project.parses(m)
         ]
         for start in range(0, len(workloads), self.options.jobs):
             trials = []

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ast
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis import facts, flow
 from tfmigrate.analysis.interpret import Analysis
-from tfmigrate.analysis.module import Loop, position
+from tfmigrate.analysis.module import Loop, parse, position
 from tfmigrate.analysis.region import Region, RegionKey
 from tfmigrate.analysis.scene import Lever, Scene, Setting
 from tfmigrate.pipeline import graphs, hazards
@@ -96,8 +95,7 @@ def _plan(region: Region, setting: Setting) -> Plan:
 
 def _parses(scene: Scene, change: Edit) -> bool:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return all(ast.parse(new) for new in edit.applied(scene.project, change.splices).values())
+        return all(parse(new) for new in edit.applied(scene.project, change.splices).values())
     except SyntaxError:
         return False
 
@@ -349,7 +347,10 @@ def _findings(scene: Scene, blocking: list[Found], cores: list[Core]) -> tuple[F
     ]
     by_line: dict[Place, Finding] = {}
     for weight, item in sorted(weighed, key=lambda pair: -pair[0]):
-        if (weight >= 3 and 4 * weight > in_graph) if cores else (weight or not by_line):
+        is_notable = (
+            weight >= 3 and 4 * weight > in_graph and not scene.is_rare(scene.home(item.hazard.fact.anchor))
+        )
+        if is_notable if cores else (weight or not by_line):
             finding = item.finding(scene.region)
             by_line.setdefault(replace(finding.place, column=1), finding)
     return tuple(by_line.values())

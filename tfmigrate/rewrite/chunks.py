@@ -112,7 +112,7 @@ class _Writer:
         if not found.before and not found.updates:
             return []
         lists = {name: self._plural[name] for name in (*found.stacked, *found.saved)}
-        lines = [f"{indent}{plural} = []" for plural in lists.values()]
+        lines = [f"{indent}{', '.join(lists.values())} = {', '.join(['[]'] * len(lists))}"] * bool(lists)
         lines += [f"{indent}for {self._counter} in {self._turns}:", *self._shifted(found.before, inner)]
         lines += [f"{inner}{plural}.append({name})" for name, plural in lists.items()]
         lines += self._shifted(found.updates, inner)

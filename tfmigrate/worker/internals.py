@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import tempfile
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
+from tensorflow.python.autograph.pyct import loader
 from tensorflow.python.eager import context, record
 from tensorflow.python.framework import func_graph
 from tensorflow.python.ops import gen_random_ops, gen_stateless_random_ops_v2, resource_variable_ops
@@ -94,6 +98,13 @@ def call_while_tracing(function: Callable[..., Any], args: Any, kwargs: Any) -> 
     autograph = tf.__internal__.autograph
     return autograph.tf_convert(function, autograph.control_status_ctx(), convert_by_default=False)(
         *args, **kwargs
+    )
+
+
+def keep_generated_code_in(folder: str) -> None:
+    """AutoGraph leaves its copies of the user's code in the temporary folder until an exit that no trial makes."""
+    loader.tempfile = types.SimpleNamespace(
+        NamedTemporaryFile=functools.partial(tempfile.NamedTemporaryFile, dir=folder)
     )
 
 

@@ -18,7 +18,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import imports, postmortem, repeatable
+from . import imports, internals, postmortem, repeatable
 from .observe import Observer
 from .probe import PROBE_NAME, Probe
 from .record import Recorder
@@ -57,6 +57,7 @@ def run(folder: str) -> None:
     setattr(builtins, PROBE_NAME, probe)
     imports.install(job["real_root"], job["root"], probe.compile)
     imports.guard_writes(job["real_root"], job["root"])
+    internals.keep_generated_code_in(folder)
     repeatable.seed()
     probe.start()
     atexit._clear()

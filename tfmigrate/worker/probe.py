@@ -48,9 +48,12 @@ class Probe:
         places = {
             (line, column) for name, line, column in self.job["undecorated"] if name == self.files[path]
         }
-        tree = _Undecorator(places).visit(tree) if places else tree
-        tree = ast.fix_missing_locations(self.instrument(tree, self.files[path]))
-        return compile(tree, path, "exec", dont_inherit=True)
+        try:
+            tree = _Undecorator(places).visit(tree) if places else tree
+            tree = ast.fix_missing_locations(self.instrument(tree, self.files[path]))
+            return compile(tree, path, "exec", dont_inherit=True)
+        except RecursionError:
+            return None  # past the limit on nesting, so it has no region to probe
 
     def eagerly(self, function: Any = None, *args: Any, **options: Any) -> Any:
         """Stands in for `tf.function`."""

@@ -10,6 +10,7 @@ import gc
 import importlib
 import json
 import os
+import re
 import select
 import signal
 import socket
@@ -17,7 +18,8 @@ import sys
 import traceback
 from typing import Any
 
-OLDEST_TENSORFLOW = (2, 15)
+# The worker uses private names of TensorFlow, so a version that it was never run on is not trusted.
+_OLDEST, _NEWEST = (2, 15), (2, 22)
 # On macOS, system libraries that TensorFlow has loaded crash in a forked child.
 _CAN_FORK = hasattr(os, "fork") and sys.platform != "darwin" and not os.environ.get("TFMIGRATE_NO_FORK")
 
@@ -45,12 +47,22 @@ def _import_tensorflow() -> str | None:
         version = importlib.import_module("tensorflow").__version__
     except Exception as error:
         return f"cannot import TensorFlow: {type(error).__name__}: {error}"
-    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_TENSORFLOW:
-        return f"has TensorFlow {version}, and tfmigrate needs 2.15 or later"
+    if problem := version_problem(version):
+        return problem
     importlib.import_module(".job", __package__)
     # Keeps the collector from walking, and so copying, TensorFlow's objects in every fork.
     gc.freeze()
     return None
+
+
+def version_problem(version: str) -> str | None:
+    release = tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+    is_newer = release > _NEWEST
+    if release >= _OLDEST and (not is_newer or os.environ.get("TFMIGRATE_NEWER_TENSORFLOW")):
+        return None
+    supported = " to ".join(f"{major}.{minor}" for major, minor in (_OLDEST, _NEWEST))
+    way_out = " (set TFMIGRATE_NEWER_TENSORFLOW=1 to try it anyway)" if is_newer else ""
+    return f"has TensorFlow {version}, and tfmigrate supports {supported}{way_out}"
 
 
 def _fork_jobs(channel: socket.socket, children: set[int]) -> None:
