@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 import subprocess
@@ -8,10 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from tfmigrate.analysis.interpret import Analysis
+from tfmigrate.analysis.region import Region
+from tfmigrate.analysis.scene import Setting
 from tfmigrate.options import Options
+from tfmigrate.pipeline import lab, sources, variants, workloads
 from tfmigrate.pipeline.check import Request, check
 from tfmigrate.pipeline.convert import convert
 from tfmigrate.pipeline.scan import scan
+from tfmigrate.results import Conversion, Place, Timing
 from tfmigrate.source import write
 from tfmigrate.trial import scratch, workload
 from tfmigrate.trial.bench import Bench, Version
@@ -65,6 +71,26 @@ class Project:
         write.write(self.root, outcome.files)
         return outcome
 
+    def convert_with(self, region, *levers):
+        """Whether a lever is faster is for the benchmark to say, so the choice is given here."""
+        timing = Timing(1e-2, 1e-3, 9, 11, 0.1, 1, 10)
+        chosen = Conversion(Place("job.py", 0, 1), "", (), (), "workload", timing=timing, levers=levers)
+        outcome = convert(self.options(min_speedup=1.1), self.servers, {region: chosen})
+        write.write(self.root, outcome.files)
+        return outcome
+
+    def variants(self, region):
+        """The text of job.py under each way of converting a region that would be timed."""
+        options = self.options()
+        loaded = sources.load(options)
+        runs = workloads.choose(options, loaded)
+        with lab.opened(options, loaded.project, runs, self.servers, {}) as opened:
+            opened.observe(runs, loaded.targets)
+        found = Region.find(Analysis(loaded.project, opened.observations), region)
+        return [
+            plan.texts["job.py"] for plan in variants.plans(found, Setting(), variants.TIMED) if plan.texts
+        ]
+
     def check(self, *paths, request=None, **settings):
         return check(self.options(*paths, **settings), request or Request(), self.servers)
 
@@ -95,13 +121,22 @@ class Project:
 
     def converts_faithfully(self, source=None, **settings):
         """Converts job.py, whose `other` run the tool never sees, and returns the outcome."""
+        with self._same_output(source):
+            return self.convert(**settings)
+
+    def converts_with(self, source, region, *levers):
+        with self._same_output(source):
+            (conversion,) = self.convert_with(region, *levers).conversions
+            return conversion
+
+    @contextlib.contextmanager
+    def _same_output(self, source):
         if source:
             self.write(source)
         before = [self.output(), self.output("other")]
-        outcome = self.convert(**settings)
+        yield
         assert_same_text(self.output(), before[0])
         assert_same_text(self.output("other"), before[1])
-        return outcome
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import pytest
 from tfmigrate.errors import CannotProceed
 from tfmigrate.results import FileChange
 from tfmigrate.source import write
+from tfmigrate.worker.server import version_problem
 
 JOB = """
 def step(x):
@@ -83,6 +84,23 @@ def test_a_write_to_the_real_project_is_refused(project):
     with pytest.raises(CannotProceed, match="scratch copy"):
         project.convert()
     assert not (project.root / "model.bin").exists()
+
+
+@pytest.mark.parametrize(
+    ("version", "is_refused"), [("2.14.1", True), ("2.15.0", False), ("2.22.0-rc1", False), ("3.0.0", True)]
+)
+def test_only_tested_versions_of_tensorflow_are_taken(version, is_refused):
+    assert ("supports 2.15 to 2.22" in (version_problem(version) or "")) == is_refused
+
+
+def test_trials_leave_nothing_in_the_temporary_folder(project, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    environment = {**os.environ, "TMPDIR": str(scratch)}
+    done = project.write(JOB).command(
+        "convert", "job.py", "--min-speedup", "0", "--no-cache", env=environment
+    )
+    assert "@tf.function" in done.stdout
+    assert list(scratch.iterdir()) == []
 
 
 def test_a_linked_folder_is_read_in_place(project):

@@ -52,6 +52,42 @@ def test_a_form_converts_as_the_clean_file_does(project, form):
     assert_diff_applies(project, outcome)
 
 
+NEWER = """\
+type Losses[T] = list[T]
+def first[T: (int, float),
+          *U](items: list[T]) -> T:
+    return items[0]
+class Box[T]: ...
+names = {"loss": "größe"}
+try:
+    print(f"{names["loss"]:>{first([9])}}" "!", t"{names}")
+except KeyError, TypeError:
+    pass
+"""
+
+
+def test_syntax_newer_than_our_python_converts_as_older_syntax_does(project):
+    project.write(SCRIPT.encode()).convert(verify=False)
+    ending = """    print(f"{names["loss"]} {float(loss)}")\n"""
+    project.write((NEWER + SCRIPT + ending).encode(), "new.py").convert("new.py", verify=False)
+    assert "@tf.function" in project.read()
+    assert project.read("new.py") == NEWER + project.read() + ending
+
+
+def test_a_tensor_in_a_newer_f_string_is_seen(project):
+    source = """
+        @tf.function
+        def step(x, names):
+            print(f"{names["x"]}: {tf.reduce_sum(x)}")
+    """
+    assert [bug.rule for bug in project.write(source).scan().bugs] == ["print"]
+
+
+def test_code_at_the_limit_on_nesting_converts(project):
+    deep = "total = w" + " + w" * 190 + "\n"
+    assert project.write((SCRIPT + deep).encode()).convert().files
+
+
 @pytest.mark.parametrize("mode", [0o755, 0o444])
 def test_a_file_keeps_its_mode_and_its_link(project, mode):
     project.write(SCRIPT.encode(), "real.py")
@@ -130,12 +166,25 @@ def test_a_name_redefined_in_a_later_cell_is_seen(project):
         ("job.py", b"x = 1\n\n\ny = '\xff'\n", r"job.py:4: not valid utf-8"),
         ("job.py", "x = 1".encode("utf-16"), r"job.py:1: the file is UTF-16"),
         ("job.py", b"x = " + b"(" * 5000 + b")" * 5000, r"job.py:1.*too many nested"),
+        ("job.py", b"y = 1\nx = " + b"y + " * 900 + b"y", r"job.py:2.*the limit is 200 levels"),
+        ("job.py", b"if x: pass\n" + b"elif x: pass\n" * 300, r"job.py:\d+.*the limit is 200 levels"),
         ("job.py", b"#" * 6_000_000, r"over the limit"),
         ("job.ipynb", b'{\n"cells": [\n', r"job.ipynb:3: not a valid notebook"),
         ("job.ipynb", b"[" * 100_000, r"nested too deeply"),
         ("job.ipynb", b'{"cells": [{"cell_type": "code", "source": "a\\nb ="}]}', r"job.ipynb:cell 1:2"),
     ],
-    ids=["python 2", "bad bytes", "utf-16", "deep", "huge", "cut notebook", "deep notebook", "bad cell"],
+    ids=[
+        "python 2",
+        "bad bytes",
+        "utf-16",
+        "deep",
+        "long sum",
+        "long elif",
+        "huge",
+        "cut notebook",
+        "deep notebook",
+        "bad cell",
+    ],
 )
 def test_a_bad_file_gets_its_place_and_cause(project, name, content, message):
     with pytest.raises(CannotProceed, match=message):

@@ -1,14 +1,9 @@
-"""Each lever's rewrite is right. Whether it is faster is for the benchmark to say, so the choice is given here."""
+"""Each lever's rewrite is right."""
 
 import pytest
-from conftest import assert_same_text
 
 from tfmigrate.pipeline import chunking
-from tfmigrate.pipeline.convert import convert
-from tfmigrate.results import Conversion, Place, Timing
-from tfmigrate.source import write
 
-TIMING = Timing(1e-2, 1e-3, 9, 11, 0.1, 1, 10)
 SERIES = """
     def step(x):
         term = total = tf.eye(3)
@@ -22,20 +17,8 @@ SERIES = """
 """
 
 
-def converted_with(project, source, region, *levers):
-    project.write(source)
-    before = [project.output(), project.output("other")]
-    chosen = {region: Conversion(Place("job.py", 0, 1), "", (), (), "workload", timing=TIMING, levers=levers)}
-    outcome = convert(project.options(min_speedup=1.1), project.servers, chosen)
-    write.write(project.root, outcome.files)
-    assert_same_text(project.output(), before[0])
-    assert_same_text(project.output("other"), before[1])
-    (conversion,) = outcome.conversions
-    return conversion
-
-
 def test_a_long_loop_goes_into_the_graph_under_xla(project):
-    conversion = converted_with(project, SERIES, "job.py::step", "vectorize", "graph loops", "xla")
+    conversion = project.converts_with(SERIES, "job.py::step", "vectorize", "graph loops", "xla")
     assert "@tf.function(jit_compile=True)" in project.read()
     assert "for i in tf.range(1, 20):" in project.read()
     assert any("XLA" in note for note in conversion.notes)
@@ -52,7 +35,7 @@ def test_vectorized_and_still_eager(project):
         for rows in (2, 5, 3):
             print(f"{step(tf.ones([rows, 4])):.4f}")
     """
-    converted_with(project, source, "job.py::step", "vectorize", "no graph")
+    project.converts_with(source, "job.py::step", "vectorize", "no graph")
     assert "tf.function" not in project.read()
     assert "for row in" not in project.read()
 
@@ -76,7 +59,7 @@ def test_steps_run_in_chunks_with_a_short_last_one(project, levers):
                 print(i, f"{loss:.4f}")
         print(i, len(losses), f"{loss:.4f} {w[1]:.4f} {rng.random():.4f}")
     """
-    conversion = converted_with(project, source, "job.py::|for i in range(STEPS):|0", "vectorize", *levers)
+    conversion = project.converts_with(source, "job.py::|for i in range(STEPS):|0", "vectorize", *levers)
     assert "100 steps a call in train_steps" in conversion.steps
 
 
@@ -93,7 +76,7 @@ def test_steps_that_python_watches_do_not_run_in_chunks(project, after):
             {after}
         print(i, f"{{w.numpy():.3f}} {{np.sum(seen):.1f}}")
     """
-    converted_with(project, source, "job.py::|for i in range(150):|0", "vectorize", chunking.CHUNKS)
+    project.converts_with(source, "job.py::|for i in range(150):|0", "vectorize", chunking.CHUNKS)
     assert "TensorArray" not in project.read()
 
 
@@ -106,7 +89,7 @@ def test_a_slight_graph_can_lose_its_decorator(project):
         for i in range(5):
             print(f"{step(tf.constant(2.0), tf.constant(float(i))):.1f}")
     """
-    assert converted_with(project, source, "job.py::step").steps == ("took the decorator off",)
+    assert project.converts_with(source, "job.py::step").steps == ("took the decorator off",)
     assert "tf.function" not in project.read()
 
 
@@ -117,3 +100,95 @@ def test_timing_gives_a_verdict_with_its_figures(project):
     (finding,) = [finding for finding in outcome.kept_eager if finding.region == "step"]
     assert (finding.rule, outcome.files) == ("not-faster", ())
     assert "not clearly above 1000x" in finding.message
+
+
+def test_chunks_carry_tensors_and_a_decaying_rate(project):
+    source = """
+        STEPS = 3 if sys.argv[1:] else 230
+        x, v, rate = tf.ones(3), tf.zeros(3), 0.1
+        for i in range(STEPS):
+            gap = x - 2.0
+            v = 0.5 * v - rate * gap
+            x = x + v
+            rate *= 0.98
+            if i % 100 == 2:
+                print(i, f"{rate:.5f}", gap.numpy().round(3))
+        print(f"{rate:.6f} {x[0]:.4f} {v[0]:.4f} {gap[0]:.4f}")
+    """
+    project.converts_with(source, "job.py::|for i in range(STEPS):|0", "vectorize", chunking.CHUNKS)
+    assert "def loop_steps(" in project.read()
+
+
+LOGGING_STEP = """
+    w, rng = tf.Variable(3.0), np.random.default_rng(0)
+
+    def train_step(x, step):
+        '''One update.'''
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(w * x - x))
+        w.assign_sub(0.01 * tape.gradient(loss, w))
+        if step % 100 == 1:
+            print(step, f"{loss:.4f}")
+
+    for step in range(2 if sys.argv[1:] else 230):
+        train_step(rng.normal(size=4).astype("float32"), step)
+"""
+
+
+def test_a_step_that_logs_runs_in_chunks(project):
+    project.converts_with(LOGGING_STEP, "job.py::train_step", "vectorize", chunking.CHUNKS)
+    assert "def train_step(x):\n    '''One update.'''" in project.read()
+    assert "def train_steps(" in project.read()
+
+
+@pytest.mark.parametrize("more", ["train_step(np.ones(4, 'float32'), 1)", "loss = 0"], ids=["caller", "name"])
+def test_a_step_keeps_its_python_if_other_code_would_notice(project, more):
+    project.converts_with(f"{LOGGING_STEP}    {more}\n", "job.py::train_step", "vectorize", chunking.CHUNKS)
+    assert "def train_step(x, step):" in project.read()
+
+
+def test_a_methods_chunks_are_a_method(project):
+    source = """
+        class Trainer:
+            def __init__(self):
+                self.w = tf.Variable(3.0)
+
+            def fit(self, steps):
+                for i in range(steps):
+                    with tf.GradientTape() as tape:
+                        loss = tf.square(self.w - 1.0)
+                    self.w.assign_sub(0.01 * tape.gradient(loss, self.w))
+                print(f"{self.w.numpy():.4f}")
+
+        Trainer().fit(5 if sys.argv[1:] else 230)
+    """
+    project.converts_with(
+        source, "job.py::Trainer.fit|for i in range(steps):|0", "vectorize", chunking.CHUNKS
+    )
+    assert "    def _train_steps(self, count):" in project.read()
+
+
+def test_layers_that_build_themselves_verify_under_xla(project):
+    project.write("""
+        model = tf.keras.Sequential([tf.keras.layers.Dense(3), tf.keras.layers.Dropout(0.5)])
+
+        def step(x):
+            return tf.reduce_sum(model(x, training=True))
+
+        for _ in range(3):
+            step(tf.ones([2, 2]))
+    """)
+    assert project.convert_with("job.py::step", "vectorize", "graph loops", "xla").conversions
+    assert "jit_compile=True" in project.read()
+
+
+def test_the_little_work_of_a_rare_log_line_stays_in_python(project):
+    outcome = project.converts_faithfully("""
+        x = tf.ones(3)
+        for i in range(60):
+            x = tf.tanh(x * 2.0) + 0.1
+            if i % 50 == 0:
+                print(f"{tf.norm(x).numpy():.3f}")
+    """)
+    assert project.read().count("@tf.function") == 1
+    assert outcome.kept_eager == ()

@@ -17,6 +17,11 @@ DTYPES = {name: name for name in _words("""
     float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool string complex64 complex128
 """)} | {"half": "float16", "double": "float64", "bool_": "bool"}  # fmt: skip
 
+# Keras decides how these methods run, often inside a graph of its own.
+KERAS_HOOKS = _words("""
+    call build train_step test_step predict_step update_state result reset_state update_step compute_loss
+""")  # fmt: skip
+
 SEEDERS = (
     "tensorflow.random.set_seed",
     "keras.utils.set_random_seed",
@@ -167,7 +172,7 @@ OTHER_DTYPE = re.compile(
 )
 # XLA has no kernel for these, or one that gives other results.
 NOT_FOR_XLA = re.compile(
-    r"tensorflow\.(print|Assert|ensure_shape|(strings|debugging|io|sparse|ragged)\..*|assert_\w+)"
+    r"tensorflow\.(print|Assert|ensure_shape|(strings|debugging|io|sparse|ragged|RaggedTensor)\..*|assert_\w+)"
 )
 
 MUTATING_METHODS = _words("""
@@ -189,7 +194,10 @@ OP_METHODS: dict[Kind, dict[str, int]] = {
     Kind.LAYER: {"call": 10, "compute_loss": 10, "compiled_loss": 10, "get_layer": 0, "compute_mask": 1},
     Kind.LOSS: {"call": 5},
     Kind.GENERATOR: dict.fromkeys(_words("normal uniform truncated_normal binomial uniform_full_int make_seeds"), 3),
-    Kind.TENSOR: dict.fromkeys(_words("to_tensor to_sparse to_sparse_tensor with_values row_lengths value_rowids"), 1),
+    Kind.TENSOR: dict.fromkeys(_words("""
+        to_tensor to_sparse to_sparse_tensor with_values with_flat_values row_lengths row_starts row_limits
+        value_rowids nrows bounding_shape merge_dims
+    """), 1),
     Kind.TENSOR_ARRAY: dict.fromkeys(_words("write read stack concat gather scatter unstack size"), 1),
     Kind.STRATEGY: {"run": 0, "reduce": 2, "gather": 2, "experimental_local_results": 0, "all_reduce": 2},
 }  # fmt: skip

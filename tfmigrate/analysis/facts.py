@@ -50,7 +50,7 @@ class Fact:
 
     @property
     def code(self) -> str:
-        return f"`{self.module.brief(self.node)}`"
+        return f"`{self.module.as_written(self.node)}`"
 
 
 # What a call outside the project does. `op` is anything that traces as it runs eagerly.

@@ -13,7 +13,7 @@ from typing import Literal
 
 from tfmigrate.errors import CannotProceed
 from tfmigrate.results import Place
-from tfmigrate.source.file import Source
+from tfmigrate.source.file import Source, matching_line
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Loop = ast.For | ast.While
@@ -220,12 +220,30 @@ class Module:
 
     def brief(self, node: ast.AST) -> str:
         """The node's text, cut to fit in a message."""
-        text = " ".join(self.text_of(node).split("\n")[0].split())
-        return text if len(text) <= 60 else text[:57] + "..."
+        return _cut(self.text_of(node))
+
+    def as_written(self, node: ast.AST) -> str:
+        """Like `brief`, but for code that an edit has made, the user's own line that it came from."""
+        original = self.source.text
+        if self.text is original or self.text_of(node).partition("\n")[0] in original:
+            return self.brief(node)
+        return _cut(original.split("\n")[matching_line(self.text, original, position(node)[0]) - 1])
 
     def place(self, node: ast.AST) -> Place:
         line, column = position(node)
         return self.source.place(line, self.offset(line, column) - self.offset(line) + 1, self.text)
+
+
+def _cut(code: str) -> str:
+    text = " ".join(code.partition("\n")[0].split())
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def root_name(node: ast.AST) -> str:
+    """The name at the start of a chain of attributes, items and calls."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return getattr(node, "id", "")
 
 
 def position(node: ast.AST) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from tfmigrate.analysis import catalog, values
 from tfmigrate.analysis.facts import Read
 from tfmigrate.analysis.interpret import argument_for
-from tfmigrate.analysis.module import Module, Scope
+from tfmigrate.analysis.module import Module, Scope, root_name
 from tfmigrate.analysis.region import Region
 from tfmigrate.analysis.values import Kind, Value
 
@@ -149,17 +149,16 @@ def may_be_same(region: Region, a: Value, b: Value) -> bool:
 def _is_early(region: Region, module: Module, node: ast.AST) -> bool:
     """It runs while an object is being made, or before the region first runs."""
     function = module.scope_of(node).host
-    if function.receiver and _root_name(module, node) == function.receiver and _constructs(region, function):
+    if function.receiver and _changed_name(node) == function.receiver and _constructs(region, function):
         return True
     return region.precedes(module, node)
 
 
-def _root_name(module: Module, node: ast.AST) -> str | None:
-    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "setattr":
-        node = node.args[0]
-    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return getattr(node, "id", None)
+def _changed_name(node: ast.AST) -> str:
+    match node:
+        case ast.Call(ast.Name("setattr"), [target, *_]):
+            return root_name(target)
+    return root_name(node)
 
 
 def _constructs(region: Region, method: Scope, depth: int = 0) -> bool:
@@ -245,7 +244,7 @@ def late_settings(region: Region) -> Iterator[tuple[Module, ast.Attribute, Value
         for node in module.index.stored_attributes if region.project.parses(module) else ():
             function = module.scope_of(node).host
             if (
-                _root_name(module, node) == function.receiver
+                _changed_name(node) == function.receiver
                 and isinstance(node.value, ast.Name)
                 and node.attr != "trainable"
             ):

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from tfmigrate.analysis import flow, values
+from tfmigrate.analysis import catalog, flow, values
 from tfmigrate.analysis.calls import GRAPH_DECORATOR
+from tfmigrate.analysis.facts import Trace
 from tfmigrate.analysis.interpret import Analysis
 from tfmigrate.analysis.module import Loop, Module, Scope, position
 from tfmigrate.analysis.observed import Activity, LoopKey, loop_key
 from tfmigrate.analysis.project import Project, Use
 from tfmigrate.analysis.values import Kind
+from tfmigrate.results import Place
 
 RegionKey = str | LoopKey
-_CALLED_BY_LIBRARIES = ("call", "build", "train_step", "test_step", "predict_step", "update_state", "result")
 _FEW_HOST_CALLS = 3
 
 
@@ -60,6 +61,15 @@ class Region:
             return function
         header = self.module.brief(self.loop).partition("#")[0].strip().removesuffix(":")
         return f"`{header}`" + (f" in {function}" if function else "")
+
+    @property
+    def place(self) -> Place:
+        return self.module.place(self.node)
+
+    @cached_property
+    def trace(self) -> Trace:
+        """With every shape known while tracing."""
+        return self.analysis.trace(self.scope, self.body)
 
     @property
     def body(self) -> list[ast.stmt]:
@@ -132,7 +142,7 @@ class Region:
             function = pending.pop()
             uses = list(self.project.references(function))
             cls = function.owner_class
-            if cls and (function.name.startswith("__") or function.name in _CALLED_BY_LIBRARIES):
+            if cls and (function.name.startswith("__") or function.name in catalog.KERAS_HOOKS):
                 uses += [
                     use for c in (cls, *self.project.subclasses(cls)) for use in self.project.references(c)
                 ]

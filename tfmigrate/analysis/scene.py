@@ -45,7 +45,10 @@ class Scene:
 
     @staticmethod
     def of(region: Region, setting: Setting) -> Scene:
-        trace = region.analysis.trace(region.scope, region.body, "open shapes" in setting.levers)
+        is_open = "open shapes" in setting.levers
+        trace = (
+            region.analysis.trace(region.scope, region.body, open_shapes=True) if is_open else region.trace
+        )
         return Scene(region, trace, setting)
 
     @property

@@ -31,7 +31,7 @@ def around(old: Region, new: Region, workload: int) -> tuple[Boundary, Boundary]
 
 
 def _for_function(region: Region, shared: Boundary) -> Boundary:
-    trace = Scene.of(region, Setting()).trace
+    trace = region.trace
     calls = list(trace.of(facts.Call))
     return replace(
         shared,

@@ -14,20 +14,25 @@ from tfmigrate.analysis.region import Region
 from tfmigrate.analysis.scene import Setting
 from tfmigrate.errors import CannotProceed
 from tfmigrate.options import Options
-from tfmigrate.pipeline import boundaries, graphs, history, lab, selection, sources, verify, workloads
+from tfmigrate.pipeline import (
+    boundaries,
+    graphs,
+    history,
+    lab,
+    measure,
+    selection,
+    sources,
+    verify,
+    workloads,
+)
+from tfmigrate.pipeline.explanations import verdict
 from tfmigrate.pipeline.graphs import Graph
 from tfmigrate.pipeline.lab import Lab
 from tfmigrate.pipeline.verify import Pair
 from tfmigrate.results import Checked, Finding, Timing, Unreached, Verdict
-from tfmigrate.trial import race
 from tfmigrate.trial.server import Servers
 
-_ADVICE = {
-    "differs": "Run `tfmigrate convert` on the file to repair it, or `tfmigrate scan` for the likely cause.",
-    "retracing": "Pass tensors in place of changing Python values, or set reduce_retracing=True.",
-    "unrepeatable": "Remove what varies between runs, such as threads, clocks or unseeded outside state.",
-    "not-faster": "Take the decorator off, or move more work under it.",
-}
+_RACE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ def check(options: Options, request: Request, servers: Servers | None = None) ->
     return Verdict(
         checked=tuple(checked),
         failures=(*bugs, *failures),
-        unreached=tuple(Unreached(region.module.place(region.node), region.name) for region in idle),
+        unreached=tuple(Unreached(region.place, region.name) for region in idle),
         warnings=tuple(loaded.warnings),
         strict=request.strict,
     )
@@ -99,73 +104,35 @@ def _compare(opened: Lab, pair: Pair, request: Request) -> tuple[list[Checked], 
     opened.options.progress(f"Comparing {', '.join(region.name for region in pair.regions)}")
     evidence = verify.compare(opened, pair, vary=False)
     by_name = {boundaries.name_of(region): region for region in pair.regions}
+    how = f"since {request.against}" if request.against else "as a graph"
     failures = []
     for difference in evidence.differences:
         region = by_name.get(difference.region or "") or pair.regions[0]
         twin = Region.find(Analysis(pair.new, opened.observations), region.key) or region
-        rule = (
-            "unrepeatable"
-            if evidence.unrepeatable
-            else "retracing"
-            if "traced again" in difference.message
-            else "differs"
-        )
-        how = f"since {request.against}" if request.against else "as a graph"
-        message = evidence.unrepeatable or f"It differs {how}: {difference.message}"
-        failures.append(
-            Finding(
-                pair.place(difference) or twin.module.place(twin.node),
-                region.name,
-                rule,
-                f"{message}.",
-                _ADVICE[rule],
-            )
-        )
+        rule = "retracing" if "traced again" in difference.message else "differs"
+        message = f"It differs {how}: {difference.message}"
+        if evidence.unrepeatable:
+            rule, message = "unrepeatable", evidence.unrepeatable
+        failures.append(verdict(twin, rule, f"{message}.", pair.place(difference), in_check=True))
     failed = {failure.region for failure in failures}
-    passed = {
-        name: region
-        for name, region in by_name.items()
-        if evidence.calls.get(name) and region.name not in failed
-    }
-    timings: dict[str, Timing] = {}
-    for index in (
-        {opened.reaching(region)[0] for region in passed.values()}
-        if request.min_speedup and not failures
-        else ()
-    ):
-        versions, workload = pair.versions(opened, index), opened.sightings[index].workload
-        bar = request.min_speedup or 0.0
-        timings |= dict(
-            race.race(
-                opened.bench,
-                workload,
-                versions,
-                bar=bar,
-                seconds=10,
-                patience=opened.patience,
-                device=opened.device,
-            ).timings
-        )
+    passed = {name: r for name, r in by_name.items() if evidence.calls.get(name) and r.name not in failed}
+    bar = request.min_speedup
+    timings = _timings(opened, pair, list(passed.values()), bar) if bar and not failures else {}
     for name, timing in timings.items():
         # Only a loss that noise cannot explain fails, so that a busy machine does not.
-        if name in passed and timing.high < (request.min_speedup or 0):
-            region, message = (
-                passed[name],
-                f"It measured {timing.speedup:.2f}x, below {request.min_speedup:g}x.",
-            )
-            failures.append(
-                Finding(
-                    region.module.place(region.node),
-                    region.name,
-                    "not-faster",
-                    message,
-                    _ADVICE["not-faster"],
-                )
-            )
+        if bar and name in passed and timing.high < bar:
+            message = f"It measured {timing.speedup:.2f}x, below {bar:g}x."
+            failures.append(verdict(passed[name], "not-faster", message, in_check=True))
     return [
-        Checked(r.module.place(r.node), r.name, evidence.calls[name], timings.get(name))
-        for name, r in passed.items()
+        Checked(r.place, r.name, evidence.calls[name], timings.get(name)) for name, r in passed.items()
     ], failures
+
+
+def _timings(opened: Lab, pair: Pair, regions: list[Region], bar: float) -> dict[str, Timing]:
+    timings: dict[str, Timing] = {}
+    for index in {opened.reaching(region)[0] for region in regions}:
+        timings |= measure.race_pair(opened, pair, index, bar, _RACE_SECONDS, opened.patience).timings
+    return timings
 
 
 def _touched(analysis: Analysis, found: Sequence[Graph], lines: dict[str, set[int]]) -> list[Graph]:
@@ -173,7 +140,7 @@ def _touched(analysis: Analysis, found: Sequence[Graph], lines: dict[str, set[in
 
     def is_touched(graph: Graph) -> bool:
         region = Region(analysis, graph.function)
-        trace = analysis.trace(graph.function, region.body)
+        trace = region.trace
         nodes: list[tuple[str, ast.AST]] = [(graph.module.path, graph.written)]
         nodes += [
             (f.module.path, f.node)

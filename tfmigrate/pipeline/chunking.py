@@ -18,7 +18,6 @@ from tfmigrate.pipeline.planner import Plan
 from tfmigrate.pipeline.verify import Pair
 from tfmigrate.results import Timing
 from tfmigrate.rewrite import chunks, edit, inline
-from tfmigrate.trial import race
 
 # How a conversion records that it runs in chunks.
 CHUNKS, XLA_CHUNKS = "chunks", "chunks under xla"
@@ -26,6 +25,7 @@ _QUICK_STEP_SECONDS = 2e-3
 # The loop is harder to read afterwards, so the gain has to be large.
 _LEAST_GAIN = 1.5
 _CHUNKS_COMPARED = 4
+_RACE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -132,19 +132,9 @@ def _gain(lab: Lab, pair: Pair) -> Timing | None:
     index = lab.reaching(pair.regions[0])[0]
     sighting = lab.sightings[index]
     patience = 2 * sighting.total_seconds + measure.COMPILE_SECONDS
-    result = race.race(
-        lab.bench,
-        sighting.workload,
-        pair.versions(lab, index),
-        bar=_LEAST_GAIN,
-        seconds=3,
-        patience=patience,
-        device=lab.device,
-    )
-    timing = result.timings.get(boundaries.name_of(pair.regions[0]))
-    if lab.options.log:
-        lab.options.log(f"Timed {result.summary}")
-    return None if result.failure or sighting.is_outgrown_by(result.peak_bytes) else timing
+    result = measure.race_pair(lab, pair, index, _LEAST_GAIN, _RACE_SECONDS, patience)
+    is_refused = result.failure or sighting.is_outgrown_by(result.peak_bytes)
+    return None if is_refused else result.timings.get(boundaries.name_of(pair.regions[0]))
 
 
 def _combined(step: Timing, gain: Timing) -> Timing:

@@ -128,7 +128,7 @@ def _described(plan: Plan, evidence: Evidence, repairs_bug: bool) -> Conversion:
         for path, new in plan.texts.items()
     )
     return Conversion(
-        region.module.place(region.node), region.name, plan.steps, notes, evidence, repairs_bug=repairs_bug,
+        region.place, region.name, plan.steps, notes, evidence, repairs_bug=repairs_bug,
         id=boundaries.name_of(region), levers=tuple(sorted(plan.levers)), diff=shown,
     )  # fmt: skip
 

@@ -11,6 +11,7 @@ from tfmigrate.analysis.project import Project
 from tfmigrate.analysis.region import Region
 from tfmigrate.analysis.scene import Setting
 from tfmigrate.pipeline import planner
+from tfmigrate.results import Finding, Place
 from tfmigrate.rules import all_rules
 from tfmigrate.rules.base import Rule
 from tfmigrate.source import file
@@ -38,6 +39,25 @@ _VERDICTS = {
         "not. Give a workload that does without them.",
     ),
 }
+
+_ADVICE = {
+    "differs": "Run with --verbose to see the trial's own output.",
+    "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
+    "unrepeatable": "Remove what varies between runs, such as threads, clocks or unseeded outside state.",
+}
+_ADVICE_IN_CHECK = {
+    "differs": "Run `tfmigrate convert` on the file to repair it, or `tfmigrate scan` for the likely cause.",
+    "retracing": "Pass tensors in place of changing Python values, or set reduce_retracing=True.",
+    "not-faster": "Take the decorator off, or move more work under it.",
+}
+
+
+def verdict(
+    region: Region, rule: str, message: str, place: Place | None = None, in_check: bool = False
+) -> Finding:
+    """A finding that comes from a run."""
+    advice = (_ADVICE | _ADVICE_IN_CHECK if in_check else _ADVICE)[rule]
+    return Finding(place or region.place, region.name, rule, message, advice)
 
 
 def summaries() -> dict[str, str]:

@@ -152,7 +152,7 @@ def suits_xla(scene: Scene, inside: Iterable[facts.Fact]) -> bool:
     if any(catalog.NOT_FOR_XLA.fullmatch(call.name) or call.name == ".run" for call in calls):
         return False
     # Sizes that are open only while tracing are known again when XLA compiles.
-    operations = scene.region.analysis.trace(scene.region.scope, scene.region.body).of(facts.Operation)
+    operations = scene.region.trace.of(facts.Operation)
     return not any(
         operation.operator == "Subscript" and operation.operands[0].dynamic and _may_be_negative(operation)
         for operation in operations

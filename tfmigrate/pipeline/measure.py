@@ -15,6 +15,7 @@ from tfmigrate.trial import race
 _RACE_SECONDS = 5.0
 COMPILE_SECONDS = 25.0
 _WITHIN_NOISE = 1.1
+_ENOUGH_SAMPLES = 10
 # A call into a graph costs this much, so nothing shorter can gain.
 _HOPELESS_SECONDS = 150e-6
 
@@ -57,9 +58,7 @@ def rank(lab: Lab, contests: Sequence[Contest], pair: Callable[[Sequence[Plan]],
 
 def _is_hopeless(contest: Contest, turn: int) -> bool:
     is_tiny = any(timing.eager_seconds < _HOPELESS_SECONDS for timing in contest.timings.values())
-    return is_tiny and bool(
-        contest.variants[turn].functions or "@tf.function" in contest.variants[turn].steps[-1]
-    )
+    return is_tiny and contest.variants[turn].steps[-1].startswith("@")
 
 
 def _race(
@@ -72,18 +71,7 @@ def _race(
     patience = setup + (COMPILE_SECONDS if any(plan.is_xla for plan in plans) else lab.options.budget / 3)
     best = max((timing.speedup for contest in contests for timing in contest.timings.values()), default=0.0)
     bar = max(lab.options.min_speedup, best if len(contests) == 1 else 0.0)
-    versions = pair(plans).versions(lab, index)
-    result = race.race(
-        lab.bench,
-        sighting.workload,
-        versions,
-        bar=bar,
-        seconds=_RACE_SECONDS,
-        patience=patience,
-        device=lab.device,
-    )
-    if lab.options.log:
-        lab.options.log(f"Timed {result.summary}")
+    result = race_pair(lab, pair(plans), index, bar, _RACE_SECONDS, patience)
     if result.failure or sighting.is_outgrown_by(result.peak_bytes):
         if len(contests) > 1:
             for half in (contests[: len(contests) // 2], contests[len(contests) // 2 :]):
@@ -96,12 +84,27 @@ def _race(
             )
             contests[0].objection = ("differs", cause)
         return
-    missed = [contest for contest in contests if contest.name not in result.timings]
+    # A race can end before it has seen much of the regions that run last.
+    missed = [c for c in contests if not _is_settled(result.timings.get(c.name), bar, len(contests) == 1)]
     for contest in contests:
-        if contest not in missed:
+        if contest.name in result.timings:
             contest.timings[turn] = result.timings[contest.name]
     if 0 < len(missed) < len(contests):
         _race(lab, missed, turn, index, pair)
+
+
+def race_pair(lab: Lab, pair: Pair, index: int, bar: float, seconds: float, patience: float) -> race.Race:
+    workload, versions = lab.sightings[index].workload, pair.versions(lab, index)
+    result = race.race(
+        lab.bench, workload, versions, bar=bar, seconds=seconds, patience=patience, device=lab.device
+    )
+    if lab.options.log:
+        lab.options.log(f"Timed {result.summary}")
+    return result
+
+
+def _is_settled(timing: Timing | None, bar: float, was_alone: bool) -> bool:
+    return timing is not None and (was_alone or timing.samples >= _ENOUGH_SAMPLES or timing.high < bar)
 
 
 def expected_calls(lab: Lab, plan: Plan) -> float:

@@ -82,7 +82,7 @@ def _plan(region: Region, setting: Setting) -> Plan:
                 raise
             message = f"tfmigrate could not analyse it ({type(error).__name__}: {error})."
             finding = Finding(
-                region.module.place(region.node),
+                region.place,
                 region.name,
                 "unresolved-call",
                 message,

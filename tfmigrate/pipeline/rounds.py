@@ -11,6 +11,7 @@ from tfmigrate.analysis.region import Region, RegionKey, graph_decorator
 from tfmigrate.analysis.scene import Setting
 from tfmigrate.analysis.values import Kind
 from tfmigrate.pipeline import boundaries, chunking, measure, planner, selection, variants, verify
+from tfmigrate.pipeline.explanations import verdict
 from tfmigrate.pipeline.lab import Lab
 from tfmigrate.pipeline.measure import Contest
 from tfmigrate.pipeline.planner import Plan
@@ -22,11 +23,6 @@ from tfmigrate.rewrite.edit import Splice
 _MIN_SHARE = 0.01
 _MINOR = 0.3  # a plan for less of a region than this waits for the plans for its parts
 _MAX_ROUNDS = 8
-_ADVICE = {
-    "differs": "Run with --verbose to see the trial's own output.",
-    "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
-    "unrepeatable": "Remove what varies between runs, such as threads, clocks or unseeded outside state.",
-}
 
 
 @dataclass(frozen=True)
@@ -58,19 +54,15 @@ class Rounds:
             if not contests:
                 break
             timed = [contest for contest in contests if self._needs_timing(contest.variants[0].region)]
-            regions = {contest.name: contest.variants[0].region for contest in contests}
+            regions = [contest.variants[0].region for contest in contests]
             if timed:
                 measure.rank(self._lab, timed, self._pair)
             self._accept(self._verified([contest for contest in contests if contest.variants]))
-            for name, contest in zip(regions, contests, strict=True):
-                if (
-                    not contest.variants
-                    and contest.objection
-                    and (self._is_repair(regions[name]) or not regions[name].graph_decorator)
-                ):
-                    region, (rule, message) = regions[name], contest.objection
-                    place = contest.place or region.module.place(region.node)
-                    self.findings[region.key] = [Finding(place, region.name, rule, message, _ADVICE[rule])]
+            for region, contest in zip(regions, contests, strict=True):
+                # A graph that keeps its decorator has not stayed eager.
+                is_eager = self._is_repair(region) or not region.graph_decorator
+                if is_eager and not contest.variants and contest.objection:
+                    self.findings[region.key] = [verdict(region, *contest.objection, contest.place)]
         self.accepted = [self._chunk(item) for item in self.accepted]
         self.findings = {key: found for key, found in self.findings.items() if found and self._is_news(key)}
 
@@ -221,12 +213,7 @@ class Rounds:
             return []
         if plan.texts or plan.findings or region.loop:
             return list(plan.findings) if plan.own_weight_left > 1 else []
-        message = "It has too few ops to repay a call into a graph."
-        return [
-            Finding(
-                region.module.place(region.node), region.name, "not-faster", message, _ADVICE["not-faster"]
-            )
-        ]
+        return [verdict(region, "not-faster", "It has too few ops to repay a call into a graph.")]
 
     def _pair(self, plans: Sequence[Plan]) -> Pair:
         texts = merge.merged(
@@ -313,7 +300,7 @@ def _is_in_graph(region: Region) -> bool:
 
 def _is_named(region: Region, name: str) -> bool:
     """By its function's name, or by `file:line`."""
-    place = region.module.place(region.node)
+    place = region.place
     spellings = (
         region.scope.name,
         region.scope.qualname,

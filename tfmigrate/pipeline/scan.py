@@ -110,9 +110,7 @@ def plan_all(options: Options, loaded: sources.Sources) -> tuple[Survey, list[Pl
         for f in plan.findings
     ]
     survey = Survey(
-        candidates=tuple(
-            Candidate(p.region.module.place(p.region.node), p.region.name, p.steps) for p in plans
-        ),
+        candidates=tuple(Candidate(p.region.place, p.region.name, p.steps) for p in plans),
         blocked=tuple(dict.fromkeys(blocked)),
         bugs=tuple(bugs_in(project, loaded.targets, setting)),
         warnings=tuple(loaded.warnings),

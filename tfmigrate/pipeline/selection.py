@@ -10,23 +10,8 @@ from tfmigrate.analysis.interpret import Analysis
 from tfmigrate.analysis.module import Loop, Module, Scope
 from tfmigrate.analysis.observed import loop_key
 from tfmigrate.analysis.region import Region, RegionKey
-from tfmigrate.analysis.scene import Scene, Setting
 from tfmigrate.analysis.values import Kind
 from tfmigrate.pipeline import hazards
-
-# Keras decides how these run, often inside a graph of its own.
-_KERAS_HOOKS = (
-    "call",
-    "build",
-    "train_step",
-    "test_step",
-    "predict_step",
-    "update_state",
-    "result",
-    "reset_state",
-    "update_step",
-    "compute_loss",
-)
 
 
 def can_be_region(region: Region) -> bool:
@@ -57,7 +42,7 @@ def _is_test_file(path: str) -> bool:
 
 def _is_keras_hook(region: Region) -> bool:
     cls = region.scope.owner_class
-    if cls is None or region.scope.name not in _KERAS_HOOKS:
+    if cls is None or region.scope.name not in catalog.KERAS_HOOKS:
         return False
     bases = [base for base in region.project.bases(cls) if isinstance(base, str)]
     return any(base.startswith("keras.") or catalog.kind_made_by(base) in values.KERAS for base in bases) or (
@@ -79,7 +64,7 @@ def hot_regions(analysis: Analysis, targets: Iterable[str]) -> list[Region]:
 
 def reach(region: Region) -> set[RegionKey]:
     """The functions and loops that can run while a region does."""
-    trace = Scene.of(region, Setting()).trace
+    trace = region.trace
     found: set[RegionKey] = {enter.function.ref for enter in trace.of(facts.Enter)}
     return found | {
         loop_key(loop.module, loop.node) for loop in trace.of(facts.Iteration) if isinstance(loop.node, Loop)

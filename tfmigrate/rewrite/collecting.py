@@ -97,15 +97,12 @@ def into_arrays(
     for item in found:
         dtype, stacked = _dtype(scene, loop, item, tf), f"{item.name}.stack()"
         value = scene.value(item.item)
-        # An empty list stacks to a float32 vector, along the first axis or the last.
-        if item.axis in (0, -1) and not loops.constant_turns(scene, loop):
-            is_alike = value.ranks == {0} and value.dtype == "float32"
-            if not is_alike and not is_static:
-                return False
-            empty = "" if is_alike else f" if {count} else {tf}.zeros(0)"
-        else:
-            empty = ""
-        if dtype is None:
+        # An empty list stacks to a float32 vector along the first axis, and to an error along any other.
+        is_alike = (
+            item.axis or loops.constant_turns(scene, loop) or (value.ranks, value.dtype) == ({0}, "float32")
+        )
+        empty = "" if is_alike else f" if {count} else {tf}.zeros(0)"
+        if dtype is None or (empty and not is_static):
             return False
         if item.axis:
             stacked = f"{tf}.experimental.numpy.moveaxis({stacked}, 0, {item.axis})"

@@ -44,7 +44,11 @@ def split(scene: Scene, loop: ast.For, layout: Layout) -> Passes | None:
     updated, early = flow.binds(*updates), flow.binds(*before, *updates)
     if not all(_only_counts(scene, statement) for statement in updates) or scene.weight(*before):
         return None
-    if _footprint(scene, before + updates).reads & (made | flow.binds(*rest)) or early & made:
+    # A graph loop keeps the dtype of what it carries, so that alone can be read early.
+    read_early = _footprint(scene, before + updates).reads - (
+        _only_typed(scene, before + updates) & given.keys()
+    )
+    if read_early & (made | flow.binds(*rest)) or early & made:
         return None
     if updated & flow.binds(*before) or early & flow.binds(*rest) or given.keys() & flow.binds(loop.target):
         return None
@@ -76,6 +80,13 @@ def _footprint(scene: Scene, statements: list[ast.stmt]) -> footprint.Footprint:
     found = footprint.of_facts(scene, scene.found(facts.Fact, statements))
     found.reads |= flow.needs(statements)
     return found
+
+
+def _only_typed(scene: Scene, statements: list[ast.stmt]) -> set[str]:
+    """Names of which nothing but the dtype is read."""
+    names = [node for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Name)]
+    valued = {node.id for node in names if getattr(scene.module.parent(node), "attr", "") != "dtype"}
+    return set() if any(scene.found(facts.Enter, statements)) else {node.id for node in names} - valued
 
 
 def _only_counts(scene: Scene, statement: ast.stmt) -> bool:

@@ -151,7 +151,7 @@ class _Body:
     def __init__(self, axis: Axis, fact: facts.Iteration) -> None:
         self._axis, self._fact = axis, fact
         self.results: list[str] = []
-        self.needs_rows = False  # over no rows, the batched form would still change a shape
+        self.needs_rows = False  # over no rows, the batched form would still change a shape, or fail
         self.starts_in_python = False
 
     def translate(self, block: list[ast.stmt]) -> None:
@@ -199,11 +199,18 @@ class _Body:
     def _batch(self, node: ast.expr, idea: str = "terms") -> Batch:
         self._require_independent(node)
         batch = self._axis.batched(node)
+        parts = (part for whole in (node, *self._axis.temporaries.values()) for part in ast.walk(whole))
+        self.needs_rows |= any(self._is_fixed_item(part) for part in parts)
         if len(batch.text) <= _LONG or not idea:
             return batch
         name = self._axis.name(idea)
         self._axis.lines.append(f"{name} = {batch.text}")
         return Batch(name, batch.shape)
+
+    def _is_fixed_item(self, node: ast.AST) -> bool:
+        """A loop of no turns never looks it up, and it may not be there."""
+        is_item = isinstance(node, ast.Subscript) and self._axis.scene.value(node.slice).only(Kind.INT)
+        return is_item and self._axis.scene.value(node).has_tensor and not self._axis.varies(node)
 
     def _is_on_indices(self, test: ast.expr) -> bool:
         axis = self._axis

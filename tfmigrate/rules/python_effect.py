@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis import facts, flow, values
+from tfmigrate.analysis.module import root_name
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind
 from tfmigrate.rewrite import naming, text
@@ -50,17 +51,10 @@ def _changes(scene: Scene) -> Iterator[tuple[facts.Fact, values.Value | None]]:
             yield fact, fact.receiver or next(iter(fact.args), values.UNKNOWN)
 
 
-def _root(fact: facts.Fact) -> str:
-    node = fact.node
-    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return getattr(node, "id", "")
-
-
 def _is_made_there(fact: facts.Fact) -> bool:
     """The container was made under the same tensor condition that changes it."""
     guard = [guard for guard in fact.guards if guard.staged][-1].node
-    bindings = fact.scope.bindings.get(_root(fact), ())
+    bindings = fact.scope.bindings.get(root_name(fact.node), ())
     if any(isinstance(binding, ast.arg) for binding in bindings) or not bindings:
         return False
     return fact.module.scope_of(guard) is not fact.scope or all(
@@ -90,7 +84,7 @@ def _append_afterwards(scene: Scene, fact: facts.Fact) -> Edit | None:
 
 def _is_lazy_start(fact: facts.Fact) -> bool:
     """`if self.total is None: self.total = …` is meant to happen once."""
-    word = getattr(fact.node, "attr", None) or _root(fact)
+    word = getattr(fact.node, "attr", None) or root_name(fact.node)
     tests = (getattr(guard.node, "test", None) for guard in fact.guards)
     return any(
         test and (word in ast.dump(test) or "built" in ast.dump(test)) for test in tests
@@ -118,9 +112,9 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         named = (
             {node.id for node in ast.walk(fact.anchor) if isinstance(node, ast.Name)}
             if fact.via
-            else {_root(fact)}
+            else {root_name(fact.node)}
         )
-        is_local = fact.via and not any(p.arg == _root(fact) for p in fact.scope.parameters)
+        is_local = fact.via and not any(p.arg == root_name(fact.node) for p in fact.scope.parameters)
         if named & given and not is_local:
             yield Hazard(fact, f"{fact.code} would change the graph's copy of `{min(named & given)}`.")
 

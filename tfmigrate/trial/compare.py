@@ -20,8 +20,6 @@ from tfmigrate.trial.bench import Run, failure_of
 Call = dict[str, Any]
 Leaf = dict[str, Any]
 
-# Of a result's largest magnitude, or of the largest change that a call made to a variable.
-TOLERANCE = 1e-4
 _NOISE_FACTOR = 16
 _VARIED_FACTOR = 20
 _NUMBER = re.compile(r"(?<![A-Za-z_])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
@@ -68,7 +66,8 @@ class Recording:
 class Comparison:
     """`control` is the original again, nudged by one ulp: it shows how far rounding alone moves each value."""
 
-    def __init__(self, reference: Recording, control: Recording | None, tolerance: float = TOLERANCE) -> None:
+    def __init__(self, reference: Recording, control: Recording | None, tolerance: float) -> None:
+        """`tolerance` is a part of a result's largest magnitude, or of the largest change that a call made."""
         self._reference, self._control, self._tolerance = reference, control, tolerance
 
     def differences(self, other: Recording) -> list[Difference]:

@@ -6,6 +6,7 @@ import itertools
 import random
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -77,13 +78,13 @@ class RandomPool:
         if pin_stateless:
             # These agree between eager and graph by themselves, but XLA has generators of its own.
             ops = internals.STATELESS_RANDOM_OPS
-            ops.stateless_random_get_key_counter = lambda seed, **_: (_key(seed), tf.zeros([2], tf.uint64))
-            for name, shape_to in (
-                ("stateless_random_uniform_v2", tf.cast),
-                ("stateless_random_normal_v2", _normal),
-                ("stateless_truncated_normal_v2", _truncated),
+            for name, pinned in (
+                ("stateless_random_get_key_counter", _key_and_counter),
+                ("stateless_random_uniform_v2", self._stateless(tf.cast)),
+                ("stateless_random_normal_v2", self._stateless(_normal)),
+                ("stateless_truncated_normal_v2", self._stateless(_truncated)),
             ):
-                setattr(ops, name, self._stateless(shape_to))
+                setattr(ops, name, _except_in_initializers(pinned, getattr(ops, name)))
 
     def prepare(self) -> None:
         """Made on first use, because the program may still want to configure devices."""
@@ -121,9 +122,19 @@ class RandomPool:
         return tf.argmax(scores, axis=-1, output_type=output_dtype or tf.int64)
 
 
-def _key(seed: Any) -> Any:
+def _except_in_initializers(pinned: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+    """Those run outside XLA, where TensorFlow moves them, and it cannot move a read of the pool."""
+
+    def draw(*args: Any, **kwargs: Any) -> Any:
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+        return (real if any(".initializers" in name for name in modules) else pinned)(*args, **kwargs)
+
+    return draw
+
+
+def _key_and_counter(seed: Any, **_: Any) -> Any:
     mixed = tf.reduce_sum(tf.cast(seed, tf.int64) % _POOL_SIZE * [104_729, 7_919], keepdims=True)
-    return tf.bitcast(mixed, tf.uint64)
+    return tf.bitcast(mixed, tf.uint64), tf.zeros([2], tf.uint64)
 
 
 def _normal(uniform: Any, dtype: Any) -> Any:

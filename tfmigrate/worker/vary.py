@@ -71,7 +71,8 @@ def _differentiated(function: Any, variables: Variables) -> Any:
             {name: v for name, v in variables.named().items() if v.trainable and v.dtype.is_floating}
         )
         found = tape.gradient(results, list(sources.values())) if results else []
-        return dict(zip(sources, found))
+        # Which unrelated variables are still alive depends on when the collector last ran.
+        return {name: gradient for name, gradient in zip(sources, found) if gradient is not None}
 
     return gradients
 

@@ -1,0 +1,199 @@
+"""Loops that go into a graph or become batched ops give what they gave, also on input that the tool never saw."""
+
+import pytest
+
+ROLLED = ("vectorize", "graph loops")
+
+
+def test_a_solver_keeps_its_count_of_turns(project):
+    project.converts_faithfully("""
+        def solve(x, tolerance):
+            for k in range(50):
+                x = 0.5 * x + 1.0
+                if float(tf.abs(x - 2.0)) < tolerance:
+                    break
+            return x, k + 1
+
+        for start in (9.0, 2.0, 1e30) if sys.argv[1:] else (3.0, 40.0, 7.0):
+            x, turns = solve(tf.constant(start), 1e-3)
+            print(f"{x:.3g}", turns, type(turns))
+    """)
+    assert "for _ in tf.range(50):" in project.read()
+
+
+@pytest.mark.parametrize(
+    ("header", "add", "axis"),
+    [
+        ("t in range(len(xs))", "append(h)", ""),
+        ("t in range(len(xs))", "append(h)", ", axis=-1"),
+        ("t in reversed(range(len(xs)))", "insert(0, h)", ""),
+        ("t in range(len(xs) - 1, -1, -1)", "append(h * 2.0)", ""),
+        ("t in range(1, len(xs))", "append(h)", ""),
+        ("t in range(len(xs) - 1)", "append(h)", ""),
+    ],
+)
+def test_a_recurrence_fills_a_tensor_array(project, header, add, axis):
+    source = f"""
+        def step(xs):
+            h = tf.zeros(2)
+            states = []  # one a turn
+            for {header}:
+                h = tf.tanh(0.5 * h + xs[t] * 0.1)
+                states.{add}
+            return tf.stack(states{axis})
+
+        for rows in ({int(bool(axis))}, 1, 3) if sys.argv[1:] else (40, 40, 40):
+            states = step(tf.reshape(tf.range(2.0 * rows), [rows, 2]))
+            print(states.shape, states.numpy().ravel()[:5].round(3))
+    """
+    project.converts_with(source, "job.py::step", *ROLLED)
+    assert "states = tf.TensorArray(" in project.read()
+    assert "# one a turn" in project.read()
+
+
+@pytest.mark.parametrize(
+    "ending", ["tf.stack(states) + states[0]", "tf.stack(states) * len(states)", "tf.concat(states, 0)"]
+)
+def test_a_list_with_other_uses_stays_a_list(project, ending):
+    source = f"""
+        def step(h):
+            states = []
+            for _ in range(60):
+                h = tf.tanh(0.5 * h + 0.1)
+                states.append(h)
+            return {ending}
+
+        for _ in range(3):
+            print(f"{{tf.reduce_sum(step(tf.ones(2))):.3f}}")
+    """
+    project.write(source)
+    assert all("TensorArray" not in plan for plan in project.variants("job.py::step"))
+
+
+def test_sequences_of_many_lengths_share_one_graph_loop(project):
+    project.converts_faithfully("""
+        def returns(rewards):
+            running = 0.0
+            out = []
+            for reward in rewards[::-1]:
+                running = reward + 0.9 * running
+                out.insert(0, running)
+            return tf.stack(out)
+
+        for length in (0, 1, 50) if sys.argv[1:] else range(2, 12):
+            print(returns(tf.range(float(length))).numpy()[:3].round(3))
+    """)
+    assert "reduce_retracing=True" in project.read()
+    assert "out.write(" in project.read()
+
+
+GROUPS = """
+    def centres(points, labels):
+        found = []
+        for k in range(3):
+            members = tf.boolean_mask(points, labels == k)
+            if len(members) > 0:
+                found.append({summary})
+            else:
+                found.append(tf.zeros(2))
+        return tf.stack(found)
+
+    points = tf.constant([[1.0, 2.0], [3.0, 5.0], [-1.0, 0.5], [float("nan"), 1.0]])
+    for labels in [[0, 0, 7, -2], [1, 1, 1, 2]] if sys.argv[1:] else [[0, 1, 2, 2]] * 3:
+        print(centres(points, tf.constant(labels)).numpy().tolist())
+"""
+
+
+@pytest.mark.parametrize("summary", ["tf.reduce_mean(members, axis=0)", "2.0 / tf.reduce_sum(members, 0)"])
+def test_rows_are_summed_by_label_whatever_the_labels(project, summary):
+    project.converts_faithfully(GROUPS.format(summary=summary))
+    assert "unsorted_segment_sum" in project.read()
+    assert "boolean_mask" not in project.read()
+
+
+def test_a_group_that_is_needed_whole_keeps_its_mask(project):
+    project.converts_faithfully(GROUPS.format(summary="members[0] + tf.reduce_mean(members, axis=0)"))
+    assert "boolean_mask" in project.read()
+
+
+def test_group_means_keep_their_gradient_and_their_nan(project):
+    project.converts_faithfully("""
+        def step(z, labels):
+            with tf.GradientTape() as tape:
+                tape.watch(z)
+                means = tf.stack([tf.reduce_mean(tf.boolean_mask(z, labels == c), axis=0) for c in range(2)])
+                loss = tf.reduce_sum(means[0] ** 2)
+            return means, tape.gradient(loss, z)
+
+        for labels in [[0, 0, 5]] if sys.argv[1:] else [[0, 1, 0]] * 3:
+            print([x.numpy().tolist() for x in step(tf.constant([[1.0], [2.0], [4.0]]), tf.constant(labels))])
+    """)
+    assert "unsorted_segment_sum" in project.read()
+
+
+@pytest.mark.parametrize("skip", ["if j != i:\n{0}    {1}", "if j == i:\n{0}    continue\n{0}{1}"])
+def test_a_test_of_indices_picks_the_turns(project, skip):
+    body = skip.format(" " * 16, "total += 1.0 / tf.norm(x[j] - x[i])")
+    project.converts_faithfully(f"""
+        def potential(x, i):
+            total = tf.zeros([])
+            for j in range(len(x)):
+                {body}
+            return total
+
+        for rows in (1, 2) if sys.argv[1:] else (5, 5, 5):
+            print(f"{{potential(tf.reshape(tf.range(2.0 * rows), [rows, 2]), 0):.4f}}")
+    """)
+    assert "for j" not in project.read()
+
+
+def test_a_lookup_by_position_becomes_a_gather(project):
+    project.converts_faithfully("""
+        known, labels = tf.constant([[0.0], [2.0], [2.0]]), tf.constant([5, 6, 7])
+
+        def classify(queries):
+            found = []
+            for query in queries:
+                found.append(labels[tf.argmin(tf.reduce_sum(tf.square(known - query), axis=1))])
+            return tf.stack(found)
+
+        for value in (1.0, 9.0) if sys.argv[1:] else (0.1, 0.2, 1.9):
+            print(classify(tf.fill([3, 1], value)).numpy())
+    """)
+    assert "tf.gather(labels, " in project.read()
+
+
+@pytest.mark.parametrize("header", ["while ids.shape[1] < 9:", "for _ in range(5):"])
+def test_a_growing_sequence_goes_into_a_buffer_under_xla(project, header):
+    source = f"""
+        table = tf.sin(tf.reshape(tf.range(49.0), [7, 7]))
+
+        def complete(ids):
+            {header}
+                logits = tf.cumsum(tf.gather(table, ids), axis=1)[:, -1, :]
+                chosen = tf.argmax(logits, axis=-1, output_type=tf.int32)
+                ids = tf.concat([ids, chosen[:, None]], axis=1)
+            return ids
+
+        for shape in ([3, 1], [1, 12]) if sys.argv[1:] else [[2, 3]] * 3:
+            print(complete(tf.ones(shape, tf.int32)).numpy())
+    """
+    project.converts_with(source, "job.py::complete", "buffer", "vectorize", "xla")
+    assert "jit_compile=True" in project.read()
+    assert "tf.concat" not in project.read()
+
+
+def test_xla_is_not_offered_where_it_would_take_the_wrong_last_item(project):
+    project.write("""
+        def step(x):
+            return tf.boolean_mask(x, x > 0)[-1] * 2.0
+
+        for _ in range(3):
+            step(tf.constant([1.0, 2.0]))
+        print(tf.function(step, jit_compile=True)(tf.constant([1.0, 2.0, -1.0, -5.0])).numpy() == 4.0)
+    """)
+    assert project.output() == "False\n"
+    project.write(project.read().rpartition("print(")[0], imports="")
+    plans = project.variants("job.py::step")
+    assert plans
+    assert all("jit_compile" not in plan for plan in plans)
