@@ -99,7 +99,9 @@ def into_arrays(
         value = scene.value(item.item)
         # An empty list stacks to a float32 vector along the first axis, and to an error along any other.
         is_alike = (
-            item.axis or loops.constant_turns(scene, loop) or (value.ranks, value.dtype) == ({0}, "float32")
+            item.axis
+            or loops.constant_turns(scene, loop)
+            or (value.ranks == {0} and value.dtype == "float32")
         )
         empty = "" if is_alike else f" if {count} else {tf}.zeros(0)"
         if dtype is None or (empty and not is_static):
