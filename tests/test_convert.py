@@ -380,3 +380,12 @@ def test_a_name_that_only_a_loop_binds_is_not_passed_in(project):
             print(f"{step(tf.ones(2)):.4f}")
     """)
     assert [conversion.steps for conversion in outcome.conversions] == [("@tf.function",)]
+
+
+def test_python_on_both_sides_of_tensor_work_in_one_expression(project):
+    project.converts_faithfully("""
+        rng = np.random.default_rng(0)
+        for _ in range(4):
+            print(round(float(tf.reduce_sum(tf.tanh(tf.square(rng.normal(size=3))))), 4))
+    """)
+    assert "@tf.function" in project.read()

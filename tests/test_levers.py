@@ -192,3 +192,34 @@ def test_the_little_work_of_a_rare_log_line_stays_in_python(project):
     """)
     assert project.read().count("@tf.function") == 1
     assert outcome.kept_eager == ()
+
+
+@pytest.mark.parametrize(
+    ("bounds", "test"),
+    [
+        ("STEPS", "i % EVERY"),
+        ("STEPS", "(i + 1) % 20"),
+        ("1, STEPS", "i % 20"),
+        ("1, STEPS", "(i + 1) % EVERY"),
+    ],
+)
+def test_chunks_end_at_a_log_line_that_reads_the_weights(project, bounds, test):
+    source = f"""
+        EVERY = 20
+        STEPS = {22 if "EVERY" in test else 0} if sys.argv[1:] else 130
+        w, rng = tf.Variable(9.0), np.random.default_rng(0)
+
+        def step(x):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(w - x))
+            w.assign_sub(0.01 * tape.gradient(loss, w))
+            return loss
+
+        for i in range({bounds}):
+            loss = step(rng.normal(size=2).astype("float32")).numpy()
+            if {test} == 0:
+                print(i, f"{{loss:.3f}} {{w.numpy():.4f}} {{rng.random():.3f}}")
+        print(f"{{w.numpy():.4f}}")
+    """
+    project.converts_with(source, "job.py::step", "vectorize", chunking.CHUNKS)
+    assert "# Each chunk ends with a step" in project.read()

@@ -197,3 +197,67 @@ def test_xla_is_not_offered_where_it_would_take_the_wrong_last_item(project):
     plans = project.variants("job.py::step")
     assert plans
     assert all("jit_compile" not in plan for plan in plans)
+
+
+def test_a_size_that_the_loops_own_python_decides_is_read_when_the_graph_runs(project):
+    project.converts_faithfully("""
+        w = tf.Variable(0.5)
+
+        def unroll(xs):
+            batch, length = xs.shape
+            h = tf.zeros([batch])
+            outputs = []
+            for t in range(length):
+                h = tf.tanh(xs[:, t] + h * w)
+                outputs.append(h)
+            return tf.stack(outputs, axis=1)
+
+        for length in (3, 2, 1) if sys.argv[1:] else range(2, 14):
+            xs = tf.constant(np.ones((2, length), "float32"))
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(unroll(xs)) * (3.0 if xs.shape[1] == 1 else 1.0)
+            w.assign_sub(0.1 * tape.gradient(loss, w))
+            print(f"{loss:.4f}")
+    """)
+    assert "reduce_retracing=True" in project.read()
+    assert "tf.unstack(tf.shape(xs), 2)" in project.read()
+
+
+def test_a_vector_that_only_the_loop_sets_gets_a_first_value(project):
+    project.converts_faithfully("""
+        def balance(u):
+            while True:
+                v = 1.0 / (u + 1.0)
+                change = tf.reduce_max(tf.abs(v - u)).numpy()
+                u = v * 1.0
+                if change < 1e-3:
+                    break
+            return u + v
+
+        for size in (1, 4) if sys.argv[1:] else (2, 2, 2):
+            print(balance(tf.ones(size)).numpy().round(3))
+    """)
+    assert "while tf.constant(True):" in project.read()
+
+
+@pytest.mark.parametrize(
+    ("header", "label"),
+    [("x, y in zip(xs, ys)", "y"), ("i, x in enumerate(xs)", "ys[i]")],
+    ids=["zip", "enumerate"],
+)
+def test_rows_of_several_tensors_go_through_one_graph_loop(project, header, label):
+    source = f"""
+        def hits(xs, ys):
+            count = 0
+            for {header}:
+                if tf.argmax(tf.sin(x)) == {label}:
+                    count += 1
+                else:
+                    count -= 1
+            return count
+
+        for rows in (0, 3) if sys.argv[1:] else (20, 20, 20):
+            print(hits(tf.reshape(tf.range(2.0 * rows), [rows, 2]), tf.ones(rows + 1, tf.int64)))
+    """
+    project.converts_with(source, "job.py::hits", *ROLLED)
+    assert "in tf.range(" in project.read()

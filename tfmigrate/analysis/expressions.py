@@ -83,7 +83,7 @@ def _name(w: Walker, node: ast.Name) -> Value:
             inside = frame.names[node.id]
             earlier = not frame.whole and owner and len(owner.bindings[node.id]) > 1
             if not inside.partial or not (earlier or node.id in frame.scope.declared):
-                return _refined(w, node, inside)
+                return _opened(w, node, _refined(w, node, inside))
         frame = frame.closure
     outside = w.analysis.value_of_name(w.module, node)
     if outside.only(Kind.LIBRARY, Kind.CLASS) and w.project.resolve(w.module, node):
@@ -97,6 +97,19 @@ def _name(w: Walker, node: ast.Name) -> Value:
             outside = outside.but(dynamic=not outside.may_be(values.VARIABLES) and outside.ranks != {0})
         w.note(facts.Read, node, outside, owner=owner)
     return values.join(inside, outside)
+
+
+def _opened(w: Walker, node: ast.Name, value: Value) -> Value:
+    """What the region makes itself may be made in its Python, and so also come into a graph with open shapes."""
+    if not w.open_shapes or not w.at_top or not value.may_be(Kind.TENSOR, Kind.ARRAY) or value.ranks == {0}:
+        return value
+    seen = w.observed(node)
+    is_from_python = (
+        value.may_be(Kind.ARRAY)
+        or value.varies
+        or value.producer[:1] in (("constant",), ("convert_to_tensor",))
+    )
+    return value.but(dynamic=True) if is_from_python or (seen and seen.distinct > 1) else value
 
 
 def _refined(w: Walker, node: ast.Name, value: Value) -> Value:

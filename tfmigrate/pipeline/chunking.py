@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.interpret import Analysis
+from tfmigrate.analysis.module import position
 from tfmigrate.analysis.observed import Activity, loop_key
 from tfmigrate.analysis.project import Project
 from tfmigrate.analysis.region import Region
@@ -17,10 +18,13 @@ from tfmigrate.pipeline.lab import Lab
 from tfmigrate.pipeline.planner import Plan
 from tfmigrate.pipeline.verify import Pair
 from tfmigrate.results import Timing
-from tfmigrate.rewrite import chunks, edit, inline
+from tfmigrate.rewrite import edit, inline, schedule
+from tfmigrate.rewrite.schedule import Schedule
 
 # How a conversion records that it runs in chunks.
 CHUNKS, XLA_CHUNKS = "chunks", "chunks under xla"
+_PLAIN: frozenset[Lever] = frozenset({"chunks"})
+_ALIGNED: frozenset[Lever] = _PLAIN | {"aligned"}
 _QUICK_STEP_SECONDS = 2e-3
 # The loop is harder to read afterwards, so the gain has to be large.
 _LEAST_GAIN = 1.5
@@ -40,23 +44,30 @@ def attempt(
 ) -> Chunked | None:
     """`project` has `step` converted already. With the levers of a `chosen` change, it is only verified again."""
     calls = measure.expected_calls(lab, step)
-    if not chosen and (timing.graph_seconds > _QUICK_STEP_SECONDS or calls < 20 * chunks.SIZE):
+    if not chosen and (timing.graph_seconds > _QUICK_STEP_SECONDS or calls < 20 * schedule.USUAL_SIZE):
         return None
     with_xla = XLA_CHUNKS in chosen if chosen else lab.options.xla
-    options: list[frozenset[Lever]] = [frozenset({"chunks", "xla"}), frozenset({"chunks"})]
     for region in _driving_loops(Analysis(project, lab.observations), step.region):
-        for levers in options[not with_xla :]:
-            plan = _plan(region, step, replace(setting, levers=levers))
-            if not plan.texts or ("xla" in levers and not plan.is_xla):
-                continue
-            lab.options.progress(f"Timing {region.name}: {chunks.SIZE} steps a call")
-            pair = _pair(lab, region, plan)
+        for plan, cut in _plans(region, step, setting, with_xla):
+            lab.options.progress(f"Timing {region.name}: {cut.size} steps a call")
+            pair = _pair(lab, cut, plan)
             gain = None if chosen else _gain(lab, pair)
-            if chosen or (gain and gain.low > _LEAST_GAIN and gain.break_even <= calls / chunks.SIZE):
+            if chosen or (gain and gain.low > _LEAST_GAIN and gain.break_even <= calls / cut.size):
                 evidence = verify.compare(lab, pair)
                 if not evidence.differences and any(evidence.calls.values()):
                     return Chunked(plan, pair.new, _combined(timing, gain) if gain else timing)
     return None
+
+
+def _plans(loop: Region, step: Plan, setting: Setting, with_xla: bool) -> Iterator[tuple[Plan, Schedule]]:
+    """Chunks follow the loop's log line only if that has to see the state of its own step."""
+    for base in (_PLAIN, _ALIGNED):
+        cut = schedule.of(loop, "aligned" in base)
+        plain = _plan(loop, step, replace(setting, levers=base)) if cut else None
+        if cut and plain and plain.texts:
+            compiled = _plan(loop, step, replace(setting, levers=base | {"xla"})) if with_xla else plain
+            yield from ((plan, cut) for plan in [compiled] * compiled.is_xla + [plain])
+            return
 
 
 def _plan(loop: Region, step: Plan, setting: Setting) -> Plan:
@@ -100,23 +111,18 @@ def _driving_loops(analysis: Analysis, step: Region) -> Iterator[Region]:
             for module, loop in calls
             if isinstance(loop, ast.For)
         ]
-    return (
-        loop
-        for loop in loops
-        if chunks.counts(loop.module, loop.node) and 2 * loop.activity.runs > step.activity.runs
-    )
+    return (loop for loop in loops if 2 * loop.activity.runs > step.activity.runs)
 
 
-def _pair(lab: Lab, region: Region, plan: Plan) -> Pair:
+def _pair(lab: Lab, cut: Schedule, plan: Plan) -> Pair:
     """Both sides count in chunks, and the loop over those takes on what was seen of the loop over steps."""
-    assert isinstance(region.loop, ast.For)
-    old = region.project.edited(edit.applied(region.project, [chunks.in_chunks(region.module, region.loop)]))
+    region = cut.region
+    old = region.project.edited(edit.applied(region.project, [cut.only_counted()]))
     module = old.modules[region.module.path]
-    outer = next(loop for loop in module.index.loops if loop.lineno == region.loop.lineno)
+    outer = next(loop for loop in module.index.loops if loop.lineno >= position(region.node)[0])
     key, seen = loop_key(module, outer), region.activity
     runs = {
-        index: max(math.ceil(count / chunks.SIZE), _CHUNKS_COMPARED)
-        for index, count in seen.by_workload.items()
+        index: max(math.ceil(count / cut.size), _CHUNKS_COMPARED) for index, count in seen.by_workload.items()
     }
     lab.observations.activity[key] = Activity(runs=sum(runs.values()), by_workload=runs)
     for sighting in lab.sightings:

@@ -204,7 +204,9 @@ class _Attempt:
             at = edit.moved(module.span(change.serves or region.node)[0], module.path, splices)
             if change.serves_inserted:
                 inserted = next(splice.text for splice in change.splices if splice.start == splice.end)
-                at = texts[module.path].rfind(inserted, 0, at + len(inserted))
+                left, at = at, texts[module.path].rfind(inserted, 0, at + len(inserted))
+                # What was done for the statement was done for the work that now leaves it.
+                self._made = [(earlier, at if place == left else place) for earlier, place in self._made]
             self._made.append((change, at))
         self._texts.update(texts)
         retyped = (name for change in edits for _, name in change.variables)
@@ -243,8 +245,7 @@ class _Attempt:
             for item in found
             if isinstance(item.hazard.repair, Note) and item not in blocking
         ]
-        verb = f"{chunks.SIZE} steps a call in" if is_chunked else "extracted" if region.loop else "split off"
-        last = [f"{verb} {', '.join(rendering.functions)}"] if rendering.functions else []
+        last = [f"{rendering.verb} {', '.join(rendering.functions)}"] if rendering.functions else []
         last.append(render.decorator("tf", options))
         return Plan(
             region=self._original,

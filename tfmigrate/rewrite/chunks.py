@@ -6,74 +6,28 @@ import ast
 from collections.abc import Sequence
 
 from tfmigrate.analysis import flow
-from tfmigrate.analysis.module import Module
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind
-from tfmigrate.rewrite import naming, passes, render, text
-from tfmigrate.rewrite.edit import Draft, Splice
+from tfmigrate.rewrite import naming, passes, render, schedule, text
+from tfmigrate.rewrite.edit import Draft
 from tfmigrate.rewrite.partition import Layout
 from tfmigrate.rewrite.passes import Passes
 
-SIZE = 100
-
-
-def counts(module: Module, loop: ast.AST) -> tuple[str, str, str] | None:
-    """The variable, start and limit of `for step in range(…)`, if no turn can cut the loop short."""
-    match loop:
-        case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [*start, limit], []) as call, body, []) if (
-            len(start) < 2
-        ):
-            is_plain = not any(isinstance(n, ast.Call) for argument in call.args for n in ast.walk(argument))
-            is_steady = not (flow.reads(call) | {name}) & flow.binds(*body) and not any(map(flow.jumps, body))
-            if (
-                is_plain
-                and is_steady
-                and all(text.owns_lines(module, s) for s in (loop, *body))
-                and loop.lineno < body[0].lineno
-            ):
-                return name, module.text_of(start[0]) if start else "0", module.text_of(limit)
-    return None
-
-
-def _header(module: Module, loop: ast.For) -> tuple[list[str], str]:
-    """The lines that open the loop over chunks, and the name of one chunk's range."""
-    _, start, limit = counts(module, loop) or ("", "", "")
-    first, steps = (
-        naming.function(module, (), "first_step", "chunk_start"),
-        naming.function(module, (), "chunk", "chunk_steps"),
-    )
-    indent = text.indent_of(module, loop)
-    inner = f"{indent}{text.indent_step(module)}{steps} = range({first}, min({first} + {SIZE}, {limit}))"
-    return [f"{indent}for {first} in range({start}, {limit}, {SIZE}):", inner], steps
-
-
-def in_chunks(module: Module, loop: ast.For) -> Splice:
-    """The same loop with only its counting changed, so that it can be compared with `chunked` a chunk at a time."""
-    lines, steps = _header(module, loop)
-    indent = text.indent_of(module, loop.body[0])
-    lines.append(f"{indent}for {module.text_of(loop.target)} in {steps}:")
-    lines += [
-        line
-        for statement in loop.body
-        for line in text.shifted(module, statement, indent + text.indent_step(module))
-    ]
-    return Draft().lines(module, loop.lineno, text.last_line(loop), lines).splices[0]
-
 
 def chunked(scene: Scene, layout: Layout, options: Sequence[str]) -> render.Rendering | None:
-    loop = scene.region.loop
-    if not isinstance(loop, ast.For) or not counts(scene.module, loop):
+    loop, cut = scene.region.loop, schedule.of(scene.region, "aligned" in scene.setting.levers)
+    if not isinstance(loop, ast.For) or cut is None:
         return None
-    found = passes.split(scene, loop, layout)
-    return _Writer(scene, loop, found).write(options) if found else None
+    found = passes.split(scene, loop, layout, cut.last)
+    return _Writer(scene, loop, found, cut).write(options) if found else None
 
 
 class _Writer:
-    def __init__(self, scene: Scene, loop: ast.For, found: Passes) -> None:
+    def __init__(self, scene: Scene, loop: ast.For, found: Passes, cut: schedule.Schedule) -> None:
         self._scene, self._module, self._loop, self._passes = scene, scene.module, loop, found
         self._draft, self._step = Draft(), text.indent_step(scene.module)
         self._tf = self._draft.library(self._module, loop)
-        self._header, self._turns = _header(self._module, loop)
+        (self._header, self._turns), self._size = cut.header(), cut.size_text
         self._indent, self._counter = (
             text.indent_of(self._module, loop.body[0]),
             self._module.text_of(loop.target),
@@ -105,7 +59,7 @@ class _Writer:
         decorator = render.decorator(self._tf, options)
         definition = self._definition(decorator, name, [receiver or ""] * is_method + passed, neighbour)
         render.define_before(self._draft, module, neighbour, [definition])
-        return render.Rendering(tuple(self._draft.splices), (name,))
+        return render.Rendering(tuple(self._draft.splices), (name,), f"{self._size} steps a call in")
 
     def _first_pass(self) -> list[str]:
         found, indent, inner = self._passes, self._indent, self._indent + self._step
@@ -116,9 +70,10 @@ class _Writer:
         lines += [f"{indent}for {self._counter} in {self._turns}:", *self._shifted(found.before, inner)]
         lines += [f"{inner}{plural}.append({name})" for name, plural in lists.items()]
         lines += self._shifted(found.updates, inner)
-        lines += [f"{indent}# Padding a short last chunk saves a second trace."] * bool(found.stacked)
+        lines += [f"{indent}# Padding a short chunk saves a second trace."] * bool(found.stacked)
         return lines + [
-            f"{indent}{lists[name]} += [{name}] * ({SIZE} - len({self._turns}))" for name in found.stacked
+            f"{indent}{lists[name]} += [{name}] * ({self._size} - len({self._turns}))"
+            for name in found.stacked
         ]
 
     def _call(self, callee: str, fixed: list[str]) -> list[str]:
@@ -152,7 +107,7 @@ class _Writer:
         parameters = [*fixed, count, *map(plural.__getitem__, found.stacked)]
         lines = [indent + decorator, *text.call_lines(indent, step, f"def {name}(", parameters, "):")]
         for output, value in found.collected.items():
-            lines.append(f"{body}{plural[output]} = {tf}.TensorArray({tf}.{value.dtype}, size={SIZE})")
+            lines.append(f"{body}{plural[output]} = {tf}.TensorArray({tf}.{value.dtype}, size={self._size})")
         # XLA would compile `tf.range` again for each count.
         lines += [f"{body}{index} = 0", f"{body}while {index} < {count}:"]
         lines += [f"{inner}{given} = {plural[given]}[{index}]" for given in found.stacked]

@@ -86,7 +86,8 @@ def into_arrays(
     tf = draft.library(module, node)
     is_static = not any(scene.value(part).dynamic for part in ast.walk(node.iter))
     lines = []
-    if not count.isidentifier() and not count.isdigit() or count in flow.binds(*module.block(node)):
+    block = module.block(node)
+    if not (count.isidentifier() or count.isdigit()) or count in flow.binds(*block[block.index(node) :]):
         name = naming.variable(scene, ast.Pass(), "count", "turns", scope=loop.scope)
         lines, count = [f"{name} = {count}"], name
     if index in ("", "_"):

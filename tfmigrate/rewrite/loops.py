@@ -65,16 +65,34 @@ def placeholder(scene: Scene, loop: facts.Iteration, name: str, after: Value) ->
         return None
     tf = draft.library(module, node)
     dtype = dtype_of(scene, loop, after, tf)
-    if (
-        dtype is None
-        or after.ranks != {0}
-        or not after.only(Kind.TENSOR)
-        or not text.owns_lines(module, node)
-    ):
-        return None
-    return draft.before(module, node, f"{name} = {tf}.zeros([], {dtype})").edit(
-        f"gave `{name}` a starting value"
+    lines = (
+        [f"{name} = {tf}.zeros([], {dtype})"]
+        if dtype and after.ranks == {0}
+        else _first_value(scene, loop, name)
     )
+    if not lines or not after.only(Kind.TENSOR) or not text.owns_lines(module, node):
+        return None
+    return draft.before(module, node, *lines).edit(f"gave `{name}` a starting value")
+
+
+def _first_value(scene: Scene, loop: facts.Iteration, name: str) -> list[str]:
+    """The few lines of the loop's first turn that compute a name, if running them once more does no harm."""
+    assert isinstance(loop.node, Loop)
+    chosen: list[ast.stmt] = []
+    for statement in reversed(loop.node.body):
+        if flow.binds(statement) & (flow.needs(chosen) if chosen else {name}) - flow.needs([loop.node]):
+            chosen.insert(0, statement)
+    calls = [fact for s in chosen for fact in scene.during(loop, s) if isinstance(fact, facts.Call)]
+    is_pure = all(call.effect in ("op", "pure") and not call.receiver for call in calls)
+    is_plain = all(isinstance(s, ast.Assign) and s.lineno == s.end_lineno for s in chosen)
+    is_ready = flow.needs(chosen).isdisjoint(flow.binds(loop.node) - flow.needs([loop.node]))
+    if (
+        not (is_pure and is_plain and is_ready)
+        or len(chosen) > 3
+        or flow.binds(*chosen) & flow.needs([loop.node])
+    ):
+        return []
+    return [f"# A graph loop needs `{name}` to have its shape beforehand.", *map(loop.module.text_of, chosen)]
 
 
 def has_invariants(loop: facts.Iteration) -> bool:

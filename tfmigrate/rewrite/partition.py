@@ -164,10 +164,10 @@ class _Sorter:
     def _is_worth(self, core: Core, count: int) -> bool:
         scene = self._scene
         weight = scene.weight(*core.statements)
+        if "chunks" in scene.setting.levers:
+            return self._is_whole and weight > 0
         if not self._is_whole and scene.is_rare(*core.statements):
             return False
-        if "chunks" in scene.setting.levers:
-            return weight > 0
         if scene.region.loop or not self._is_whole:
             # A lone call is better converted where it is defined.
             own = sum(work.weight for work in scene.found(facts.Work, core.statements) if not work.via)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from dataclasses import dataclass
 
 from tfmigrate.analysis import facts, flow, footprint, values
@@ -30,7 +31,8 @@ class Passes:
         return [given.name for given in self.core.inputs if given.name not in self.stacked]
 
 
-def split(scene: Scene, loop: ast.For, layout: Layout) -> Passes | None:
+def split(scene: Scene, loop: ast.For, layout: Layout, last: ast.If | None) -> Passes | None:
+    """`last` runs only in a chunk's last turn, where the three passes have caught up with one another."""
     if len(layout.cores) != 1 or loop.body[0] not in layout.blocks:
         return None
     items, (core,) = layout.blocks[loop.body[0]], layout.cores
@@ -52,10 +54,11 @@ def split(scene: Scene, loop: ast.For, layout: Layout) -> Passes | None:
         return None
     if updated & flow.binds(*before) or early & flow.binds(*rest) or given.keys() & flow.binds(loop.target):
         return None
-    first, middle, last = (
-        footprint.of_facts(scene, scene.found(facts.Fact, part)) for part in (before, core.statements, rest)
-    )
-    if not (first.commutes(middle) and first.commutes(last) and middle.commutes(last)):
+    early_rest = [statement for statement in rest if statement is not last]
+    parts = [
+        footprint.of_facts(scene, scene.found(facts.Fact, x)) for x in (before, core.statements, early_rest)
+    ]
+    if (last and last not in rest) or not all(a.commutes(b) for a, b in itertools.combinations(parts, 2)):
         return None
 
     needed_last = _footprint(scene, rest).reads
@@ -68,6 +71,7 @@ def split(scene: Scene, loop: ast.For, layout: Layout) -> Passes | None:
         and all(given[name].only(Kind.TENSOR) for name in carried)
         and all(_is_stackable(scene, loop, before, name, value) for name, value in stacked.items())
         and all(_is_new_each_turn(scene, before, name) for name in saved)
+        and not flow.binds(*rest) & (given.keys() | made)
         and set(core.arguments) <= stacked.keys()
     )
     # The last pass goes back to each turn's numbers, so it has to update them again.

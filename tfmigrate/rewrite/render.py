@@ -20,6 +20,7 @@ _KEY_COMMENT = "# Not read below, but a change in {} has to make tf.function tra
 class Rendering:
     splices: tuple[Splice, ...]
     functions: tuple[str, ...]  # the names of the new ones
+    verb: str = ""  # how the report introduces them
 
 
 def is_whole(scene: Scene, layout: Layout) -> bool:
@@ -60,7 +61,7 @@ def render(scene: Scene, layout: Layout, options: Sequence[str]) -> Rendering:
     first, last, lines = writer.block(block)
     draft.lines(module, first, last, lines)
     writer.place_definitions(draft)
-    return Rendering(tuple(draft.splices), tuple(writer.names))
+    return Rendering(tuple(draft.splices), tuple(writer.names), "extracted" if region.loop else "split off")
 
 
 class _Writer:

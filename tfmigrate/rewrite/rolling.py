@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tfmigrate.analysis import facts, flow, values
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind
-from tfmigrate.rewrite import collecting, loops, text
+from tfmigrate.rewrite import collecting, loops, naming, text
 from tfmigrate.rewrite.edit import Draft, Edit
 
 STEP = "moved a loop into the graph"
@@ -36,9 +36,10 @@ def into_graph(scene: Scene, loop: facts.Iteration) -> Edit | None:
     if loop.over.only(values.TENSORS):
         if not lists or any(isinstance(part, ast.Call) for part in ast.walk(node.iter)):
             return None
-        rows = module.text_of(node.iter)
-        count = f"{tf}.shape({rows})[0]" if loop.over.dynamic else f"len({rows})"
+        count = _row_count(scene, loop, node.iter, tf)
         return draft.edit(STEP) if collecting.into_arrays(scene, loop, draft, lists, count) else None
+    if isinstance(node.target, ast.Tuple):
+        return draft.edit(STEP) if _by_index(scene, loop, draft, lists, tf) else None
     turns = _range(scene, loop, node.iter, tf)
     if turns is None or not isinstance(node.target, ast.Name) or node.target.id in flow.binds(*node.body):
         return None
@@ -51,6 +52,45 @@ def into_graph(scene: Scene, loop: facts.Iteration) -> Edit | None:
     if lists and not (turns.count and collecting.into_arrays(scene, loop, draft, lists, turns.count, index)):
         return None
     return draft.replace(module, node.iter, turns.tensor).edit(STEP)
+
+
+def _by_index(
+    scene: Scene, loop: facts.Iteration, draft: Draft, lists: list[collecting.Collected], tf: str
+) -> bool:
+    """`zip` and `enumerate` over tensors."""
+    module, node = loop.module, loop.node
+    assert isinstance(node, ast.For)
+    match node.target, node.iter:
+        case ast.Tuple([ast.Name(index), *rows]), ast.Call(ast.Name("enumerate"), [_] as tensors, []):
+            if not all(_takes_a_tensor(scene, loop, draft, use, tf) for use in _reads(node, index)):
+                return False
+        case ast.Tuple(rows), ast.Call(ast.Name("zip"), tensors, []):
+            index = naming.variable(scene, ast.Pass(), "index", "position", scope=loop.scope)
+        case _:
+            return False
+    own = flow.binds(node.target)
+    is_plain = all(isinstance(part, ast.Name) for part in (*rows, *tensors)) and len(rows) == len(tensors)
+    is_steady = not flow.reads(node.iter) & flow.binds(node) and index not in flow.binds(*node.body)
+    if not is_plain or not is_steady or own & flow.live_after(module, node):
+        return False
+    if not all(scene.value(t).only(Kind.TENSOR) for t in tensors) or not text.owns_lines(
+        module, node.body[0]
+    ):
+        return False
+    sizes = [_row_count(scene, loop, tensor, tf) for tensor in tensors]
+    smallest = f"{tf}.reduce_min([{{}}])" if any(scene.value(t).dynamic for t in tensors) else "min({})"
+    count = smallest.format(", ".join(sizes)) if len(sizes) > 1 else sizes[0]
+    items = ", ".join(f"{module.text_of(tensor)}[{index}]" for tensor in tensors)
+    draft.splice(
+        module, module.span(node)[0], module.span(node.iter)[1], f"for {index} in {tf}.range({count})"
+    )
+    draft.before(module, node.body[0], f"{', '.join(map(module.text_of, rows))} = {items}")
+    return not lists or collecting.into_arrays(scene, loop, draft, lists, count, index)
+
+
+def _row_count(scene: Scene, loop: facts.Iteration, tensor: ast.expr, tf: str) -> str:
+    written = loop.module.text_of(tensor)
+    return f"{tf}.shape({written})[0]" if scene.value(tensor).dynamic else f"len({written})"
 
 
 def _only_computes(scene: Scene, loop: facts.Iteration, collected: set[ast.Call]) -> bool:

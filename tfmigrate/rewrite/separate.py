@@ -24,19 +24,36 @@ def separations(scene: Scene, blocked: set[ast.AST]) -> Iterator[Edit]:
         if moved := hoist.out_of_tape(scene, node):
             yield moved
         extent = _extent(scene, node)
-        around = [
-            outer for outer in module.enclosing(extent) if outer in blocked and module.contains(home, outer)
-        ]
-        if not around and scene.weight(home) > scene.weight(extent) and _feeds_work(scene, extent, home):
+        if (
+            not _moves_with_another(scene, extent, home, blocked)
+            and scene.weight(home) > scene.weight(extent)
+            and _feeds_work(scene, extent, home)
+        ):
             if moved := hoist.hoisted(scene, extent):
                 yield moved
     homes = [statement for node in nodes for statement in _statements_around(scene, node)]
     for home in dict.fromkeys([*homes, *_stranded_return(scene, homes)]):
         for part in () if scene.is_rare(home) else hoist.tensor_parts(scene, home, blocked):
             is_call = any(scene.found(facts.Enter, [part])) and scene.region.loop
-            if not is_call and scene.weight(part) >= (2 if scene.region.loop else 1):
+            is_enough = not is_call and scene.weight(part) >= (2 if scene.region.loop else 1)
+            # Chunks need the call of the step, and nothing else, in a statement of its own.
+            if (is_call and home in scene.region.body) if "chunks" in scene.setting.levers else is_enough:
                 if moved := hoist.hoisted(scene, part, into_graph=True):
                     yield moved
+
+
+def _moves_with_another(scene: Scene, node: ast.AST, home: ast.stmt, blocked: set[ast.AST]) -> bool:
+    """More Python stands around it, with no tensor work in between."""
+    for outer in scene.module.enclosing(node):
+        if outer in blocked and scene.module.contains(home, outer):
+            return True
+        if (
+            isinstance(outer, ast.Call)
+            and scene.weight(outer) > scene.weight(node)
+            and scene.value(outer).has_tensor
+        ):
+            return any(isinstance(s, ast.stmt) and s in blocked for s in scene.module.enclosing(outer))
+    return False
 
 
 def _stranded_return(scene: Scene, homes: list[ast.stmt]) -> list[ast.stmt]:

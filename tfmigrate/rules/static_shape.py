@@ -12,6 +12,8 @@ from tfmigrate.rewrite import loops, rolling
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
 
+_STEP = "read a size with tf.shape"
+
 
 def find(scene: Scene) -> Iterator[Hazard]:
     # Once it has met two ranks, `reduce_retracing` forgets the rank as well.
@@ -47,6 +49,10 @@ def _at_run_time(scene: Scene, fact: facts.Fact) -> Edit | None:
     tf, parent = draft.library(module, node), module.parent(node)
     if isinstance(node, ast.Attribute):
         size = f"{tf}.shape({module.text_of(node.value)})"
+        if isinstance(parent, ast.Assign) and isinstance(target := parent.targets[0], ast.Tuple):
+            if not all(_is_size(scene, fact, draft, part, tf) for part in target.elts):
+                return None
+            return draft.replace(module, node, f"{tf}.unstack({size}, {len(target.elts)})").edit(_STEP)
         if isinstance(parent, ast.Subscript) and scene.value(parent.slice).only(Kind.INT):
             node, size = parent, f"{size}[{module.text_of(parent.slice)}]"
     elif isinstance(node, ast.Call) and node.args:
@@ -57,7 +63,7 @@ def _at_run_time(scene: Scene, fact: facts.Fact) -> Edit | None:
         return rolling.into_graph(scene, loop)
     if not _takes_a_tensor(scene, fact, draft, node, tf):
         return None
-    return draft.replace(module, node, size).edit("read a size with tf.shape")
+    return draft.replace(module, node, size).edit(_STEP)
 
 
 def _counted_loop(scene: Scene, fact: facts.Fact, size: ast.AST) -> facts.Iteration | None:
@@ -65,6 +71,16 @@ def _counted_loop(scene: Scene, fact: facts.Fact, size: ast.AST) -> facts.Iterat
         (loop, loop.node.iter) for loop in scene.trace.of(facts.Iteration) if isinstance(loop.node, ast.For)
     )
     return next((loop for loop, header in headers if fact.module.contains(header, size)), None)
+
+
+def _is_size(scene: Scene, fact: facts.Fact, draft: Draft, target: ast.expr, tf: str) -> bool:
+    """Whether a name that is given a size can be given a tensor."""
+    if not isinstance(target, ast.Name) or fact.scope.kind != "function":
+        return False
+    uses = (node for _, node in scene.project.global_uses(fact.scope, target.id))
+    reads = [node for node in uses if isinstance(getattr(node, "ctx", None), ast.Load)]
+    is_single = len(fact.scope.bindings.get(target.id, ())) == 1 or not reads
+    return is_single and all(_takes_a_tensor(scene, fact, draft, read, tf) for read in reads)
 
 
 def _takes_a_tensor(scene: Scene, fact: facts.Fact, draft: Draft, node: ast.AST, tf: str) -> bool:
@@ -80,10 +96,8 @@ def _takes_a_tensor(scene: Scene, fact: facts.Fact, draft: Draft, node: ast.AST,
         return all(scene.value(side).only(Kind.INT) for side in (parent.left, *parent.comparators))
     if isinstance(parent, ast.BinOp):
         return loops.cast_to_partner(scene, fact, draft, node, parent, tf)
-    if isinstance(parent, ast.Assign) and isinstance(target := parent.targets[0], ast.Name):
-        reads = [n for _, n in scene.project.global_uses(fact.scope, target.id) if n is not target]
-        is_single = len(fact.scope.bindings.get(target.id, ())) == 1 and fact.scope.kind == "function"
-        return is_single and all(_takes_a_tensor(scene, fact, draft, read, tf) for read in reads)
+    if isinstance(parent, ast.Assign):
+        return len(parent.targets) == 1 and _is_size(scene, fact, draft, parent.targets[0], tf)
     if isinstance(parent, ast.Tuple | ast.List):
         node, parent = parent, module.parent(parent)
     call = module.parent(parent) if isinstance(parent, ast.keyword) else parent
