@@ -79,14 +79,19 @@ class Project:
         write.write(self.root, outcome.files)
         return outcome
 
-    def variants(self, region):
-        """The text of job.py under each way of converting a region that would be timed."""
+    @contextlib.contextmanager
+    def observed(self):
         options = self.options()
         loaded = sources.load(options)
         runs = workloads.choose(options, loaded)
         with lab.opened(options, loaded.project, runs, self.servers, {}) as opened:
             opened.observe(runs, loaded.targets)
-        found = Region.find(Analysis(loaded.project, opened.observations), region)
+            yield opened
+
+    def variants(self, region):
+        """The text of job.py under each way of converting a region that would be timed."""
+        with self.observed() as opened:
+            found = Region.find(Analysis(opened.original, opened.observations), region)
         return [
             plan.texts["job.py"] for plan in variants.plans(found, Setting(), variants.TIMED) if plan.texts
         ]

@@ -223,3 +223,20 @@ def test_chunks_end_at_a_log_line_that_reads_the_weights(project, bounds, test):
     """
     project.converts_with(source, "job.py::step", "vectorize", chunking.CHUNKS)
     assert "# Each chunk ends with a step" in project.read()
+
+
+@pytest.mark.parametrize(
+    ("header", "is_known"),
+    [
+        ("for i in range(400)", True),
+        ("for i, _ in enumerate([0] * 400)", True),
+        ("for i in iter(range(400))", False),
+    ],
+)
+def test_a_run_that_was_cut_short_is_expected_to_make_the_calls_that_its_loop_has(project, header, is_known):
+    project.write(f"import time\n{header}:\n    time.sleep(0.05)\n    tf.ones(2) + 1\n")
+    with project.observed() as opened:
+        (sighting,), (activity,) = opened.sightings, opened.observations.activity.values()
+    assert not sighting.is_whole
+    expected = activity.runs * sighting.expected_stretch(1800)
+    assert 400 <= expected < 450 if is_known else expected > 450

@@ -82,7 +82,9 @@ def convert(
     horizon: Annotated[
         float | None,
         typer.Option(
-            metavar="SECONDS", min=1, help="Assumed length of a run that was cut short.  [default: 1800]"
+            metavar="SECONDS",
+            min=1,
+            help="Longest that a run which was cut short is taken to last.  [default: 1800]",
         ),
     ] = None,
     no_xla: Annotated[bool, typer.Option("--no-xla", help="Never add jit_compile=True.")] = False,

@@ -97,12 +97,14 @@ def _cut_short(sighting: lab.Sighting, options: Options) -> str:
         return (
             f"`{command}` was stopped at a third of the --budget, so code after that point was not reached."
         )
-    horizon = (
-        f" Tracing has to be repaid within {options.horizon:g} s of it (--horizon)."
-        if options.min_speedup
-        else ""
+    whole = sighting.stretch * sighting.seconds
+    span = (
+        f"the {whole:.0f} s that its loops would take"
+        if whole < options.horizon
+        else f"{options.horizon:g} s of it (--horizon)"
     )
-    return f"`{command}` was stopped once it had shown enough.{horizon}"
+    repaid = f" Tracing has to be repaid within {span}." if options.min_speedup else ""
+    return f"`{command}` was stopped once it had shown enough.{repaid}"
 
 
 def _entry_scripts(options: Options, runs: Sequence[Workload]) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,10 @@ class Sighting:
     total_seconds: float
     peak_bytes: int
     caps: dict[LoopKey, int]
+    stretch: float  # how many times longer the whole run is, as far as its loops' lengths tell
+
+    def expected_stretch(self, horizon: float) -> float:
+        return 1 if self.is_whole else max(min(self.stretch, horizon / self.seconds), 1)
 
     def is_outgrown_by(self, peak_bytes: int) -> bool:
         return peak_bytes > MAX_MEMORY_GROWTH * self.peak_bytes
@@ -146,6 +151,7 @@ class Lab:
                 run.result["seconds"],
                 run.result["peak_bytes"],
                 caps,
+                (run.ending != "budget" and run.result["stretch"]) or math.inf,
             )
         )
         self.device = run.result["device"]

@@ -108,12 +108,10 @@ def _is_settled(timing: Timing | None, bar: float, was_alone: bool) -> bool:
 
 
 def expected_calls(lab: Lab, plan: Plan) -> float:
-    """Those of the run that was seen, or of `horizon` seconds of a run that was cut short."""
+    """Those of the whole run, up to `horizon` seconds of one that was cut short."""
     runs = plan.region.activity.by_workload
     return sum(
-        count
-        * (1 if lab.sightings[index].is_whole else max(lab.options.horizon / lab.sightings[index].seconds, 1))
-        for index, count in runs.items()
+        count * lab.sightings[index].expected_stretch(lab.options.horizon) for index, count in runs.items()
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import math
 import sys
 import threading
 import time
@@ -12,6 +13,7 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from . import internals
@@ -53,6 +55,7 @@ class Block:
     traced: bool = False
     taped: bool = False
     cap: int | None = None
+    length: int | None = None  # of what the loop last went over, if that can be told
     callers: set[tuple[str, int, bool]] = field(default_factory=set)
 
 
@@ -172,6 +175,26 @@ class Observer(Probe):
         if frame:
             block.callers.add((self.files[frame.f_code.co_filename], frame.f_lineno, through_library))
 
+    def sized(self, index: int, items: Any) -> Any:
+        is_sized = kind_of(items) in ("range", "list", "tuple") or type(items) is np.ndarray and items.ndim
+        is_bar = type(items).__module__.startswith("tqdm.")
+        self.blocks[index].length = len(items) if is_sized else items.total if is_bar else None
+        return items
+
+    def _stretch(self) -> float | None:
+        """At most how many times longer the run would have been, had no loop been left early."""
+
+        def left_out(block: Block, done: int) -> float:
+            return max(block.length / max(done, 1), 1) if block.length else math.inf
+
+        loops = [visit for visit in list(self.visits) if visit.block.where[3] == "loop"]
+        stopped = left_out(loops[0].block, loops[0].iterations - 1) if loops else 1
+        capped = [left_out(block, block.cap) for block in self.blocks if block.cap is not None]
+        if loops and loops[0].iterations < 2:
+            capped += [left_out(visit.block, visit.iterations - 1) for visit in loops[1:]]
+        stretch = stopped * math.prod(capped)
+        return stretch if math.isfinite(stretch) else None
+
     def again(self, index: int) -> bool:
         """Called at the top of each iteration. False leaves the loop, to reach the code after it."""
         block = self.blocks[index]
@@ -225,6 +248,7 @@ class Observer(Probe):
             visit.account()
         return {
             "seconds": self.now() - self.started,
+            "stretch": self._stretch(),
             "sites": [
                 [s.where, list(s.descriptions), len(s.keys), len(s.contents) > 1, s.longest, s.count]
                 for s in self.sites
@@ -302,10 +326,21 @@ class _Instrumenter(ast.NodeTransformer):
 
     def _loop(self, node: ast.For | ast.While) -> ast.AST:
         suspends = any(isinstance(inner, (ast.Yield, ast.YieldFrom, ast.Await)) for inner in ast.walk(node))
+        call = getattr(node, "iter", None)
+        is_counted = isinstance(call, ast.Call) and getattr(call.func, "id", "") == "enumerate"
         self.generic_visit(node)
         if suspends:
             return node
         index = self._block(node, "loop")
+        if (
+            isinstance(call, ast.Call)
+            and is_counted
+            and call.args
+            and not isinstance(call.args[0], ast.Starred)
+        ):
+            call.args[0] = probe_call("sized", index, call.args[0])
+        elif isinstance(node, ast.For):
+            node.iter = probe_call("sized", index, node.iter)
         node.body.insert(0, break_unless(probe_call("again", index), node))
         return within(probe_call("visit", index), [node])
 
