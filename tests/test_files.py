@@ -83,6 +83,13 @@ def test_a_tensor_in_a_newer_f_string_is_seen(project):
     assert [bug.rule for bug in project.write(source).scan().bugs] == ["print"]
 
 
+def test_a_cell_may_hold_newer_syntax_and_a_magic(project):
+    document = json.dumps(
+        {"cells": [{"cell_type": "code", "source": "type A = int\n%time x = 1\n" + SCRIPT}]}
+    )
+    assert project.write(document.encode(), "job.ipynb").scan("job.ipynb").candidates
+
+
 def test_code_at_the_limit_on_nesting_converts(project):
     deep = "total = w" + " + w" * 190 + "\n"
     assert project.write((SCRIPT + deep).encode()).convert().files

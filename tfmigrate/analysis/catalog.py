@@ -170,6 +170,8 @@ RESULT_DTYPES = {
 OTHER_DTYPE = re.compile(
     r".*(crossentropy|cross_entropy|fft|accuracy|stft|string|resize|complex|real$|imag$|angle).*"
 )
+# Eagerly, each of these is about four ops.
+SEVERAL_OPS = re.compile(r".*(norm(?!al$)|entropy).*|moments|boolean_mask")
 # XLA has no kernel for these, or one that gives other results.
 NOT_FOR_XLA = re.compile(
     r"tensorflow\.(print|Assert|ensure_shape|(strings|debugging|io|sparse|ragged|RaggedTensor)\..*|assert_\w+)"

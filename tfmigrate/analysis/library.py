@@ -157,14 +157,7 @@ def _op(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value:
     dtype = _dtype_value(arguments)
     _use_in_op(w, node, last, arguments, dtype)
     if last not in catalog.CONVERSIONS:
-        w.work(
-            node,
-            4
-            if "norm" in last.removesuffix("normal")
-            or "entropy" in last
-            or last in ("moments", "boolean_mask")
-            else 1,
-        )
+        w.work(node, 4 if catalog.SEVERAL_OPS.fullmatch(last) else 1)
     shared = [v for key, v in arguments.each() if key in catalog.SAME_DTYPE.get(last, ())]
     result = operators.tensor_from(shared or given[:1] or given, producer=(last, None))
     result = result.but(
@@ -176,12 +169,7 @@ def _op(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value:
         result = result.but(like=None, dtypes=frozenset({catalog.RESULT_DTYPES[last]}))
     elif last in catalog.CONVERSIONS and given:
         result = result.but(dtypes=_converted_dtypes(given[0]))
-    elif (
-        catalog.OTHER_DTYPE.fullmatch(last)
-        or last in ("where", "fill", "range", "abs")
-        and not shared
-        and last != "abs"
-    ):
+    elif catalog.OTHER_DTYPE.fullmatch(last) or (last in ("where", "fill", "range") and not shared):
         result = result.but(like=None, dtypes=frozenset())
     if last in catalog.REDUCTIONS and len(given) == 1:
         result = result.but(ranks=frozenset({0}), dynamic=False)
@@ -369,18 +357,14 @@ def _python_method(
         if first and name not in ("pop", "remove"):
             added = arguments.positional[-1]
             operators.grow(w, holder, operators.element(added) if name in ("extend", "update") else added)
-        return "mutate", operators.element(receiver) if name in (
-            "pop",
-            "setdefault",
-            "popleft",
-        ) else values.NONE
+        gives_item = name in ("pop", "setdefault", "popleft")
+        return "mutate", operators.element(receiver) if gives_item else values.NONE
     if receiver.only(values.CONTAINERS, Kind.NONE):
         return "pure", _container_method(receiver, name, arguments)
     if receiver.only(Kind.ARRAY, NUMBERS, Kind.NONE) and name not in ("tofile", "dump"):
         if name in ("tolist", "item"):
-            return "pure", values.container(
-                Kind.LIST, values.of(Kind.FLOAT)
-            ) if name == "tolist" else values.of(Kind.FLOAT)
+            number = values.of(Kind.FLOAT)
+            return "pure", values.container(Kind.LIST, number) if name == "tolist" else number
         return "pure", values.of(Kind.ARRAY, dtypes=_dtype_argument(arguments) or receiver.dtypes)
     return "unknown", values.UNKNOWN
 

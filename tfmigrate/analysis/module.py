@@ -103,7 +103,7 @@ class Scope:
         return list(getattr(self.node, "decorator_list", ()))
 
     def has_decorator(self, *names: str) -> bool:
-        return any(getattr(d, "id", getattr(d, "attr", None)) in names for d in self.decorators)
+        return any(last_word(d) in names for d in self.decorators)
 
     @property
     def receiver(self) -> str | None:
@@ -237,6 +237,11 @@ class Module:
 def _cut(code: str) -> str:
     text = " ".join(code.partition("\n")[0].split())
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def last_word(node: ast.AST | None) -> str:
+    """Of a name or a dotted name; empty for anything else."""
+    return getattr(node, "attr", None) or getattr(node, "id", "")
 
 
 def root_name(node: ast.AST) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from tfmigrate.analysis import catalog, values
 from tfmigrate.analysis.facts import Read
 from tfmigrate.analysis.interpret import argument_for
-from tfmigrate.analysis.module import Module, Scope, root_name
+from tfmigrate.analysis.module import Module, Scope, last_word, root_name
 from tfmigrate.analysis.region import Region
 from tfmigrate.analysis.values import Kind, Value
 
@@ -31,7 +31,7 @@ _MAX_ALIASES = 4
 def changer(region: Region, read: Read) -> Site | None:
     """Some code that can make this read give another value later."""
     if read.owner:
-        name = read.node.id if isinstance(read.node, ast.Name) else getattr(read.node, "attr", "")
+        name = last_word(read.node)
         rebound = rebindings(region, read.owner, name) or set_by_name(region, read.owner)
         uses: Iterable[Site] = _uses_with_copies(region, read.owner, name)
     else:
@@ -223,9 +223,7 @@ def _through_aliases(region: Region, module: Module, node: ast.AST, depth: int) 
                 aliases += project.attributes(module, target.attr)
     call = module.parent(parent) if isinstance(parent, ast.keyword) else parent
     if isinstance(call, ast.Call) and call.func is not node:
-        if getattr(call.func, "attr", getattr(call.func, "id", "")) in _CHANGES_FIRST_ARGUMENT and call.args[
-            :1
-        ] == [node]:
+        if last_word(call.func) in _CHANGES_FIRST_ARGUMENT and call.args[:1] == [node]:
             yield module, call
         for function in filter(None, map(project.scope, region.analysis.value_of(module, call.func).refs)):
             for parameter in function.parameters if function.kind == "function" else ():

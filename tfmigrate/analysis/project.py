@@ -304,9 +304,9 @@ class Project:
                     order.append(parent)
         return order
 
-    def member(self, cls: Scope, name: str, skip: int = 0) -> tuple[Scope, ast.AST] | None:
+    def member(self, cls: Scope, name: str) -> tuple[Scope, ast.AST] | None:
         """The class that defines a method or class attribute, and the binding."""
-        for base in self.bases(cls)[skip:]:
+        for base in self.bases(cls):
             if isinstance(base, Scope) and name in base.bindings:
                 plain = [b for b in base.bindings[name] if not _is_accessor(b)]
                 return base, (plain or base.bindings[name])[-1]

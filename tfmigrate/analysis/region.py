@@ -11,7 +11,7 @@ from tfmigrate.analysis import catalog, flow, values
 from tfmigrate.analysis.calls import GRAPH_DECORATOR
 from tfmigrate.analysis.facts import Trace
 from tfmigrate.analysis.interpret import Analysis
-from tfmigrate.analysis.module import Loop, Module, Scope, position
+from tfmigrate.analysis.module import Loop, Module, Scope, last_word, position
 from tfmigrate.analysis.observed import Activity, LoopKey, loop_key
 from tfmigrate.analysis.project import Project, Use
 from tfmigrate.analysis.values import Kind
@@ -185,7 +185,7 @@ class Region:
                 if isinstance(item.context_expr, ast.Call) and ("aises" in text or "suppress" in text):
                     kinds += item.context_expr.args[:1]
             for node in (inner for kind in kinds if kind for inner in ast.walk(kind)):
-                names.add(getattr(node, "attr", None) or getattr(node, "id", ""))
+                names.add(last_word(node))
         return names
 
     def precedes(self, module: Module, node: ast.AST, depth: int = 0) -> bool:
@@ -208,9 +208,7 @@ class Region:
             renewed = module is self.module and loops and all(module.contains(x, definition) for x in loops)
             if not renewed or position(definition) < position(node):
                 return False
-        if scope.kind == "module" or self._is_made_by(scope):
-            return True
-        if scope.kind == "class":
+        if scope.kind in ("module", "class") or self._is_made_by(scope):
             return True
         uses = self.project.references(scope)
         return len(uses) == 1 and depth < 4 and self.precedes(*uses[0], depth + 1)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tfmigrate.analysis import facts, flow
 from tfmigrate.analysis.interpret import Analysis
-from tfmigrate.analysis.module import Loop
+from tfmigrate.analysis.module import Loop, last_word
 from tfmigrate.analysis.observed import Observations
 from tfmigrate.analysis.region import Region
 from tfmigrate.analysis.scene import Setting
@@ -151,7 +151,7 @@ def _touched(analysis: Analysis, found: Sequence[Graph], lines: dict[str, set[in
             for module, node in analysis.project.references(graph.function)
         ]
         for read in trace.of(facts.Read):
-            name = getattr(read.node, "id", None) or getattr(read.node, "attr", "")
+            name = last_word(read.node)
             uses = (
                 analysis.project.global_uses(read.owner, name)
                 if read.owner

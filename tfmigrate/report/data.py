@@ -54,13 +54,7 @@ def _timing(timing: Timing | None) -> dict[str, Any] | None:
 
 
 def _annotations(result: Result) -> list[Remark]:
-    offered = (
-        result.conversions
-        if isinstance(result, Outcome)
-        else result.candidates
-        if isinstance(result, Survey)
-        else ()
-    )
+    offered = [*getattr(result, "conversions", ()), *getattr(result, "candidates", ())]
     changes = [
         Remark(Finding(c.place, c.region, "convertible", f"{'; '.join(c.steps)}."), "can convert", "note")
         for c in offered

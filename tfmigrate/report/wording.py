@@ -25,13 +25,9 @@ def count(number: int, noun: str) -> str:
 
 
 def seconds(value: float) -> str:
-    return (
-        f"{value:.2f} s"
-        if value >= 0.1
-        else f"{value * 1e3:.1f} ms"
-        if value >= 1e-3
-        else f"{value * 1e6:.0f} µs"
-    )
+    if value >= 0.1:
+        return f"{value:.2f} s"
+    return f"{value * 1e3:.1f} ms" if value >= 1e-3 else f"{value * 1e6:.0f} µs"
 
 
 def speedup(timing: Timing | None) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tfmigrate.analysis import facts, flow, mutation, values
 from tfmigrate.analysis.interpret import argument_for
-from tfmigrate.analysis.module import Module, Scope, position
+from tfmigrate.analysis.module import Module, Scope, last_word, position
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind
 from tfmigrate.rewrite import hoist, naming, signature, text
@@ -20,10 +20,7 @@ def to_caller(scene: Scene, fact: facts.Fact) -> Edit | None:
     function, module, call = fact.scope, fact.module, fact.via[-1] if fact.via else None
     if not isinstance(call, ast.Call) or not isinstance(function.node, ast.FunctionDef):
         return None
-    if (
-        call not in module.index.homes
-        or getattr(call.func, "id", getattr(call.func, "attr", "")) != function.name
-    ):
+    if call not in module.index.homes or last_word(call.func) != function.name:
         return None
     if (
         function.name == "call"

@@ -56,7 +56,8 @@ def split(scene: Scene, loop: ast.For, layout: Layout, last: ast.If | None) -> P
         return None
     early_rest = [statement for statement in rest if statement is not last]
     parts = [
-        footprint.of_facts(scene, scene.found(facts.Fact, x)) for x in (before, core.statements, early_rest)
+        footprint.of_facts(scene, scene.found(facts.Fact, x))
+        for x in (before + updates, core.statements, early_rest)
     ]
     if (last and last not in rest) or not all(a.commutes(b) for a, b in itertools.combinations(parts, 2)):
         return None
@@ -71,7 +72,6 @@ def split(scene: Scene, loop: ast.For, layout: Layout, last: ast.If | None) -> P
         and all(given[name].only(Kind.TENSOR) for name in carried)
         and all(_is_stackable(scene, loop, before, name, value) for name, value in stacked.items())
         and all(_is_new_each_turn(scene, before, name) for name in saved)
-        and not flow.binds(*rest) & (given.keys() | made)
         and set(core.arguments) <= stacked.keys()
     )
     # The last pass goes back to each turn's numbers, so it has to update them again.

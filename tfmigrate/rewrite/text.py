@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterable
 
-from tfmigrate.analysis.module import Module, end_position, position
+from tfmigrate.analysis.module import Module, end_position, parse, position
 from tfmigrate.source.notebook import CELL_MARK, MAGIC_MARK
 
 LINE_LIMIT = 100
@@ -97,7 +97,7 @@ def standalone(module: Module, node: ast.AST) -> str:
     """An expression's text for the right of an `=`, where brackets around it no longer join its lines."""
     text = module.text_of(node)
     try:
-        ast.parse(f"_ = {text}")
+        parse(f"_ = {text}")
     except SyntaxError:
         return f"({text})"
     return text

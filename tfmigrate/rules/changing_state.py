@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis import facts, flow, mutation, values
-from tfmigrate.analysis.module import Loop, Module, position
+from tfmigrate.analysis.module import Loop, Module, last_word, position
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind
 from tfmigrate.rewrite import lift, naming, signature
@@ -80,7 +80,7 @@ def _is_set_up(name: str) -> bool:
 
 
 def _repair(scene: Scene, read: facts.Read, is_own: bool) -> Repair | None:
-    value, name = read.value, getattr(read.node, "id", None) or getattr(read.node, "attr", "")
+    value, name = read.value, last_word(read.node)
     if read.owner and value.only(values.NUMBERS) and (edit := lift.to_variable(scene, read.owner, name)):
         return edit
     if is_own:

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis import facts, flow, values
+from tfmigrate.analysis.module import last_word
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind, Value
 from tfmigrate.rewrite.partition import Core
@@ -88,10 +89,7 @@ def callers_show_the_type(scene: Scene) -> bool:
             same = module.index.names[target.id]
             holders += [node for node in same if module.scope_of(node).host is module.scope_of(target).host]
         for parent in map(module.parent, holders):
-            if (
-                isinstance(parent, ast.Call)
-                and getattr(parent.func, "id", getattr(parent.func, "attr", "")) in _SHOW_THE_TYPE
-            ):
+            if isinstance(parent, ast.Call) and last_word(parent.func) in _SHOW_THE_TYPE:
                 return True
     return False
 

@@ -48,7 +48,7 @@ def select(root: Path, paths: Sequence[Path], exclude: Sequence[str]) -> tuple[l
     real = [path.resolve() for path in paths]
     named = [path.relative_to(root).as_posix() for path in real if not path.is_dir()]
     for name in named:
-        if not name.endswith(SUFFIXES) and not _has_python_shebang(root / name):
+        if not name.endswith((*SUFFIXES, ".PY")) and not _has_python_shebang(root / name):
             raise CannotProceed(f"{name}: not a Python file or a notebook.")
     found: list[str] = []
     if folders := [path for path in real if path.is_dir()]:

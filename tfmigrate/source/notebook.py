@@ -19,6 +19,7 @@ _TRANSPARENT_CELL_MAGICS = {"time", "timeit", "capture", "prun"}
 _TIMED = re.compile(r"(\s*)(%(?:timeit|time|prun)(?:\s+-[nrp]\s*\d+|\s+-[qotc])*\s+)(.+)")
 _ASSIGNED = re.compile(r"(\s*)([\w, ]+?)\s*=\s*[!%]")
 _IPYTHON_ONLY = re.compile(r"\s*(?:[!%?]|(?:pip|conda|ls|cd)\s+[\w./-]|[\w.]+\?\??\s*$)")
+_MAGIC = re.compile(r"\s*[%!][A-Za-z]")
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"\s*")
 
@@ -107,7 +108,9 @@ def _first_bad_line(lines: list[str]) -> int | None:
             ast.parse("\n".join(lines))
     except SyntaxError as error:
         last = min(error.lineno or 1, len(lines)) - 1
-        return last if _mask_line(lines[last]) else None
+        # Python may only be too old for this line, and then hides the magics after it.
+        later = (index for index in range(last + 1, len(lines)) if _MAGIC.match(lines[index]))
+        return next((index for index in (last, *later) if _mask_line(lines[index])), None)
     except (ValueError, RecursionError, MemoryError):
         return None
     return None

@@ -145,13 +145,9 @@ class _Runner:
         self._connection.close()
         run = self.trial.wait(10)
         failure, self.peak_bytes = run.failure, run.result.get("peak_bytes", 0)
-        return (
-            Failure("it took too long to trace or compile")
-            if self.timed_out
-            else failure
-            if self.ended
-            else None
-        )
+        if self.timed_out:
+            return Failure("it took too long to trace or compile")
+        return failure if self.ended else None
 
 
 def race(
