@@ -261,3 +261,18 @@ def test_rows_of_several_tensors_go_through_one_graph_loop(project, header, labe
     """
     project.converts_with(source, "job.py::hits", *ROLLED)
     assert "in tf.range(" in project.read()
+
+
+@pytest.mark.parametrize("start", ["0.0", "tf.zeros([])"])
+def test_a_running_value_may_take_the_shape_of_the_rows(project, start):
+    project.converts_faithfully(f"""
+        def last(x):
+            state = {start}
+            for row in x:
+                state = tf.tanh(state + row)
+            return state
+
+        for shape in [[3, 2]] if sys.argv[1:] else [[n] for n in range(2, 10)]:
+            print(last(tf.ones(shape)).numpy().round(3))
+    """)
+    assert "reduce_retracing=True" in project.read()

@@ -40,6 +40,8 @@ def plans(region: Region, setting: Setting, levers: Sequence[Levers]) -> list[Pl
         plan = planner.plan(region, replace(setting, levers=others))
         if plan.texts and all(plan.texts != other.texts for other in found):
             found.append(plan)
+    if _has_unseen_callers(region):
+        found = [plan for plan in found if not (plan.is_xla and loops.OPEN_STEP in plan.steps)]
     buffered = _buffered(region, setting) if _XLA in levers and has_loops else []
     if _XLA in levers and any(loops.GROWING_STEP in plan.steps for plan in found):
         return [plan for plan in found if not plan.is_xla] + (buffered or _through_its_loop(region, setting))
@@ -47,6 +49,12 @@ def plans(region: Region, setting: Setting, levers: Sequence[Levers]) -> list[Pl
     compact = [plan for plan in found if plan.is_xla and not _COMPACT.isdisjoint(plan.steps)]
     is_long = region.activity.ops > _MAX_OPS_FOR_XLA * region.activity.runs
     return [plan for plan in found if plan in compact or not (compact and is_long and plan.is_xla)]
+
+
+def _has_unseen_callers(region: Region) -> bool:
+    """They may pass other ranks, and under XLA a value of a loop cannot change its shape."""
+    observations = region.analysis.observations
+    return not all(observations.ran(*use) for use in region.entrances)
 
 
 def _buffered(region: Region, setting: Setting) -> list[Plan]:

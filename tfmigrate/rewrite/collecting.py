@@ -99,13 +99,13 @@ def into_arrays(
         dtype, stacked = _dtype(scene, loop, item, tf), f"{item.name}.stack()"
         value = scene.value(item.item)
         # An empty list stacks to a float32 vector along the first axis, and to an error along any other.
-        is_alike = (
-            item.axis
-            or loops.constant_turns(scene, loop)
-            or (value.ranks == {0} and value.dtype == "float32")
+        name = getattr(item.item, "id", "")
+        is_scalar = value.ranks == {0} and not (
+            name in loop.carried and loops.may_broadcast(scene, loop, name)
         )
-        empty = "" if is_alike else f" if {count} else {tf}.zeros(0)"
-        if dtype is None or (empty and not is_static):
+        is_alike = item.axis or loops.constant_turns(scene, loop) or (is_scalar and value.dtype == "float32")
+        empty = "" if is_alike else f" if {count} > 0 else {tf}.zeros(0)"
+        if dtype is None or (empty and not is_static and value.dtype != "float32"):
             return False
         if item.axis:
             stacked = f"{tf}.experimental.numpy.moveaxis({stacked}, 0, {item.axis})"

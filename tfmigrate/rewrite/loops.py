@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
+from collections.abc import Iterable
 
-from tfmigrate.analysis import facts, flow, values
-from tfmigrate.analysis.module import Loop, Module
+from tfmigrate.analysis import catalog, facts, flow, values
+from tfmigrate.analysis.module import Loop, Module, last_word
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind, Value
 from tfmigrate.rewrite import text
@@ -13,6 +15,7 @@ from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.substitute import substituted
 
 GROWING_STEP = "declared a growing shape"
+OPEN_STEP = "left the shape of a running value open"
 
 
 def unstacked(module: Module, node: ast.expr, over: Value) -> Edit | None:
@@ -99,12 +102,44 @@ def has_invariants(loop: facts.Iteration) -> bool:
     return "set_loop_options" in loop.module.text_of(getattr(loop.node, "body")[0])  # noqa: B009
 
 
-def with_invariants(loop: facts.Iteration) -> Edit | None:
+def may_broadcast(scene: Scene, loop: facts.Iteration, name: str) -> bool:
+    """It starts as a scalar, and only the rank of some input keeps it one."""
+    setters: dict[str, list[ast.expr]] = defaultdict(list)
+    for statement in flow.walk_own(loop.node):
+        match statement:
+            case ast.Assign([ast.Name(own)], value) | ast.AugAssign(ast.Name(own), _, value):
+                setters[own].append(value)
+    followed = {name}
+
+    def is_scalar(node: ast.expr) -> bool:
+        match node:
+            case ast.Name(own) if own in setters:
+                is_new = own not in followed
+                followed.add(own)
+                return not is_new or all(map(is_scalar, setters[own]))
+            case ast.BinOp(left, _, right) | ast.Compare(left, _, [right]) | ast.IfExp(_, left, right):
+                return is_scalar(left) and is_scalar(right)
+            case ast.UnaryOp(_, operand):
+                return is_scalar(operand)
+            case ast.Call(function, arguments, keywords):
+                if last_word(function) in catalog.REDUCTIONS:
+                    return len(arguments) == 1 and not keywords
+                is_own = any(isinstance(fact, facts.Enter) for fact in scene.during(loop, node))
+                return is_own or all(map(is_scalar, arguments))
+        return not scene.value(node).may_be(values.TENSORS)
+
+    before, after = loop.carried[name]
+    is_small = before and (before.only(values.NUMBERS) or before.ranks == {0}) and after.may_be(Kind.TENSOR)
+    return bool(is_small) and not all(map(is_scalar, setters[name]))
+
+
+def with_invariants(loop: facts.Iteration, broadcast: Iterable[str]) -> Edit | None:
     module, node, draft = loop.module, loop.node, Draft()
     assert isinstance(node, Loop)
     if not text.owns_lines(module, node.body[0]):
         return None
-    tf, pairs = draft.library(module, node), []
+    tf = draft.library(module, node)
+    pairs = [f"({name}, {tf}.TensorShape(None))" for name in broadcast]
     for name, axis in flow.grown(node).items():
         ranks = loop.carried[name][1].ranks | (loop.carried[name][0] or values.NOTHING).ranks
         if len(ranks) != 1 or axis is None:
@@ -114,7 +149,7 @@ def with_invariants(loop: facts.Iteration) -> Edit | None:
         pairs.append(f"({name}, {tf}.TensorShape([{', '.join(sizes)}]))")
     opening = f"{tf}.autograph.experimental.set_loop_options("
     lines = text.call_lines("", text.indent_step(module), opening, [f"shape_invariants=[{', '.join(pairs)}]"])
-    return draft.before(module, node.body[0], *lines).edit(GROWING_STEP)
+    return draft.before(module, node.body[0], *lines).edit(GROWING_STEP if flow.grown(node) else OPEN_STEP)
 
 
 def _range(scene: Scene, loop: facts.Iteration, *names: str) -> ast.Call | None:

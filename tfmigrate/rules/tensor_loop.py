@@ -80,6 +80,12 @@ def _in_graph_loop(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
     if isinstance(node, ast.For) and flow.binds(node.target) & flow.live_after(loop.module, node):
         yield Hazard(loop, f"The variable of {loop.code} is read after the loop.", unstack)
     tested = flow.reads(node.test) if isinstance(node, ast.While) else set()
+    broadcast = [name for name in _needed(loop) if loops.may_broadcast(scene, loop, name)]
+    if broadcast and not loops.has_invariants(loop):
+        message = (
+            f"`{broadcast[0]}` would change its shape in a tensor loop, given an input of a higher rank."
+        )
+        yield Hazard(loop, message, unstack or loops.with_invariants(loop, broadcast))
     for name, (before, after) in _needed(loop).items():
         if before is None or before.partial:
             message = f"`{name}` has no value before a tensor loop that sets it."
@@ -98,7 +104,9 @@ def _in_graph_loop(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
             yield Hazard(loop, f"`{name}` changes its type in a tensor loop.", unstack)
         elif name in flow.grown(node) and not loops.has_invariants(loop):
             yield Hazard(
-                loop, f"`{name}` changes its shape in a tensor loop.", unstack or loops.with_invariants(loop)
+                loop,
+                f"`{name}` changes its shape in a tensor loop.",
+                unstack or loops.with_invariants(loop, broadcast),
             )
         elif unstack and before.may_be(Kind.TENSOR) and after.ranks != {0}:
             # Broadcasting may give it another shape after the first turn.
@@ -146,8 +154,9 @@ RULE = Rule(
     name="tensor-loop",
     summary="Loops over tensors need steady types, and long loops unroll",
     reason="A loop over a tensor becomes `tf.while_loop`, whose variables must keep their dtype and shape, and a Python "
-    "loop is unrolled. A sum, product, extreme, count or list over rows becomes batched ops. Other loops get tensor "
-    "starting values, shape invariants or `tf.unstack`. A long or data-fed loop stays in Python, and its body is converted.",
+    "loop is unrolled. A sum, product, extreme, count or list over rows becomes batched ops, and a mask for each label "
+    "one segment sum. Other loops get tensor starting values, shape invariants, a `tf.TensorArray` for a list that is "
+    "only stacked, or `tf.unstack`. A long or data-fed loop stays in Python, and its body is converted.",
     advice="Start each loop variable as a tensor of its final dtype and shape, or write the batched op.",
     example="""
         def step(x):

@@ -153,7 +153,7 @@ class Comparison:
                     # Scratch variables live until the collector runs, and optimizers may be built earlier.
                     if part == "outputs" or (part == "after" and self._lasts(want, label)):
                         yield label, "is missing", False
-                elif problem := _in_kind(leaf, theirs, no_rows=want["index"] == "no rows"):
+                elif problem := _in_kind(leaf, theirs, few_rows=want["index"] in ("no rows", "one row")):
                     yield label, problem, False
                 elif leaf.get("digest") != theirs.get("digest") and "digest" in leaf and "digest" in theirs:
                     problem = self._in_values(want, part, label, other.array(theirs))
@@ -247,9 +247,9 @@ class Comparison:
         return True
 
 
-def _in_kind(want: Leaf, got: Leaf, no_rows: bool = False) -> str | None:
+def _in_kind(want: Leaf, got: Leaf, few_rows: bool = False) -> str | None:
     # A loop that never runs leaves its Python starting value, which a graph returns as a tensor.
-    if no_rows and want["type"] in ("float", "int") and got["type"] == "tensor" and not got["shape"]:
+    if few_rows and want["type"] in ("float", "int") and got["type"] == "tensor" and not got["shape"]:
         return None
     for key, name in (("type", "is"), ("dtype", "has dtype"), ("shape", "has shape"), ("value", "is")):
         if want.get(key) != got.get(key):
