@@ -240,3 +240,19 @@ def test_a_run_that_was_cut_short_is_expected_to_make_the_calls_that_its_loop_ha
     assert not sighting.is_whole
     expected = activity.runs * sighting.expected_stretch(1800)
     assert 400 <= expected < 450 if is_known else expected > 450
+
+
+def test_a_loop_of_a_few_lengths_is_tried_rolled_and_unrolled(project):
+    project.write("""
+        def step(x):
+            h = tf.zeros([])
+            for t in range(x.shape[0]):
+                h = tf.tanh(h + x[t])
+            return h
+
+        for length in range(2, 12):
+            step(tf.ones(length))
+    """)
+    plans = project.variants("job.py::step")
+    assert "reduce_retracing=True" in plans[0]
+    assert "@tf.function\ndef step" in plans[-1]

@@ -17,7 +17,17 @@ from tfmigrate.analysis.region import Region
 from tfmigrate.analysis.values import Value
 
 # Rewrites that are never needed for a right result, and are kept only where they measure faster.
-Lever = Literal["vectorize", "graph loops", "buffer", "open shapes", "xla", "no graph", "chunks", "aligned"]
+Lever = Literal[
+    "vectorize",
+    "graph loops",
+    "buffer",
+    "open shapes",
+    "fixed shapes",
+    "xla",
+    "no graph",
+    "chunks",
+    "aligned",
+]
 
 _LITTLE_WORK, _SELDOM = 10, 10
 

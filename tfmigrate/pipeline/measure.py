@@ -15,6 +15,8 @@ from tfmigrate.trial import race
 _RACE_SECONDS = 5.0
 COMPILE_SECONDS = 25.0
 _WITHIN_NOISE = 1.1
+# Of the eager run. Below it the steady state decides, which is what a longer run of the same code will see.
+_SLIGHT_TRACING = 0.1
 _ENOUGH_SAMPLES = 10
 # A call into a graph costs this much, so nothing shorter can gain.
 _HOPELESS_SECONDS = 150e-6
@@ -57,8 +59,18 @@ def rank(lab: Lab, contests: Sequence[Contest], pair: Callable[[Sequence[Plan]],
 
 
 def _is_hopeless(contest: Contest, turn: int) -> bool:
+    if "fixed shapes" in contest.variants[turn].levers:
+        # Its many traces are slow to time, and it does not catch up with a compiled loop.
+        return any(
+            contest.variants[other].is_xla and t.low > _plainest(contest)
+            for other, t in contest.timings.items()
+        )
     is_tiny = any(timing.eager_seconds < _HOPELESS_SECONDS for timing in contest.timings.values())
     return is_tiny and contest.variants[turn].steps[-1].startswith("@")
+
+
+def _plainest(contest: Contest) -> float:
+    return contest.timings[0].high if 0 in contest.timings else 0.0
 
 
 def _race(
@@ -130,7 +142,8 @@ def _keep_what_pays(lab: Lab, contest: Contest) -> None:
     def cost(turn: int) -> float:
         """As a share of the eager time, with a handicap for each step away from the smallest diff."""
         timing = timings[turn]
-        share = 1 / timing.speedup + timing.tracing_seconds / (calls * timing.eager_seconds)
+        tracing = timing.tracing_seconds / (calls * timing.eager_seconds)
+        share = 1 / timing.speedup + max(tracing - _SLIGHT_TRACING, 0)
         return share * (_WITHIN_NOISE if turn else 1) * (1 + turn / 100)
 
     order = sorted(paying, key=cost)

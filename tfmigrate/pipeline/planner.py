@@ -44,14 +44,14 @@ class Plan:
     covered_loops: frozenset[RegionKey] = frozenset()
     variables: tuple[tuple[str, str], ...] = ()
     draws_under_a_seed: bool = False
-    shapes_vary: bool = False
+    shapes: int = 0  # how many an input had, if that is more than a few
     is_xla: bool = False
 
 
 def plan(region: Region, setting: Setting) -> Plan:
     """Inputs of many shapes share one trace, unless that leaves less in the graph."""
     fixed = _plan(region, setting)
-    if fixed.shapes_vary and "open shapes" not in setting.levers:
+    if fixed.shapes and not setting.levers & {"open shapes", "fixed shapes"}:
         opened = _plan(region, replace(setting, levers=setting.levers | {"open shapes"}))
         if opened.texts and 2 * opened.weight >= fixed.weight:
             return replace(opened, levers=setting.levers)
@@ -264,7 +264,7 @@ class _Attempt:
             covered_loops=graphs.loops_gone(self._original, scene, cores),
             variables=tuple(variable for change, _ in self._made for variable in change.variables),
             draws_under_a_seed=any(note.exclusive for note in notes),
-            shapes_vary=any(given.has_many_shapes for core in cores for given in core.inputs),
+            shapes=max((given.shapes for core in cores for given in core.inputs), default=0),
             is_xla="jit_compile=True" in options,
         )
 

@@ -29,6 +29,7 @@ TIMED: tuple[Levers, ...] = (
 )
 # XLA takes up to half a minute over an unrolled loop.
 _MAX_OPS_FOR_XLA = 300
+_MAX_SHAPES_UNROLLED = 24
 _COMPACT = frozenset({rolling.STEP, buffers.STEP, vectorize.STEP})
 
 
@@ -46,6 +47,8 @@ def plans(region: Region, setting: Setting, levers: Sequence[Levers]) -> list[Pl
     if _XLA in levers and any(loops.GROWING_STEP in plan.steps for plan in found):
         return [plan for plan in found if not plan.is_xla] + (buffered or _through_its_loop(region, setting))
     found += buffered
+    if _LOOPS in levers and found[0].shapes and found[0].texts and has_loops:
+        found += _unrolled_for_each_shape(region, setting, found)
     compact = [plan for plan in found if plan.is_xla and not _COMPACT.isdisjoint(plan.steps)]
     is_long = region.activity.ops > _MAX_OPS_FOR_XLA * region.activity.runs
     return [plan for plan in found if plan in compact or not (compact and is_long and plan.is_xla)]
@@ -55,6 +58,13 @@ def _has_unseen_callers(region: Region) -> bool:
     """They may pass other ranks, and under XLA a value of a loop cannot change its shape."""
     observations = region.analysis.observations
     return not all(observations.ran(*use) for use in region.entrances)
+
+
+def _unrolled_for_each_shape(region: Region, setting: Setting, found: list[Plan]) -> list[Plan]:
+    """A graph loop shares one trace among all lengths, but each of its turns costs more."""
+    plan = planner.plan(region, replace(setting, levers=_PLAIN | {"fixed shapes"}))
+    is_new = plan.texts and all(plan.texts != other.texts for other in found)
+    return [plan] if is_new and plan.shapes <= _MAX_SHAPES_UNROLLED and rolling.STEP not in plan.steps else []
 
 
 def _buffered(region: Region, setting: Setting) -> list[Plan]:

@@ -23,7 +23,7 @@ class Input:
     name: str
     nodes: tuple[ast.Name, ...]
     value: Value
-    has_many_shapes: bool = False
+    shapes: int = 0  # how many the workload showed, if that is more than a few
 
 
 @dataclass(eq=False)
@@ -212,7 +212,7 @@ def _input(scene: Scene, name: str, nodes: list[ast.Name]) -> Input:
     if not seen or not seen.varies or not seen.kinds <= value.kinds:
         return Input(name, tuple(nodes), value)
     is_shaped = seen.holds(Kind.TENSOR, Kind.ARRAY) and not seen.holds(Kind.INT, Kind.FLOAT, Kind.STR)
-    return Input(name, tuple(nodes), value.but(varies=True), is_shaped)
+    return Input(name, tuple(nodes), value.but(varies=True), seen.distinct if is_shaped else 0)
 
 
 def _until_rebound(core: Core, name: str, nodes: list[ast.Name]) -> list[ast.Name]:

@@ -88,16 +88,16 @@ def _patience_for(laps: list[Lap], bar: float) -> float:
     timing = estimate(laps)
     settled = [lap for lap in laps[1:] if not lap.traces]
     is_settling = any(lap.traces for lap in laps[len(laps) // 2 :])
-    if is_settling and (
-        not settled or sum(lap.eager for lap in settled) > 1.5 * bar * sum(lap.graph for lap in settled)
-    ):
+    # A call that follows a compilation finds every cache cold, so the best one says most.
+    if is_settling and (len(settled) < 5 or any(lap.eager > bar * lap.graph for lap in settled)):
         return 7 if settled else 3
     return 3 if timing is None or timing.low <= bar < timing.speedup else 1
 
 
 def _is_clear(laps: list[Lap], bar: float) -> bool:
     timing = estimate(laps)
-    if timing and timing.graph_seconds > 0.5 and 10 * timing.speedup < bar:
+    # Calls that are slow only because they still meet new shapes say nothing of the steady state.
+    if timing and timing.graph_seconds > 0.5 and 10 * timing.speedup < bar and not _retraces_endlessly(laps):
         return True
     if timing is None or timing.samples < 5:
         return False
