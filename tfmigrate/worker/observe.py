@@ -102,6 +102,8 @@ class Observer(Probe):
         self.describer = Describer(self.files)
         self.ops = internals.count_ops()
         self.started = self.last_news = self.now()
+        # Or the sampler would wait for a line that lets go of the GIL, and charge it for those before it.
+        sys.setswitchinterval(1e-4)
         threading.Thread(target=self._sample_lines, daemon=True).start()
 
     def now(self) -> float:
