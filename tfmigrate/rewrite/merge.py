@@ -16,14 +16,15 @@ def splices_between(project: Project, texts: Mapping[str, str]) -> list[Splice]:
 
 @lru_cache(maxsize=512)
 def _hunks(path: str, old: str, new: str) -> list[Splice]:
-    before, after = old.split("\n"), new.split("\n")
+    # Every line ends in a line feed. What follows the last one is no line, and must not match a blank one.
+    before, after = old.split("\n")[:-1], new.split("\n")[:-1]
     starts = [0]
     for line in before:
         starts.append(starts[-1] + len(line) + 1)
     # Most of a file is untouched, and difflib's cost grows with the square of what it is given.
     lead = next(
         (i for i, (a, b) in enumerate(zip(before, after, strict=False)) if a != b),
-        min(len(before), len(after)) - 1,
+        min(len(before), len(after)),
     )
     matcher = difflib.SequenceMatcher(None, before[lead:], after[lead:], autojunk=False)
     return [
