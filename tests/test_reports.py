@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from tfmigrate.report import data, markdown, page
+from tfmigrate.report import data, markdown, page, wording
 from tfmigrate.results import Conversion, Cost, FileChange, Finding, Outcome, Place, Timing
 from tfmigrate.trial.race import Lap, estimate
 
@@ -48,6 +48,14 @@ def test_sarif_locations_are_uris():
     assert {result["ruleId"] for result in run["results"]} == {
         rule["id"] for rule in run["tool"]["driver"]["rules"]
     }
+
+
+def test_regions_of_one_name_are_told_apart_by_their_places():
+    twins = tuple(
+        Conversion(Place(path, 0, 3), "step", (), (), "workload", timing=TIMING) for path in ("a.py", "b.py")
+    )
+    outcome = Outcome(conversions=twins)
+    assert [wording.row(outcome, twin)[0] for twin in twins] == ["step (a.py:3:1)", "step (b.py:3:1)"]
 
 
 def test_markdown_keeps_text_as_text():

@@ -24,7 +24,7 @@ def as_markdown(result: Result) -> str:
         rows = [
             wording.COLUMNS,
             ("---",) * len(wording.COLUMNS),
-            *(map(_text, wording.row(c)) for c in wording.by_gain(result)),
+            *(map(_text, wording.row(result, c)) for c in wording.by_gain(result)),
         ]
         parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
         for conversion in wording.by_gain(result):

@@ -16,7 +16,7 @@ def as_html(outcome: Outcome) -> str:
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     conversions = wording.by_gain(outcome)
     sections = [
-        ("Speedup", _speedups(conversions)),
+        ("Speedup", _speedups(outcome)),
         ("Where the time goes", _shares(outcome)),
         ("Changes", "".join(map(_change, conversions))),
         ("What stayed eager", _remarks(outcome)),
@@ -31,9 +31,9 @@ def as_html(outcome: Outcome) -> str:
     )
 
 
-def _speedups(conversions: list[Conversion]) -> str:
+def _speedups(outcome: Outcome) -> str:
     """Bars on a log scale from 1x, each with its 95% interval."""
-    timed = [(conversion, conversion.timing) for conversion in conversions if conversion.timing]
+    timed = [(conversion, conversion.timing) for conversion in wording.by_gain(outcome) if conversion.timing]
     if not timed:
         return ""
     top = math.log(max(2.0, *(timing.high for _, timing in timed)))
@@ -46,7 +46,7 @@ def _speedups(conversions: list[Conversion]) -> str:
         interval = f"left:{width(timing.low):.1f}%;width:{width(timing.high) - width(timing.low):.1f}%"
         bar = f'<div class="bar" style="width:{width(timing.speedup):.1f}%"></div>'
         chart = f'<div class="track">{bar}<div class="interval" style="{interval}"></div></div>'
-        name, *figures = map(escape, wording.row(conversion))
+        name, *figures = map(escape, wording.row(outcome, conversion))
         rows.append(
             f'<tr><td>{name}</td><td class="chart">{chart}</td>{"".join(f"<td>{figure}</td>" for figure in figures)}</tr>'
         )
@@ -56,7 +56,9 @@ def _speedups(conversions: list[Conversion]) -> str:
 
 
 def _shares(outcome: Outcome) -> str:
-    timed = [(c.region, c.share, c.timing.speedup) for c in wording.by_gain(outcome) if c.timing]
+    timed = [
+        (wording.title(outcome, c), c.share, c.timing.speedup) for c in wording.by_gain(outcome) if c.timing
+    ]
     if not timed:
         return ""
     scale = max(1.0, sum(share for _, share, _ in timed))

@@ -59,7 +59,7 @@ def show(console: Console, result: Result, with_diffs: bool = False, everything:
     if isinstance(result, Outcome) and any(conversion.timing for conversion in result.conversions):
         table = Table(*wording.COLUMNS, box=None, pad_edge=False)
         for conversion in wording.by_gain(result):
-            table.add_row(*map(Text, wording.row(conversion)))
+            table.add_row(*map(Text, wording.row(result, conversion)))
         console.print()
         console.print(table)
     say(console, (wording.summary(result), "bold"))

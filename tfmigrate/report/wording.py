@@ -38,14 +38,20 @@ def by_gain(outcome: Outcome) -> list[Conversion]:
     return sorted(outcome.conversions, key=lambda c: -c.share * (1 - 1 / c.timing.speedup if c.timing else 1))
 
 
-def row(conversion: Conversion) -> tuple[str, ...]:
+def title(outcome: Outcome, conversion: Conversion) -> str:
+    """A region's name, with its place if another one has the same."""
+    is_shared = sum(other.region == conversion.region for other in outcome.conversions) > 1
+    return f"{conversion.region} ({conversion.place})" if is_shared else conversion.region
+
+
+def row(outcome: Outcome, conversion: Conversion) -> tuple[str, ...]:
     timing = conversion.timing
     costs = (
         (seconds(timing.tracing_seconds), str(timing.traces), count(int(timing.break_even), "call"))
         if timing
         else ("", "", "")
     )
-    return (conversion.region, speedup(timing), *costs, f"{conversion.share:.0%}")
+    return (title(outcome, conversion), speedup(timing), *costs, f"{conversion.share:.0%}")
 
 
 def evidence(conversion: Conversion) -> str:
