@@ -182,6 +182,31 @@ def test_a_second_model_and_optimizer_still_work(project):
     assert outcome.conversions
 
 
+def test_a_packages_step_works_with_an_optimizer_that_the_project_never_passes(project):
+    project.write("", "library/__init__.py", imports="").write(
+        """
+        def step(model, optimizer, x):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(model(x) - 1.0))
+            optimizer.apply_gradients(zip(tape.gradient(loss, model.trainable_variables), model.trainable_variables))
+            return loss
+        """,
+        "library/steps.py",
+    )
+    user = """
+        from library.steps import step
+
+        tf.keras.utils.set_random_seed(0)
+        model, optimizer = tf.keras.layers.Dense(1), tf.keras.optimizers.Adam(0.1)
+        for _ in range(4):
+            print(f"{step(model, optimizer, tf.ones([2, 3])):.4f}")
+    """
+    later_user = user + '    print(f"{step(model, tf.keras.optimizers.Adam(), tf.ones([2, 3])):.4f}")\n'
+    before = project.write(later_user).output()
+    assert project.write(user).convert("library", runs=("python job.py",)).conversions
+    assert_same_text(project.write(later_user).output(), before)
+
+
 def test_a_buggy_call_form_is_repaired(project):
     project.write("""
         calls = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from pathlib import PurePosixPath
 
 from tfmigrate.analysis.interpret import Analysis, argument_for
 from tfmigrate.analysis.module import Loop, Module, Scope
@@ -13,6 +14,16 @@ _MAX_DEPTH = 5
 def is_one_object(analysis: Analysis, module: Module, node: ast.AST) -> bool:
     sources = _sources(analysis, module, node, 0)
     return sources is not None and len(sources) == 1
+
+
+def is_public(analysis: Analysis, function: Scope) -> bool:
+    """It is called from outside its package, so the callers in the project are only a sample of its callers."""
+    folders = reversed(PurePosixPath(function.module.path).parents)
+    package = next((f for f in folders if (f / "__init__.py").as_posix() in analysis.project.modules), None)
+    if package is None or function.kind != "function":
+        return False
+    callers = (PurePosixPath(caller.path) for caller, _ in analysis.call_sites(function))
+    return not all(caller.is_relative_to(package) for caller in callers)
 
 
 def _sources(analysis: Analysis, module: Module, node: ast.AST | None, depth: int) -> set[ast.AST] | None:

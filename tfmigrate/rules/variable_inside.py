@@ -80,13 +80,16 @@ def _may_be_another(scene: Scene, core: Core, call: facts.Call) -> bool:
     origins = call.receiver.origins
     if call.receiver.fresh or not core.unsteady.isdisjoint(origins):
         return True
-    for given in core.inputs:
-        if given.name != scene.region.scope.receiver and not origins.isdisjoint(given.nodes):
-            if given.value.distinct > 1 or not lifetime.is_one_object(
-                scene.region.analysis, scene.module, given.nodes[0]
-            ):
-                return True
-    return False
+    analysis, scope = scene.region.analysis, scene.region.scope
+    # A library's user may train a second model, and its optimizer then arrives unbuilt.
+    is_open = call.receiver.only(Kind.OPTIMIZER) and lifetime.is_public(analysis, scope)
+    return any(
+        given.value.distinct > 1
+        or (is_open and any(given.name == parameter.arg for parameter in scope.parameters))
+        or not lifetime.is_one_object(analysis, scene.module, given.nodes[0])
+        for given in core.inputs
+        if given.name != scope.receiver and not origins.isdisjoint(given.nodes)
+    )
 
 
 RULE = Rule(
