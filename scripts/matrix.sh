@@ -37,6 +37,8 @@ environment newer "$new" "tensorflow==2.22.*"
 converts wheel "$work/keras2/bin/python" "TensorFlow 2.15, Keras 2, Python 3.9" "s/, strict=True//"
 converts wheel "$work/keras3/bin/python" "TensorFlow 2.22, Keras 3"
 converts wheel "TF_USE_LEGACY_KERAS=1 $work/legacy/bin/python" "TensorFlow 2.22, tf-keras"
+converts wheel "TF_USE_LEGACY_KERAS=1 $work/legacy/bin/python" "tf-keras, with a second optimizer" \
+    's/^    penalty \*= 0.99/    if step == 5: optimizer = tf.keras.optimizers.SGD(0.01, 0.9)/'
 converts wheel "$work/newer/bin/python" "Python 3.13 syntax, under tfmigrate on 3.11" \
     's/{loss:.4f}/{loss:{".4f"}}/; s/^history = /type Losses[T] = list[T]; history = /'
 converts git "$work/git/bin/python" "installed from a git URL, on Python 3.13"

@@ -138,7 +138,8 @@ def _of_tensor(w: Walker, node: ast.Attribute, holder: Value) -> Value | None:
         w.use(node.value, holder, "python")
         return values.of(Kind.INT, origins=holder.origins) if node.attr == "size" else holder.but(path=None)
     if holder.may_be(Kind.TENSOR) and node.attr in ("values", "indices", "dense_shape"):
-        return operators.tensor_from([holder], like=None, dtypes=frozenset())
+        dtypes = holder.dtypes if node.attr == "values" else frozenset()
+        return operators.tensor_from([holder], like=None, dtypes=dtypes)
     if holder.may_be(values.VARIABLES) and node.attr in ("name", "path", "trainable"):
         return values.of(Kind.BOOL if node.attr == "trainable" else Kind.STR)
     if holder.may_be(Kind.KERAS_VARIABLE) and node.attr == "value" and not _is_called(w, node):

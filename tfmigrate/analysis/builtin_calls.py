@@ -64,6 +64,8 @@ def _result(
         items = [operators.element(value) for value in given[1:]]
         with w.guarded(node, repeats=True):
             mapped = w.call(node, first, Arguments(items))
+        if mapped.only(Kind.ITERATOR):  # what the workload showed at this node is the map, and not its items
+            mapped = values.UNKNOWN.but(origins=mapped.origins, fresh=True)
         return values.container(Kind.ITERATOR, mapped if name == "map" else items[0])
     if name == "dict":
         pair = operators.element(first) if given else values.NOTHING

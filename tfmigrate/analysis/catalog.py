@@ -144,6 +144,11 @@ SHAPE_ARGUMENTS = {
     "range": (0, 1, 2, "start", "limit"), "eye": (0, 1), "linspace": (2, "num"), "slice": (2, "size"),
     "repeat": (1, "repeats"), "sequence_mask": (0,), "unsorted_segment_sum": (2,), "split": (1,),
 }  # fmt: skip
+# These arguments are whole numbers of either width, and a list of them is read as one tensor.
+INDEX_ARGUMENTS = {
+    **dict.fromkeys(_words("gather embedding_lookup"), (1, "indices", "ids")),
+    **dict.fromkeys(_words("one_hot sparse_softmax_cross_entropy_with_logits"), (0, "indices", "labels")),
+}
 SHAPE_OPS = _words("shape size rank")
 REDUCTIONS = _words("""
     reduce_sum reduce_mean reduce_max reduce_min reduce_prod reduce_any reduce_all reduce_std reduce_variance

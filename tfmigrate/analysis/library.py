@@ -38,6 +38,14 @@ def _consume(w: Walker, node: ast.AST, arguments: Arguments, role: str) -> None:
         w.use(arguments.nodes.get(key, node), value, role)
 
 
+def _consume_items(w: Walker, node: ast.AST, arguments: Arguments) -> None:
+    """NumPy reads the arrays in a list, where most Python only passes them on."""
+    for key, value in arguments.each():
+        for leaf in value.leaves() if value.may_be(values.CONTAINERS) else ():
+            item = leaf.but(origins=leaf.origins | value.origins)
+            w.use(arguments.nodes.get(key, node), item, "python")
+
+
 def _python_result(
     w: Walker, node: ast.AST, default: Value, arguments: Arguments, receiver: Value | None
 ) -> Value:
@@ -64,6 +72,8 @@ def function(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value
         return record(w, node, name, effect, None, arguments, wrapped.but(fresh=True))
     _consume(w, node, arguments, "format" if effect == "print" else "python")
     kind = catalog.kind_made_by(name) or Kind.UNKNOWN
+    if kind is Kind.ARRAY:
+        _consume_items(w, node, arguments)
     default = values.of(kind, dtypes=_dtype_argument(arguments))
     if kind is Kind.ARRAY and not default.dtypes:
         default = default.but(dtypes=_numpy_dtypes(name, arguments))
@@ -200,10 +210,20 @@ def _use_in_op(w: Walker, node: ast.AST, last: str, arguments: Arguments, dtype:
             w.use(source, value, "python")
         elif key == 0 and last == "convert_to_tensor" and dtype.kinds:
             w.use(source, value, "operand", values.of(Kind.TENSOR, like=dtype.like, dtypes=dtype.dtypes))
+        elif key in catalog.INDEX_ARGUMENTS.get(last, ()) and (indices := _index_type(value)):
+            w.use(source, value, "operand", indices)
         elif value.only(NUMBERS, Kind.STR) and key != 0 or key in catalog.SHAPE_ARGUMENTS.get(last, ()):
             w.use(source, value, "python" if not value.is_tensor else "data")
         else:
             w.use(source, value, "data")
+
+
+def _index_type(value: Value) -> Value | None:
+    """The tensor that a Python list of indices can be handed over as."""
+    item = value.item if value.only(Kind.LIST, Kind.TUPLE) else None
+    if item and item.only(Kind.INT, Kind.ARRAY) and item.dtypes <= {"int32", "int64"} and not item.staged:
+        return values.of(Kind.TENSOR, dtypes=frozenset({item.dtype or "int64"}))
+    return None
 
 
 def _is_dynamic(last: str, arguments: Arguments, given: list[Value]) -> bool:

@@ -52,6 +52,7 @@ class Observations:
         self._original_lines: set[tuple[str, str]] = set()
         self.line_seconds: dict[tuple[str, int], float] = defaultdict(float)
         self.seconds = 0.0
+        self.has_keras_2_optimizer = False
         self.passed: dict[tuple[str, str], Value] = {}  # what calls that did not run add to each parameter
         self._retyped: frozenset[str] = frozenset()
 
@@ -83,8 +84,29 @@ class Observations:
         exact = self._on_line.get((scope, text, line))
         # An edit changed this line, so fall back on the same expression elsewhere in the function.
         if exact is None and (module.path, line) not in self._original_lines:
-            return self._in_scope.get((scope, text))
+            spellings = (_plain(form) for form in (node, self._as_it_ran(module, node)))
+            return next(filter(None, (self._in_scope.get((scope, plain)) for plain in spellings)), None)
         return exact
+
+    def _as_it_ran(self, module: Module, node: Any) -> Any:
+        """A copy of an expression, with whatever edits have given a name of its own put back in its place."""
+        if isinstance(node, list):
+            return [self._as_it_ran(module, part) for part in node]
+        if not isinstance(node, ast.AST):
+            return node
+        if isinstance(node, ast.Name) and (value := self._named_by_an_edit(module, node)):
+            return self._as_it_ran(module, value)
+        return type(node)(**{name: self._as_it_ran(module, part) for name, part in ast.iter_fields(node)})
+
+    def _named_by_an_edit(self, module: Module, name: ast.Name) -> ast.expr | None:
+        owner = module.scope_of(name).lookup(name.id)
+        bindings = owner.bindings[name.id] if owner else []
+        statement = module.parent(bindings[0]) if len(bindings) == 1 else None
+        if not isinstance(statement, ast.Assign) or end_position(statement) > position(name):
+            return None
+        was_seen = (module.scope_of(name).host.ref, name.id) in self._in_scope
+        is_original = (module.path, module.lines[statement.lineno - 1].strip()) in self._original_lines
+        return None if was_seen or is_original else statement.value
 
     def ran(self, module: Module, node: ast.AST) -> bool:
         scope, _, line = _key(module, node)
@@ -113,6 +135,7 @@ class Observations:
 
     def add(self, project: Project, workload: int, result: Mapping[str, Any]) -> None:
         self.seconds += result["seconds"]
+        self.has_keras_2_optimizer |= result["keras 2 optimizer"]
         nodes, counts = _Nodes(), Counter[tuple[str, str]]()
         for (path, *span), descriptions, distinct, changed, length, count in result["sites"]:
             module = project.modules[path]
@@ -128,7 +151,8 @@ class Observations:
                 )
                 key = _key(module, node)
                 self._on_line[key] = values.join(self._on_line.get(key, values.NOTHING), value)
-                self._in_scope[key[:2]] = values.join(self._in_scope.get(key[:2], values.NOTHING), value)
+                anywhere = key[0], _plain(node)
+                self._in_scope[anywhere] = values.join(self._in_scope.get(anywhere, values.NOTHING), value)
                 counts[key[0], key[2]] = max(counts[key[0], key[2]], count)
         self._lines_run += counts
         for module in nodes.modules:
@@ -164,10 +188,15 @@ def _spelling(node: ast.AST) -> str | None:
     return getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "arg", None)
 
 
+def _plain(node: ast.AST) -> str:
+    """The same for two spellings that differ only in brackets and spaces."""
+    return f"parameter {node.arg}" if isinstance(node, ast.arg) else ast.unparse(node)
+
+
 def _key(module: Module, node: ast.AST) -> tuple[str, str, str]:
     if isinstance(node, ast.arg):
         function = module.parent(module.parent(node) or node) or node
-        return module.index.opened_by[function].ref, f"parameter {node.arg}", ""
+        return module.index.opened_by[function].ref, _plain(node), ""
     line = module.lines[position(node)[0] - 1].strip()
     return module.scope_of(node).host.ref, module.text_of(node), line
 

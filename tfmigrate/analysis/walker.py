@@ -98,7 +98,7 @@ class Walker:
         if self.budget < 0:
             raise TooLong
         value = self._steps.evaluate(self, node)
-        if value.origins and self.at_top:
+        if self.at_top and (value.origins or value.may_be(values.Kind.ARRAY)):
             value = value.but(origins=value.origins | {node})
         if self.recording:
             self.trace.values[node] = values.join(self.trace.values.get(node, values.NOTHING), value)

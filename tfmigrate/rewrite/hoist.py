@@ -53,10 +53,18 @@ def hoisted(scene: Scene, node: ast.AST, step: str = "", into_graph: bool = Fals
     if isinstance(statement, ast.Expr) and statement.value is node:
         return None
     name = naming.variable(scene, node)
-    draft.before(module, before, f"{name} = {text.standalone(module, node)}").replace(module, node, name)
-    for twin in _twins(scene, node, before):
-        draft.replace(module, twin, name)
+    draft.before(module, before, f"{name} = {text.standalone(module, node)}")
+    for replaced in (node, *_twins(scene, node, before)):
+        draft.splice(module, *_with_brackets(module, replaced), name)
     return draft.edit(step, serves=before, inserted=into_graph)
+
+
+def _with_brackets(module: Module, node: ast.expr) -> tuple[int, int]:
+    """An operand's span with the brackets around it, which a name has no need of."""
+    start, end = module.span(node)
+    is_operand = isinstance(module.parent(node), ast.BinOp | ast.Attribute)
+    is_wrapped = module.text[start - 1] + module.text[end] == "()" and not module.text[start - 2].isalpha()
+    return (start - 1, end + 1) if is_operand and is_wrapped else (start, end)
 
 
 def _twins(scene: Scene, node: ast.expr, start: ast.stmt) -> list[ast.expr]:

@@ -125,5 +125,7 @@ def _label(node: ast.AST | None) -> str:
                     if not isinstance(arguments[0], ast.Name)
                     else f"{arguments[0].id}_{_WRAPPERS[word]}"
                 )
-            return _FOR_CALLS.get(word) or (word[7:] if word.startswith("reduce_") else f"{word}_value")
+            return _FOR_CALLS.get(word) or (
+                word[7:] if word.startswith("reduce_") else f"{snake(word)}_value"
+            )
     return ""

@@ -38,13 +38,16 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             for other in scene.found(facts.Call, core.statements)
         )
         chooser = next((test for test in own if flow.reads(test) & given.keys()), None)
-        if chooser and not (receiver.path and is_built_anyway):
-            if not call.staged:
-                yield Hazard(scene.fact_at(scene.module.statement(chooser)), message)
+        is_optimizer = receiver.only(Kind.OPTIMIZER)
+        is_chosen = bool(chooser) and not (receiver.path and is_built_anyway)
+        if is_chosen and call.staged:
             continue
-        if not _may_be_another(scene, core, call) and not (
-            receiver.only(Kind.OPTIMIZER) and len(tests) > len(own)
-        ):
+        # Waiting eagerly until it is built suits an optimizer, but a layer on one branch may never be.
+        if chooser and is_chosen and not (is_optimizer and receiver.path):
+            yield Hazard(scene.fact_at(scene.module.statement(chooser)), message)
+            continue
+        may_come_late = is_optimizer and (is_chosen or len(tests) > len(own))
+        if not may_come_late and not _may_be_another(scene, core, call):
             continue
         path = receiver.path
         if path and not flow.reads(ast.parse(path)) & core.rebound_before:
@@ -52,15 +55,19 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
                 other.path and path.startswith(f"{other.path}.") for other in _models_called(scene, core)
             )
             if not is_inner:
-                # Where a layer is called, another caller may pass a plain function.
-                built = (
-                    f"getattr({path}, {text.quoted(scene.module, 'built')}, True)"
-                    if call.name == "()"
-                    else f"{path}.built"
-                )
-                yield Hazard(call, message, EagerWhen(f"not {built}"))
+                yield Hazard(call, message, EagerWhen(f"not {_is_built(scene, call, path)}"))
         elif not call.via:
             yield Hazard(call, message)
+
+
+def _is_built(scene: Scene, call: facts.Call, path: str) -> str:
+    # Where a layer is called, another caller may pass a plain function.
+    if call.name == "()":
+        return f"getattr({path}, {text.quoted(scene.module, 'built')}, True)"
+    # Keras 2 has no public way to ask an optimizer.
+    if scene.region.analysis.observations.has_keras_2_optimizer:
+        return f"getattr({path}, {text.quoted(scene.module, '_built')}, False)"
+    return f"{path}.built"
 
 
 def _tests(call: facts.Call) -> list[ast.expr]:

@@ -80,6 +80,7 @@ def _kind_of_class(cls: type) -> str:
 class Describer:
     def __init__(self, files: dict[str, str]) -> None:
         self._files = files
+        self.met_keras_2_optimizer = False
 
     def describe(self, value: Any, depth: int = 0) -> tuple[Any, ...]:
         """A hashable `(kind, detail)`. Project code is named by file and line, libraries by dotted name."""
@@ -101,6 +102,7 @@ class Describer:
             detail = self._class(value)
         elif kind in ("object", "layer", "loss", "metric", "optimizer"):
             detail = self._class(type(value))
+            self.met_keras_2_optimizer |= kind == "optimizer" and not hasattr(value, "built")
         return kind, detail
 
     def _class(self, cls: type) -> str:

@@ -251,6 +251,7 @@ class Observer(Probe):
         return {
             "seconds": self.now() - self.started,
             "stretch": self._stretch(),
+            "keras 2 optimizer": self.describer.met_keras_2_optimizer,
             "sites": [
                 [s.where, list(s.descriptions), len(s.keys), len(s.contents) > 1, s.longest, s.count]
                 for s in self.sites
