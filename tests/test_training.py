@@ -60,6 +60,27 @@ PROGRAMS = {
         for _ in range(8):
             print(f"{learn(rng.normal(size=(4, 3))):.4f}")
     """,
+    "a check between the tape and its gradient": """
+        for i in range(8):
+            x = tf.fill([2, 3], np.nan if sys.argv[1:] and i == 4 else 0.1 * i)
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(model(x) - 1.0))
+            if np.isnan(loss.numpy()):
+                print("skipped", optimizer.iterations.numpy())
+                continue
+            optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+            print(f"{loss:.4f}")
+    """,
+    "a check that leaves the last gradient in use": """
+        for i in range(8):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(model(tf.ones([2, 3])) - 1.0))
+            if sys.argv[1:] and i == 4:
+                break
+            gradient = tape.gradient(loss, weights)
+            optimizer.apply_gradients(zip(gradient, weights))
+        print(f"{tf.norm(gradient[0]):.4f}")
+    """,
     "mixup": """
         entropy = tf.keras.losses.sparse_categorical_crossentropy
         for _ in range(8):
@@ -97,3 +118,21 @@ def test_numpy_on_a_branch_that_never_ran_stays_out_of_the_graph(project):
             y = tf.reduce_sum(tf.tanh(tf.fill([3], 0.5) * mask) * scale(mask, bool(sys.argv[1:])))
             print(f"{y:.4f}")
     """)
+
+
+def test_new_metrics_in_each_short_epoch_do_not_trace_the_step_again(project):
+    project.converts_faithfully(
+        MODEL
+        + textwrap.dedent("""
+            for epoch in range(8):
+                mean = tf.keras.metrics.Mean()
+                for x in tf.unstack(tf.ones([3, 2, 3])):
+                    with tf.GradientTape() as tape:
+                        loss = tf.reduce_mean(tf.square(model(x) - 1.0))
+                    optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+                    mean.update_state(loss)
+                print(f"{mean.result():.4f}")
+        """)
+    )
+    assert "\n@tf.function" in project.read()
+    assert " @tf.function" not in project.read()

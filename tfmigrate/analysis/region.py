@@ -18,6 +18,7 @@ from tfmigrate.analysis.values import Kind
 from tfmigrate.results import Place
 
 RegionKey = str | LoopKey
+_SHORT_EPOCH = 300
 _FEW_HOST_CALLS = 3
 
 
@@ -106,6 +107,10 @@ class Region:
         nodes = (n for n in ast.walk(self.node) if isinstance(n, ast.Name) and n.id == name)
         use = next((node for node in nodes if isinstance(node.ctx, ast.Load)), None)
         value = self.analysis.value_of(self.module, use) if use else values.NOTHING
+        activity = self.activity
+        # For metrics that are made anew in each short epoch, tracing again costs more than updating them eagerly.
+        if value.only(Kind.METRIC) and value.varies and not activity.cut and activity.longest < _SHORT_EPOCH:
+            return False
         return value.holds(values.KERAS, values.VARIABLES, Kind.FUNCTION, Kind.GENERATOR)
 
     @cached_property

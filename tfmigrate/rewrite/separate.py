@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis import facts, footprint
 from tfmigrate.analysis.scene import Scene
-from tfmigrate.rewrite import hoist
+from tfmigrate.rewrite import gradients, hoist
 from tfmigrate.rewrite.edit import Edit
 
 
@@ -17,6 +17,7 @@ def separations(scene: Scene, blocked: set[ast.AST]) -> Iterator[Edit]:
     nodes = sorted(
         (node for node in blocked if node in module.index.homes), key=lambda node: module.span(node)[::-1]
     )
+    yield from gradients.before_checks(scene, nodes)
     for node in nodes:
         home = scene.home(node)
         if home in blocked or not scene.weight(home):
