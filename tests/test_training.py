@@ -81,6 +81,27 @@ PROGRAMS = {
             optimizer.apply_gradients(zip(gradient, weights))
         print(f"{tf.norm(gradient[0]):.4f}")
     """,
+    "a new optimizer for each few steps": """
+        def adapt(x):
+            own = tf.keras.optimizers.SGD(0.05, momentum=0.5)
+            for _ in range(2):
+                with tf.GradientTape() as tape:
+                    loss = tf.reduce_mean(tf.square(model(x) - 1.0))
+                own.apply_gradients(zip(tape.gradient(loss, weights), weights))
+            print(f"{loss:.4f}")
+
+        for _ in range(6):
+            adapt(tf.ones([2, 3]))
+    """,
+    "NumPy under a tape and a name scope": """
+        for _ in range(8):
+            with tf.name_scope("step"), tf.GradientTape() as tape:
+                logits = model(tf.ones([2, 3]))
+                largest = logits.numpy().max()
+                loss = tf.reduce_mean(tf.square(logits - 1.0))
+            optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+            print(f"{largest:.4f}")
+    """,
     "mixup": """
         entropy = tf.keras.losses.sparse_categorical_crossentropy
         for _ in range(8):

@@ -41,7 +41,7 @@ def before_checks(scene: Scene, blocked: Collection[ast.AST]) -> Iterator[Edit]:
             draft.lines(module, line + 1, line, text.shifted(module, holder, text.indent_of(module, block)))
             draft.remove(module, holder)
         else:
-            name = naming.variable(scene, node, "gradients")
+            name = naming.variable(scene, node)
             draft.after(module, block, f"{name} = {text.standalone(module, node)}").replace(
                 module, node, name
             )

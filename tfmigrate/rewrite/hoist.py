@@ -237,9 +237,7 @@ def _can_move_up(scene: Scene, statement: ast.stmt, outer: ast.stmt) -> bool:
 def out_of_tape(scene: Scene, node: ast.AST) -> Edit | None:
     """Move the Python statement around `node` to just after, or just before, the tape block that holds it."""
     module, outer = scene.module, scene.home(node)
-    if not isinstance(outer, ast.With) or not all(
-        scene.value(i.context_expr).only(Kind.TAPE) for i in outer.items
-    ):
+    if not isinstance(outer, ast.With) or not all(_only_concerns_ops(scene, item) for item in outer.items):
         return None
     statement = next((s for s in outer.body if module.contains(s, node)), None)
     if (
@@ -263,6 +261,14 @@ def out_of_tape(scene: Scene, node: ast.AST) -> Edit | None:
     return Draft().remove(module, statement).lines(module, line, line - 1, lines).edit("", serves=outer)
 
 
+def _only_concerns_ops(scene: Scene, item: ast.withitem) -> bool:
+    manager = item.context_expr
+    name = scene.project.resolve(scene.module, manager.func) if isinstance(manager, ast.Call) else None
+    return scene.value(manager).only(Kind.TAPE) or (
+        name == "tensorflow.name_scope" and not item.optional_vars
+    )
+
+
 def tensor_parts(scene: Scene, statement: ast.stmt, blocked: Collection[ast.AST]) -> Iterator[ast.expr]:
     """The largest tensor expressions in a statement that must itself stay in Python."""
     if isinstance(statement, ast.If):
@@ -273,7 +279,8 @@ def tensor_parts(scene: Scene, statement: ast.stmt, blocked: Collection[ast.AST]
     while pending:
         node = pending.pop(0)
         clean = not any(inner in blocked for inner in ast.walk(node))
-        if clean and isinstance(node, ast.expr) and scene.value(node).only(Kind.TENSOR):
+        is_gradient = any(c.node is node and c.name == ".gradient" for c in scene.found(facts.Call, [node]))
+        if clean and isinstance(node, ast.expr) and (is_gradient or scene.value(node).only(Kind.TENSOR)):
             yield node
         else:
             pending += ast.iter_child_nodes(node)

@@ -19,7 +19,8 @@ _FOR_CALLS = {
     "random": "draw", "randint": "draw", "integers": "draw", "choice": "chosen", "permutation": "order",
     "time": "now", "perf_counter": "now", "next": "item", "len": "count", "reduce_sum": "total",
     "reduce_max": "largest", "reduce_min": "smallest", "argmax": "best", "argmin": "best",
-    "count_nonzero": "matches", "predict": "prediction", "min": "limited", "max": "limited",
+    "count_nonzero": "matches", "predict": "prediction", "gradient": "gradients",
+    "min": "limited", "max": "limited",
 }  # fmt: skip
 _WRAPPERS = {
     **dict.fromkeys(("constant", "convert_to_tensor", "cast"), "tensor"),
