@@ -276,3 +276,20 @@ def test_a_running_value_may_take_the_shape_of_the_rows(project, start):
             print(last(tf.ones(shape)).numpy().round(3))
     """)
     assert "reduce_retracing=True" in project.read()
+
+
+@pytest.mark.parametrize(("start", "is_open"), [("target", False), ("tf.ones([])", True)])
+def test_a_running_value_prints_without_quotes(project, start, is_open):
+    project.converts_faithfully(f"""
+        def root(target):
+            guess = {start}
+            while tf.abs(guess * guess - target) > 0.01:
+                guess = 0.5 * (guess + target / guess)
+                print(f"at {{guess:.2f}}")
+            return guess
+
+        for n in range(2, 12):
+            root(tf.constant(float(n)))
+    """)
+    assert "@tf.function\ndef root" in project.read()
+    assert ("TensorShape(None)" in project.read()) == is_open

@@ -8,11 +8,11 @@ import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tfmigrate.analysis import values
+from tfmigrate.analysis import facts, values
 from tfmigrate.analysis.module import Module
 from tfmigrate.analysis.scene import Scene
 from tfmigrate.analysis.values import Kind, Value
-from tfmigrate.rewrite import text
+from tfmigrate.rewrite import loops, text
 
 _SPEC = re.compile(r"(?P<flag>[+0]?)(?P<width>\d*)(?:\.(?P<precision>\d+))?(?P<kind>[fed%]?)")
 _PERCENT = re.compile(r"%(%|[^a-zA-Z%]*[a-zA-Z])")
@@ -54,7 +54,10 @@ class Printer:
             else:
                 terms += [text.quoted(self._module, literal)] * bool(literal) + [self._field(piece)]
                 literal = ""
-        return [" + ".join(terms + [text.quoted(self._module, literal)] * bool(literal))], False
+        line = " + ".join(terms + [text.quoted(self._module, literal)] * bool(literal))
+        # It also puts them around a string of unknown rank, which a loop's open shape would lead to.
+        is_open = any(map(loops.has_invariants, self._scene.trace.of(facts.Iteration)))
+        return [f"{self._tf}.reshape({line}, [])" if is_open else line], False
 
     def _has_tensor(self, node: ast.AST) -> bool:
         shapes = {

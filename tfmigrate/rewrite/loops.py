@@ -109,7 +109,7 @@ def may_broadcast(scene: Scene, loop: facts.Iteration, name: str) -> bool:
         match statement:
             case ast.Assign([ast.Name(own)], value) | ast.AugAssign(ast.Name(own), _, value):
                 setters[own].append(value)
-    followed = {name}
+    followed, start = {name}, (loop.carried[name][0] or values.NOTHING).path
 
     def is_scalar(node: ast.expr) -> bool:
         match node:
@@ -117,6 +117,8 @@ def may_broadcast(scene: Scene, loop: facts.Iteration, name: str) -> bool:
                 is_new = own not in followed
                 followed.add(own)
                 return not is_new or all(map(is_scalar, setters[own]))
+            case ast.Name() if start and scene.value(node).path == start:
+                return True  # whatever its rank, the value began with the same
             case ast.BinOp(left, _, right) | ast.Compare(left, _, [right]) | ast.IfExp(_, left, right):
                 return is_scalar(left) and is_scalar(right)
             case ast.UnaryOp(_, operand):
