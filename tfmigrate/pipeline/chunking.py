@@ -25,7 +25,9 @@ from tfmigrate.rewrite.schedule import Schedule
 CHUNKS, XLA_CHUNKS = "chunks", "chunks under xla"
 _PLAIN: frozenset[Lever] = frozenset({"chunks"})
 _ALIGNED: frozenset[Lever] = _PLAIN | {"aligned"}
-_QUICK_STEP_SECONDS = 2e-3
+_QUICK_STEP_SECONDS = 4e-3
+# Each chunk that is tried traces and compiles the step once more.
+_QUICK_TRACING_SECONDS = 8.0
 # The loop is harder to read afterwards, so the gain has to be large.
 _LEAST_GAIN = 1.5
 _CHUNKS_COMPARED = 4
@@ -44,7 +46,10 @@ def attempt(
 ) -> Chunked | None:
     """`project` has `step` converted already. With the levers of a `chosen` change, it is only verified again."""
     calls = measure.expected_calls(lab, step)
-    if not chosen and (timing.graph_seconds > _QUICK_STEP_SECONDS or calls < 20 * schedule.USUAL_SIZE):
+    is_quick = (
+        timing.graph_seconds <= _QUICK_STEP_SECONDS and timing.tracing_seconds <= _QUICK_TRACING_SECONDS
+    )
+    if not chosen and (not is_quick or calls < 20 * schedule.USUAL_SIZE):
         return None
     with_xla = XLA_CHUNKS in chosen if chosen else lab.options.xla
     for region in _driving_loops(Analysis(project, lab.observations), step.region):

@@ -145,7 +145,10 @@ class Rounds:
         ):
             return False
         if options.min_speedup > 0:
-            return activity.runs > 2 and activity.seconds >= _MIN_SHARE * self._seconds(region)
+            # A run that was stopped may have got no further than the second call of a slow function.
+            is_whole = all(self._lab.sightings[index].is_whole for index in self._lab.reaching(region))
+            is_repeated = activity.runs > (2 if is_whole else 1)
+            return is_repeated and activity.seconds >= _MIN_SHARE * self._seconds(region)
         is_spent = (
             any(accepted.plan.region.key in selection.reach(region) for accepted in self.accepted)
             if activity.runs < 2
