@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from tfmigrate.analysis import values
 from tfmigrate.analysis.module import Loop, Module, Scope, end_position, position
 from tfmigrate.analysis.project import Project, canonical
 from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.worker.observation import BlockSeen, Observation
 
 FEW_VALUES = 4  # up to this many values or shapes each get a trace of their own
 LoopKey = tuple[str, str, int]
@@ -133,21 +134,21 @@ class Observations:
         scope, _, line = _key(module, node)
         return self._callbacks.get((scope, line), set())
 
-    def add(self, project: Project, workload: int, result: Mapping[str, Any]) -> None:
+    def add(self, project: Project, workload: int, result: Observation) -> None:
         self.seconds += result["seconds"]
-        self.has_keras_2_optimizer |= result["keras 2 optimizer"]
+        self.has_keras_2_optimizer |= result["has_keras_2_optimizer"]
         nodes, counts = _Nodes(), Counter[tuple[str, str]]()
-        for (path, *span), descriptions, distinct, changed, length, count in result["sites"]:
-            module = project.modules[path]
-            if node := nodes.spanning(module, tuple(span)):
-                value = values.join_all(_value(project, *description) for description in descriptions)
+        for site in result["sites"]:
+            module, distinct, count = project.modules[site["path"]], site["distinct"], site["count"]
+            if node := nodes.spanning(module, tuple(site["span"])):
+                value = values.join_all(_value(project, *description) for description in site["descriptions"])
                 # A slow job shows few calls, and if most had a shape of their own, more shapes are to come.
                 is_restless = value.only(Kind.TENSOR) and distinct > 2 and 3 * distinct > count
                 value = value.but(
                     varies=distinct > FEW_VALUES or is_restless,
                     distinct=distinct,
-                    changed=changed,
-                    length=length,
+                    changed=site["changed"],
+                    length=site["length"],
                 )
                 key = _key(module, node)
                 self._on_line[key] = values.join(self._on_line.get(key, values.NOTHING), value)
@@ -159,12 +160,12 @@ class Observations:
             self._original_lines.update((module.path, line.strip()) for line in module.lines)
         for block in result["blocks"]:
             self._add_block(project, nodes, workload, block)
-        for path, line, seconds, once in result["lines"]:
-            self.line_seconds[path, line] += seconds - once
+        for timed in result["lines"]:
+            self.line_seconds[timed["path"], timed["line"]] += timed["seconds"] - timed["longest"]
 
-    def _add_block(self, project: Project, nodes: _Nodes, workload: int, block: Mapping[str, Any]) -> None:
-        path, line, column, _ = block["where"]
-        module = project.modules[path]
+    def _add_block(self, project: Project, nodes: _Nodes, workload: int, block: BlockSeen) -> None:
+        line, column = block["start"]
+        module = project.modules[block["path"]]
         node = nodes.starting(module, (line, column))
         key = loop_key(module, node) if isinstance(node, Loop) else module.index.opened_by[node].ref
         activity = self.activity.setdefault(key, Activity())

@@ -21,6 +21,7 @@ from tfmigrate.trial import scratch
 from tfmigrate.trial.bench import Bench, Boundary, Run, Version
 from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
+from tfmigrate.worker.observation import Observation
 
 _GRACE_SECONDS = 30
 MAX_MEMORY_GROWTH = 3.0
@@ -31,6 +32,7 @@ class Sighting:
     """How one workload's first run went."""
 
     workload: Workload
+    observation: Observation
     is_whole: bool
     spent_budget: bool
     seconds: float  # of a run that was cut short, only those in loops: the part that goes on
@@ -129,29 +131,31 @@ class Lab:
                 self.options.progress("")
                 self.bench.debug(workload, self.version(project), message)
             raise CannotProceed(message)
-        self.observations.add(project, len(self.sightings), run.result)
+        observation: Observation = run.result["observation"]
+        self.observations.add(project, len(self.sightings), observation)
         caps = {}
-        for block in (block for block in run.result["blocks"] if block["cap"] is not None):
-            module = project.modules[block["where"][0]]
-            loop = next(loop for loop in module.index.loops if loop.lineno == block["where"][1])
+        for block in (block for block in observation["blocks"] if block["cap"] is not None):
+            module = project.modules[block["path"]]
+            loop = next(loop for loop in module.index.loops if loop.lineno == block["start"][0])
             caps[loop_key(module, loop)] = block["cap"]
         is_whole = run.ending == "finished" and not caps
-        in_loops = sum(seconds for _, _, seconds, _ in run.result["lines"])
+        in_loops = sum(line["seconds"] for line in observation["lines"])
         seconds = (
-            run.result["seconds"]
+            observation["seconds"]
             if is_whole
-            else min(in_loops, run.result["seconds"]) or run.result["seconds"]
+            else min(in_loops, observation["seconds"]) or observation["seconds"]
         )
         self.sightings.append(
             Sighting(
                 workload,
+                observation,
                 is_whole,
                 run.ending == "budget",
                 seconds,
-                run.result["seconds"],
+                observation["seconds"],
                 run.result["peak_bytes"],
                 caps,
-                (run.ending != "budget" and run.result["stretch"]) or math.inf,
+                (run.ending != "budget" and observation["stretch"]) or math.inf,
             )
         )
         self.device = run.result["device"]

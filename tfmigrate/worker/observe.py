@@ -18,6 +18,7 @@ import tensorflow as tf
 
 from . import internals
 from .describe import Describer, contents_key, kind_of, trace_key
+from .observation import BlockSeen, LineSeen, Observation, SiteSeen
 from .probe import Probe, at, break_unless, probe_call, within
 
 _DENSE_SAMPLES = 40
@@ -41,6 +42,17 @@ class Site:
     # A new object can take the address, and so the key, of a dead one.
     owners: dict[int, weakref.ref[Any]] = field(default_factory=dict)
 
+    def seen(self) -> SiteSeen:
+        return SiteSeen(
+            path=self.where[0],
+            span=self.where[1:],
+            descriptions=sorted(self.descriptions, key=repr),
+            distinct=len(self.keys),
+            changed=len(self.contents) > 1,
+            length=self.longest,
+            count=self.count,
+        )
+
 
 @dataclass
 class Block:
@@ -57,6 +69,22 @@ class Block:
     cap: int | None = None
     length: int | None = None  # of what the loop last went over, if that can be told
     callers: set[tuple[str, int, bool]] = field(default_factory=set)
+
+    def seen(self) -> BlockSeen:
+        return BlockSeen(
+            path=self.where[0],
+            start=self.where[1:3],
+            kind=self.where[3],
+            runs=self.runs,
+            entries=self.entries,
+            seconds=self.seconds,
+            ops=self.ops,
+            longest=self.longest,
+            traced=self.traced,
+            taped=self.taped,
+            cap=self.cap,
+            callers=sorted(self.callers),
+        )
 
 
 class Visit:
@@ -248,18 +276,18 @@ class Observer(Probe):
     def result(self) -> dict[str, Any]:
         for visit in list(self.visits):
             visit.account()
-        return {
-            "seconds": self.now() - self.started,
-            "stretch": self._stretch(),
-            "keras 2 optimizer": self.describer.met_keras_2_optimizer,
-            "sites": [
-                [s.where, list(s.descriptions), len(s.keys), len(s.contents) > 1, s.longest, s.count]
-                for s in self.sites
-                if s.descriptions
+        observation = Observation(
+            seconds=self.now() - self.started,
+            stretch=self._stretch(),
+            has_keras_2_optimizer=self.describer.met_keras_2_optimizer,
+            sites=[site.seen() for site in self.sites if site.descriptions],
+            blocks=[block.seen() for block in self.blocks if block.entries or block.traced],
+            lines=[
+                LineSeen(path=path, line=line, seconds=seconds, longest=longest)
+                for (path, line), (seconds, longest) in list(self.lines.items())
             ],
-            "blocks": [{**vars(b), "callers": list(b.callers)} for b in self.blocks if b.entries or b.traced],
-            "lines": [[*line, *seconds] for line, seconds in list(self.lines.items())],
-        }
+        )
+        return {"observation": observation}
 
 
 class _Instrumenter(ast.NodeTransformer):

@@ -1,0 +1,52 @@
+"""What one run of a workload showed, as plain data: it is stored, and replayed without TensorFlow."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+
+class SiteSeen(TypedDict):
+    """An expression or a parameter that was evaluated."""
+
+    path: str
+    span: list[int]  # line, column, end line and end column, as `ast` counts them
+    descriptions: list[Any]  # each a kind and its detail, from `describe.Describer`
+    distinct: int  # how many values `tf.function` would have told apart
+    changed: bool  # an array's contents differed between two evaluations
+    length: int  # the longest first axis
+    count: int
+
+
+class BlockSeen(TypedDict):
+    """A function that was called, or a loop that was entered."""
+
+    path: str
+    start: list[int]  # line and column
+    kind: Literal["function", "loop"]
+    runs: int  # calls or iterations
+    entries: int
+    seconds: float
+    ops: int
+    longest: int  # the most iterations after one entry
+    traced: bool
+    taped: bool
+    cap: int | None  # the iteration at which the loop was left early
+    callers: list[tuple[str, int, bool]]  # path, line, and whether library code stood in between
+
+
+class LineSeen(TypedDict):
+    """The time that a line in a loop took."""
+
+    path: str
+    line: int
+    seconds: float
+    longest: float  # without a break, which is often a cost that comes only once
+
+
+class Observation(TypedDict):
+    seconds: float
+    stretch: float | None  # how many times longer the run would have been, had no loop been left early
+    has_keras_2_optimizer: bool
+    sites: list[SiteSeen]
+    blocks: list[BlockSeen]
+    lines: list[LineSeen]
