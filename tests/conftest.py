@@ -9,14 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from tfmigrate.analysis.interpret import Analysis
-from tfmigrate.analysis.region import Region
-from tfmigrate.analysis.scene import Setting
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.scene import Setting
+from tfmigrate.commands import sources, workloads
+from tfmigrate.commands.check import Request, check
+from tfmigrate.commands.convert import convert
+from tfmigrate.commands.scan import scan
+from tfmigrate.judge import lab
 from tfmigrate.options import Options
-from tfmigrate.pipeline import lab, sources, variants, workloads
-from tfmigrate.pipeline.check import Request, check
-from tfmigrate.pipeline.convert import convert
-from tfmigrate.pipeline.scan import scan
+from tfmigrate.plan import variants
 from tfmigrate.results import Conversion, Place, Timing
 from tfmigrate.source import write
 from tfmigrate.trial import scratch, workload

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import replay
 
+from tfmigrate.commands import sources, workloads
+from tfmigrate.judge import lab
 from tfmigrate.options import Options
-from tfmigrate.pipeline import graphs, lab, sources, workloads
+from tfmigrate.plan import graphs
 from tfmigrate.trial.server import Servers
 
 

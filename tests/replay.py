@@ -5,12 +5,13 @@ import gzip
 import json
 from pathlib import Path
 
-from tfmigrate.analysis.interpret import Analysis
-from tfmigrate.analysis.module import Module
-from tfmigrate.analysis.observed import Observations
-from tfmigrate.analysis.project import Project
-from tfmigrate.analysis.scene import Setting
-from tfmigrate.pipeline import chunking, graphs, selection, variants
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.observed import Observations
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state.scene import Setting
+from tfmigrate.judge import chunking
+from tfmigrate.plan import graphs, selection, variants
 from tfmigrate.source import file
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"

@@ -1,7 +1,7 @@
 import pytest
 
+from tfmigrate.commands.check import Request
 from tfmigrate.errors import CannotProceed
-from tfmigrate.pipeline.check import Request
 
 EAGER = """
     import time

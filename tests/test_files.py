@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from tfmigrate.cli import config
+from tfmigrate.commands import sources
 from tfmigrate.errors import CannotProceed
-from tfmigrate.pipeline import sources
 from tfmigrate.rewrite import merge
 from tfmigrate.source import diff
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tfmigrate.pipeline import chunking
+from tfmigrate.judge import chunking
 
 SERIES = """
     def step(x):

@@ -1,11 +1,12 @@
 import pytest
 from conftest import REPOSITORY, assert_same_text
 
-from tfmigrate.analysis.interpret import Analysis
-from tfmigrate.analysis.observed import Observations
-from tfmigrate.analysis.region import Region
-from tfmigrate.analysis.scene import Scene, Setting
-from tfmigrate.pipeline import explanations, hazards, sources
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.observed import Observations
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.scene import Scene, Setting
+from tfmigrate.commands import explanations, sources
+from tfmigrate.plan import hazards
 from tfmigrate.rewrite.partition import partition
 from tfmigrate.rules import all_rules
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from tfmigrate.analysis.interpret import Analysis
-from tfmigrate.analysis.region import Region
-from tfmigrate.pipeline import lab, sources, verify, workloads
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.commands import sources, workloads
+from tfmigrate.judge import lab, verify
 
 PROGRAM = """
     scale = 1.0

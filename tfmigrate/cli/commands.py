@@ -13,9 +13,9 @@ from rich.console import Console
 from rich.text import Text
 
 from tfmigrate.cli import config
+from tfmigrate.commands import explanations
 from tfmigrate.errors import CannotProceed
 from tfmigrate.options import Options
-from tfmigrate.pipeline import explanations
 from tfmigrate.report import data, markdown, page, terminal
 from tfmigrate.results import Outcome, Result
 from tfmigrate.rules import all_rules
@@ -106,8 +106,8 @@ class Session:
 
 
 def convert(session: Session, apply: bool, interactive: bool, html: Path | None, use_cache: bool) -> int:
-    from tfmigrate.pipeline import cache
-    from tfmigrate.pipeline.convert import convert as run
+    from tfmigrate.commands import cache
+    from tfmigrate.commands.convert import convert as run
 
     options = session.options
     if html and not html.resolve().parent.is_dir():
@@ -157,8 +157,8 @@ def convert(session: Session, apply: bool, interactive: bool, html: Path | None,
 def check(
     session: Session, against: str | None, changed: str | None, strict: bool, min_speedup: float | None
 ) -> int:
-    from tfmigrate.pipeline.check import Request
-    from tfmigrate.pipeline.check import check as run
+    from tfmigrate.commands.check import Request
+    from tfmigrate.commands.check import check as run
 
     with session.working():
         verdict = run(session.options, Request(against, changed, strict, min_speedup))
@@ -167,7 +167,7 @@ def check(
 
 
 def scan(session: Session) -> int:
-    from tfmigrate.pipeline.scan import scan as run
+    from tfmigrate.commands.scan import scan as run
 
     survey = run(session.options)
     session.report(survey)

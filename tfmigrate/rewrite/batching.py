@@ -6,13 +6,15 @@ import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tfmigrate.analysis import catalog, flow, values
-from tfmigrate.analysis.module import Module, Scope
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import values
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, text
 from tfmigrate.rewrite.edit import Draft
 from tfmigrate.rewrite.substitute import substituted
+from tfmigrate.semantics import catalog
 
 _SCALAR, _CONSTANT = "<scalar>", "<constant>"
 NUMPY = "\0numpy"  # stands for NumPy's name, so that it is imported only if an index ends up in the result

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from tfmigrate.analysis import facts, flow, values
-from tfmigrate.analysis.module import Loop, Module
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Loop, Module
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.substitute import substituted

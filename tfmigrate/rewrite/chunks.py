@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from tfmigrate.analysis import flow
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, passes, render, schedule, text
 from tfmigrate.rewrite.edit import Draft
 from tfmigrate.rewrite.partition import Layout

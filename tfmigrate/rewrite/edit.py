@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tfmigrate.analysis.module import Module, position
-from tfmigrate.analysis.project import Project
+from tfmigrate.analysis.program.module import Module, position
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.rewrite import text
 
 _USUAL_ALIASES = {"tensorflow": ("tf", "tensorflow"), "sys": ("sys",), "numpy": ("np", "numpy")}

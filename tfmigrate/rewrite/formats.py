@@ -8,10 +8,10 @@ import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tfmigrate.analysis import facts, values
-from tfmigrate.analysis.module import Module
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import loops, text
 
 _SPEC = re.compile(r"(?P<flag>[+0]?)(?P<width>\d*)(?:\.(?P<precision>\d+))?(?P<kind>[fed%]?)")
@@ -56,7 +56,7 @@ class Printer:
                 literal = ""
         line = " + ".join(terms + [text.quoted(self._module, literal)] * bool(literal))
         # It also puts them around a string of unknown rank, which a loop's open shape would lead to.
-        is_open = any(map(loops.has_invariants, self._scene.trace.of(facts.Iteration)))
+        is_open = any(map(loops.has_invariants, self._scene.walk.of(facts.Iteration)))
         return [f"{self._tf}.reshape({line}, [])" if is_open else line], False
 
     def _has_tensor(self, node: ast.AST) -> bool:

@@ -6,9 +6,11 @@ import ast
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from tfmigrate.analysis import facts, flow, footprint
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import footprint
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import hoist, naming, text
 from tfmigrate.rewrite.edit import Draft, Edit
 
@@ -18,7 +20,7 @@ _STEP = "took the gradient before the check"
 def before_checks(scene: Scene, blocked: Collection[ast.AST]) -> Iterator[Edit]:
     """A gradient changes nothing, so a step that a check then ends has only lost time."""
     module, body = scene.module, scene.region.body
-    for call in scene.trace.of(facts.Call):
+    for call in scene.walk.of(facts.Call):
         node, holder = call.node, call.top
         if call.name != ".gradient" or call.via or not isinstance(node, ast.Call):
             continue

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterator
 
-from tfmigrate.analysis import facts, flow, footprint, values
-from tfmigrate.analysis.module import Comprehension, Loop, Module, position
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Comprehension, Loop, Module, position
+from tfmigrate.analysis.state import footprint
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, text
 from tfmigrate.rewrite.edit import Draft, Edit
 
@@ -248,7 +250,7 @@ def out_of_tape(scene: Scene, node: ast.AST) -> Edit | None:
         return None
     own = footprint.of_node(scene, statement)
     stores = (n for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    makes_tensors = any(scene.trace.bound.get(name.id, values.UNKNOWN).has_tensor for name in stores)
+    makes_tensors = any(scene.walk.bound.get(name.id, values.UNKNOWN).has_tensor for name in stores)
     if scene.weight(statement) and (makes_tensors or 2 * scene.weight(statement) > scene.weight(outer)):
         return None
     index, lines = outer.body.index(statement), text.shifted(module, statement, text.indent_of(module, outer))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import builtins
 
-from tfmigrate.analysis import flow
-from tfmigrate.analysis.interpret import argument_for
-from tfmigrate.analysis.module import Module, Scope
-from tfmigrate.analysis.project import Project
+from tfmigrate.analysis.interpreter.interpret import argument_for
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.rewrite import signature, text
 from tfmigrate.rewrite.edit import Draft, Edit
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from tfmigrate.analysis import facts, flow, mutation, values
-from tfmigrate.analysis.interpret import argument_for
-from tfmigrate.analysis.module import Module, Scope, last_word, position
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.interpret import argument_for
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module, Scope, last_word, position
+from tfmigrate.analysis.state import mutation
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import hoist, naming, signature, text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.substitute import substituted

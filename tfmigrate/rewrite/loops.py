@@ -6,13 +6,15 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable
 
-from tfmigrate.analysis import catalog, facts, flow, values
-from tfmigrate.analysis.module import Loop, Module, last_word
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Loop, Module, last_word
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.substitute import substituted
+from tfmigrate.semantics import catalog
 
 GROWING_STEP = "declared a growing shape"
 OPEN_STEP = "left the shape of a running value open"

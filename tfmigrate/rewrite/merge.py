@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from tfmigrate.analysis.project import Project
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.rewrite.edit import Splice, applied
 
 

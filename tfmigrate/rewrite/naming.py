@@ -9,10 +9,10 @@ import keyword
 import re
 from collections.abc import Collection, Iterable
 
-from tfmigrate.analysis import facts, values
-from tfmigrate.analysis.module import Module, Scope
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.state.scene import Scene
 
 _FOR_CALLS = {
     "normal": "noise", "randn": "noise", "standard_normal": "noise", "uniform": "draw", "rand": "draw",

@@ -7,10 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from tfmigrate.analysis import facts, flow, footprint
-from tfmigrate.analysis.module import position
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value, join_all
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind, Value, join_all
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import position
+from tfmigrate.analysis.state import footprint
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import text
 
 # A graph call costs about as much as ten eager ops, but many calls stand for several ops: timing decides.
@@ -126,7 +128,7 @@ class _Sorter:
             own = self._footprint(statement)
             names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
             has_tape = any(
-                self._scene.trace.bound.get(n.id, Value(frozenset())).may_be(Kind.TAPE) for n in names
+                self._scene.walk.bound.get(n.id, Value(frozenset())).may_be(Kind.TAPE) for n in names
             )
             after_jump = any(flow.jumps(s) for s in free[: free.index(statement) + 1])
             if self._scene.weight(statement) or own.writes & needed or has_tape or after_jump:

@@ -6,9 +6,11 @@ import ast
 import itertools
 from dataclasses import dataclass
 
-from tfmigrate.analysis import facts, flow, footprint, values
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import footprint
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import text
 from tfmigrate.rewrite.partition import Core, Layout, statements_of
 
@@ -97,7 +99,7 @@ def _only_counts(scene: Scene, statement: ast.stmt) -> bool:
     calls = scene.found(facts.Call, [statement])
     has_effect = any(call.effect != "pure" for call in calls) or any(scene.found(facts.Enter, [statement]))
     stores = any(write.holder for write in scene.found(facts.Write, [statement]))
-    numbers = (scene.trace.bound.get(name, values.UNKNOWN) for name in flow.binds(statement))
+    numbers = (scene.walk.bound.get(name, values.UNKNOWN) for name in flow.binds(statement))
     return not (has_effect or stores or scene.weight(statement)) and all(
         n.only(values.NUMBERS) for n in numbers
     )
@@ -113,7 +115,7 @@ def _result(scene: Scene, core: Core, name: str) -> Value:
 
 def _is_new_each_turn(scene: Scene, before: list[ast.stmt], name: str) -> bool:
     """No later turn can change what was saved."""
-    value = scene.trace.bound.get(name, values.UNKNOWN)
+    value = scene.walk.bound.get(name, values.UNKNOWN)
     is_set = name in flow.always_binds(before) or name not in flow.binds(*before)
     changes = any(scene.found(facts.Write, before)) or any(
         call.effect == "mutate" or "shuffle" in call.name for call in scene.found(facts.Call, before)

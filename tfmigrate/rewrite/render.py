@@ -6,9 +6,9 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfmigrate.analysis import flow
-from tfmigrate.analysis.module import Module, Scope
-from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, text
 from tfmigrate.rewrite.edit import Draft, Splice
 from tfmigrate.rewrite.partition import Core, Item, Layout

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from tfmigrate.analysis import flow
-from tfmigrate.analysis.region import Region
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state.region import Region
 from tfmigrate.rewrite import naming, text
 from tfmigrate.rewrite.edit import Draft, Splice
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, footprint
-from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.state import footprint
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import gradients, hoist
 from tfmigrate.rewrite.edit import Edit
 

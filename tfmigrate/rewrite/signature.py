@@ -6,8 +6,8 @@ import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tfmigrate.analysis.module import Module, Scope
-from tfmigrate.analysis.project import Project
+from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.rewrite.edit import Draft
 
 if TYPE_CHECKING:

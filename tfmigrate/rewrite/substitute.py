@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from tfmigrate.analysis.module import Module
+from tfmigrate.analysis.program.module import Module
 
 
 def substituted(module: Module, node: ast.AST, replacement: Callable[[ast.AST], str | None]) -> str:

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterable
 
-from tfmigrate.analysis.module import Module, end_position, parse, position
+from tfmigrate.analysis.program.module import Module, end_position, parse, position
 from tfmigrate.source.notebook import CELL_MARK, MAGIC_MARK
 
 LINE_LIMIT = 100

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from tfmigrate.analysis import facts, flow, operators, values
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import facts, operators, values
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import batching, text
 from tfmigrate.rewrite.batching import Axis, Batch, Unsuitable
 from tfmigrate.rewrite.edit import Draft, Edit

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, flow, values
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.partition import Core, Input
 from tfmigrate.rules.base import Convert, Hazard
 

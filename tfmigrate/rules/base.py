@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from tfmigrate.analysis.facts import Fact
-from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.interpreter.facts import Fact
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rewrite.partition import Core
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, flow, mutation, values
-from tfmigrate.analysis.module import Loop, Module, last_word, position
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Loop, Module, last_word, position
+from tfmigrate.analysis.state import mutation
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import lift, naming, signature
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.partition import Core
@@ -25,7 +27,7 @@ _KEYS = (
 def find(scene: Scene) -> Iterator[Hazard]:
     region = scene.region
     # Such state can nearly always be passed in, so a quick look for obstacles need not search for it.
-    for read in () if region.analysis.is_quick else scene.trace.of(facts.Read):
+    for read in () if region.analysis.is_quick else scene.walk.of(facts.Read):
         is_own = read.module is scene.module and scene.module.contains(region.node, read.node)
         name = read.node.id if isinstance(read.node, ast.Name) else ""
         if (is_own and name and read.owner is region.scope and region.is_parameter(name, read.owner)) or (
@@ -47,7 +49,7 @@ def _is_certain(scene: Scene, read: facts.Read, site: mutation.Site | None) -> b
     (module, node), region = site, scene.region
     changer = module.scope_of(node).host
     # What the graph changes itself is `python-effect`'s to report.
-    if changer in {region.scope, *(enter.function for enter in scene.trace.of(facts.Enter))}:
+    if changer in {region.scope, *(enter.function for enter in scene.walk.of(facts.Enter))}:
         return False
     calls = [use for other, use in region.entrances if other.scope_of(use).host is changer]
     is_repeated = any(isinstance(outer, Loop) for outer in module.enclosing(node))
@@ -99,7 +101,7 @@ def _as_parameter(scene: Scene, read: facts.Read, name: str) -> Edit | None:
         return name if module.scope_of(call).lookup(name) is read.owner else None
 
     draft, function = Draft(), read.scope
-    written = any(getattr(write.node, "id", "") == name for write in scene.trace.of(facts.Write) if write.via)
+    written = any(getattr(write.node, "id", "") == name for write in scene.walk.of(facts.Write) if write.via)
     if (
         written
         or name in function.declared

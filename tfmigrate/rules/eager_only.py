@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, values
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import hoist, naming, text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
@@ -16,7 +16,7 @@ _ONE_BATCH = 32  # `predict` cuts anything longer into batches
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for call in scene.trace.calls("eager"):
+    for call in scene.walk.calls("eager"):
         if call.name == ".predict":
             message = f"{call.code} sets up a new input pipeline on each call, and cannot run in a graph."
             yield Hazard(call, message, _as_direct_call(scene, call))

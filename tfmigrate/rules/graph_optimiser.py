@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, values
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Value
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Value
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import hoist
 from tfmigrate.rewrite.edit import Draft
 from tfmigrate.rules.base import Hazard, Rule
@@ -18,7 +18,7 @@ _FAR = 1e4
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for fact in scene.trace.facts:
+    for fact in scene.walk.facts:
         if (
             isinstance(fact, facts.Operation)
             and fact.operator in ("Add", "Sub")

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, flow, lifetime, mutation, values
-from tfmigrate.analysis.module import Module
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.state import lifetime, mutation
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.partition import Core
 from tfmigrate.rules.base import Hazard, Key, Rule

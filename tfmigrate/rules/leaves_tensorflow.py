@@ -6,10 +6,11 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tfmigrate.analysis import facts, flow, values
-from tfmigrate.analysis.module import Module
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
@@ -28,7 +29,7 @@ _TWINS = {
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for fact in scene.trace.facts:
+    for fact in scene.walk.facts:
         if isinstance(fact, facts.Call) and _needs_a_value(fact):
             yield Hazard(
                 fact,
@@ -129,10 +130,10 @@ def _stays_among_tensors(scene: Scene, call: facts.Call, node: ast.Call) -> bool
             use.role == "test" or compares or (use.role == "arithmetic" and not use.value.may_be(Kind.FLOAT))
         ):
             return False
-    escaping = [f.value for f in scene.trace.of(facts.Write)]
-    escaping += [f.value for f in scene.trace.of(facts.Syntax) if isinstance(f.node, ast.Return) and f.value]
+    escaping = [f.value for f in scene.walk.of(facts.Write)]
+    escaping += [f.value for f in scene.walk.of(facts.Syntax) if isinstance(f.node, ast.Return) and f.value]
     live = flow.live_after(scene.module, scene.region.body[-1]) if scene.region.loop else set()
-    escaping += [value for name, value in scene.trace.bound.items() if name in live]
+    escaping += [value for name, value in scene.walk.bound.items() if name in live]
     is_only_test = all(use.role != "operand" for use in consumed)
     if is_only_test and not call.via and scene.home(node) is scene.module.statement(node):
         return False  # the shell can make this choice as it stands

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rules.base import Hazard, Rule
 
 _OP_ERRORS = {"InvalidArgumentError", "OpError"}
@@ -15,7 +15,7 @@ _OP_ERRORS = {"InvalidArgumentError", "OpError"}
 
 def find(scene: Scene) -> Iterator[Hazard]:
     caught = scene.region.caught
-    for fact in scene.trace.of(facts.Syntax):
+    for fact in scene.walk.of(facts.Syntax):
         node = fact.node
         if (
             isinstance(node, ast.Expr)

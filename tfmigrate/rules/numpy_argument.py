@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.partition import Core
 from tfmigrate.rules import arguments
 from tfmigrate.rules.base import Hazard, Rule

@@ -5,15 +5,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, flow
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.partition import Core
 from tfmigrate.rules.base import Hazard, Rule
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for fact in scene.trace.facts:
+    for fact in scene.walk.facts:
         tape = fact.receiver if isinstance(fact, facts.Call) else None
         if tape and tape.may_be(Kind.TAPE) and not tape.fresh:
             yield Hazard(fact, f"{fact.code} uses a tape from outside, which does not record inside a graph.")

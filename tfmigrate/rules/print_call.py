@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts
-from tfmigrate.analysis.module import Loop, Module
-from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.program.module import Loop, Module
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.formats import Inexact, Printer
@@ -18,7 +18,7 @@ _CAPTURES = ("redirect_stdout", "redirect_stderr", "capsys", "sys.stdout =", "sy
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for call in scene.trace.calls("print"):
+    for call in scene.walk.calls("print"):
         repair = (
             _as_tf_print(scene, call)
             if call.name == "builtins.print" and _belongs_inside(scene, call)
@@ -42,7 +42,7 @@ def _belongs_inside(scene: Scene, call: facts.Call) -> bool:
 
 def _has_other_work(scene: Scene, call: facts.Call) -> bool:
     """A loop that only calls a printing function leaves it to be split where it is defined."""
-    return call.taped or not scene.region.loop and scene.trace.weight() > scene.weight(call.anchor)
+    return call.taped or not scene.region.loop and scene.walk.weight() > scene.weight(call.anchor)
 
 
 def _as_tf_print(scene: Scene, call: facts.Call) -> Edit | None:

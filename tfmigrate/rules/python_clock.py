@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import lift
 from tfmigrate.rules.base import Hazard, Rule
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for call in scene.trace.calls("clock"):
+    for call in scene.walk.calls("clock"):
         message = f"{call.code} would be read once, at trace time."
         # A callee that reads the clock twice is timing its own work, which has to stay between the two.
-        once = sum(other.via == call.via for other in scene.trace.calls("clock")) == 1
+        once = sum(other.via == call.via for other in scene.walk.calls("clock")) == 1
         yield Hazard(call, message, lift.to_caller(scene, call) if once else None, silent=True)
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, flow, values
-from tfmigrate.analysis.module import root_name
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import root_name
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.partition import Core
@@ -18,7 +19,7 @@ _ONCE = "would happen once, at trace time, and not on each call."
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for call in scene.trace.calls("io"):
+    for call in scene.walk.calls("io"):
         # A warning is usually meant to appear once.
         is_warning = "warn" in call.name or "first_n" in call.name
         yield Hazard(call, f"{call.code} {_ONCE}", silent=not is_warning and not call.name.startswith("os."))
@@ -44,7 +45,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
 
 
 def _changes(scene: Scene) -> Iterator[tuple[facts.Fact, values.Value | None]]:
-    for fact in scene.trace.facts:
+    for fact in scene.walk.facts:
         if isinstance(fact, facts.Write):
             yield fact, fact.holder
         elif isinstance(fact, facts.Call) and fact.effect == "mutate":

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import lift
 from tfmigrate.rules.base import Hazard, Rule
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for call in scene.trace.calls("next"):
+    for call in scene.walk.calls("next"):
         source = call.receiver or next(iter(call.args), None)
         if not (source and source.fresh):
             message = f"{call.code} would advance the iterator once, at trace time, and every call would get that item."
             # TensorFlow's own iterators do advance in a graph, and nothing here tells them from Python's.
             is_python = call.name == "builtins.next" and not call.result.has_tensor
             yield Hazard(call, message, lift.to_caller(scene, call), silent=is_python and scene.is_observed)
-    for use in scene.trace.of(facts.Use):
+    for use in scene.walk.of(facts.Use):
         if use.role == "iterate" and not use.value.fresh and use.value.may_be(Kind.ITERATOR, Kind.DATASET):
             yield Hazard(use, f"{use.code} would be consumed once, at trace time.")
 

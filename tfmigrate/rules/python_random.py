@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import lift
 from tfmigrate.rules.base import Hazard, Rule
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for call in scene.trace.calls("random"):
+    for call in scene.walk.calls("random"):
         message = f"{call.code} would run once, at trace time, and every call would get the same numbers."
         yield Hazard(call, message, lift.to_caller(scene, call), silent=True)
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis import catalog, facts, flow
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import hoist, lift
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rules.base import Hazard, Note, Rule
+from tfmigrate.semantics import catalog
 
 _OTHER_NUMBERS = Note(
     "The program sets a seed, and tf.random draws other numbers in a graph: as random and as repeatable, but not the same.",
@@ -18,7 +20,7 @@ _OTHER_NUMBERS = Note(
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    draws = list(scene.trace.calls("draw"))
+    draws = list(scene.walk.calls("draw"))
     seeders = list(scene.project.calls_to(scene.module, *catalog.SEEDERS)) if draws else []
     reseeder = next((site for site in seeders if not scene.region.precedes(*site)), None)
     for call in draws:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis import flow, values
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import values
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import hoist
 from tfmigrate.rewrite.partition import Core, Input
 from tfmigrate.rules import arguments

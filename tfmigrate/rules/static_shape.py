@@ -5,26 +5,27 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import catalog, facts
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import loops, rolling
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.semantics import catalog
 
 _STEP = "read a size with tf.shape"
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
     # Once it has met two ranks, `reduce_retracing` forgets the rank as well.
-    for fact in scene.trace.facts if "open shapes" in scene.setting.levers else ():
+    for fact in scene.walk.facts if "open shapes" in scene.setting.levers else ():
         is_mask = isinstance(fact, facts.Call) and fact.name.endswith("boolean_mask")
         is_rank = (
             isinstance(fact, facts.Operation) and fact.operator == "StaticShape" and _reads_the_rank(fact)
         )
         if is_mask or is_rank:
             yield Hazard(fact, f"{fact.code} needs a rank, which a graph for many shapes may not know.")
-    for fact in scene.trace.of(facts.Operation):
+    for fact in scene.walk.of(facts.Operation):
         if fact.operator == "StaticShape" and not _reads_the_rank(fact) and not _takes_none(fact):
             message = f"{fact.code} is not known while tracing, so a size would read as None."
             yield Hazard(fact, message, _at_run_time(scene, fact))
@@ -68,7 +69,7 @@ def _at_run_time(scene: Scene, fact: facts.Fact) -> Edit | None:
 
 def _counted_loop(scene: Scene, fact: facts.Fact, size: ast.AST) -> facts.Iteration | None:
     headers = (
-        (loop, loop.node.iter) for loop in scene.trace.of(facts.Iteration) if isinstance(loop.node, ast.For)
+        (loop, loop.node.iter) for loop in scene.walk.of(facts.Iteration) if isinstance(loop.node, ast.For)
     )
     return next((loop for loop, header in headers if fact.module.contains(header, size)), None)
 

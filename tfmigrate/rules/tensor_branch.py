@@ -6,9 +6,10 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, flow, values
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.substitute import substituted
@@ -17,7 +18,7 @@ from tfmigrate.rules.base import Hazard, Rule
 
 def find(scene: Scene) -> Iterator[Hazard]:
     returns: dict[tuple[ast.AST, ...], list[facts.Syntax]] = defaultdict(list)
-    for fact in scene.trace.facts:
+    for fact in scene.walk.facts:
         if isinstance(fact, facts.Branch):
             yield from _in_branch(scene, fact)
         elif isinstance(fact, facts.Operation):

@@ -5,16 +5,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import hoist, text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for fact in scene.trace.facts:
+    for fact in scene.walk.facts:
         if isinstance(fact, facts.Call) and fact.name in ("builtins.min", "builtins.max"):
             if any(value.has_tensor for value in fact.args):
                 yield Hazard(fact, f"{fact.code} compares tensors in Python.", _as_choice(scene, fact))

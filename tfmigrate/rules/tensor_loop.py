@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, flow, values
-from tfmigrate.analysis.module import Loop
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Loop
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import buffers, collecting, groups, loops, rolling, vectorize
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rules import python_result
@@ -24,7 +25,7 @@ _WORTH_A_TENSOR_ARRAY = 150  # ops
 def find(scene: Scene) -> Iterator[Hazard]:
     batches = "vectorize" in scene.setting.levers
     guards_empty = batches and python_result.callers_show_the_type(scene)
-    for loop in scene.trace.of(facts.Iteration):
+    for loop in scene.walk.of(facts.Iteration):
         if batches and (edit := vectorize.loop(scene, loop, guards_empty)):
             yield Hazard(loop, "", edit, optional=True)
         elif "buffer" in scene.setting.levers and (edit := buffers.buffered(scene, loop)):
@@ -40,10 +41,10 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield from _in_graph_loop(scene, loop)
         else:
             yield from _unrolled(scene, loop)
-    for call in scene.trace.calls("op") if batches else ():
+    for call in scene.walk.calls("op") if batches else ():
         if call.name == "tensorflow.boolean_mask" and (edit := groups.by_label(scene, call)):
             yield Hazard(call, "", edit, optional=True)
-    for use in scene.trace.of(facts.Use):
+    for use in scene.walk.of(facts.Use):
         if use.role == "iterate" and use.value.may_be(values.TENSORS):
             if batches and (edit := vectorize.comprehension(scene, use, guards_empty)):
                 yield Hazard(use, "", edit, optional=True)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts
-from tfmigrate.analysis.scene import Scene
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rules.base import Hazard, Rule
 
 _PROBLEMS = {
@@ -18,7 +18,7 @@ _PROBLEMS = {
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for fact in scene.trace.facts:
+    for fact in scene.walk.facts:
         if isinstance(fact, facts.Call) and fact.effect == "unknown":
             yield Hazard(
                 fact,
@@ -26,7 +26,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
             )
         elif isinstance(fact, facts.Enter) and fact.problem:
             yield Hazard(fact, f"{fact.function.name} {_PROBLEMS[fact.problem]}.")
-    for statement in scene.region.body if not scene.trace.complete else ():
+    for statement in scene.region.body if not scene.walk.complete else ():
         yield Hazard(scene.fact_at(statement), "It reaches too much code to analyse.")
 
 

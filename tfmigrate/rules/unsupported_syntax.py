@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, flow
-from tfmigrate.analysis.module import position
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import position
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import hoist, text
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
@@ -21,7 +22,7 @@ _NEVER = {
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for fact in scene.trace.of(facts.Syntax):
+    for fact in scene.walk.of(facts.Syntax):
         node = fact.node
         if type(node) in _NEVER:
             yield Hazard(fact, f"AutoGraph does not convert {_NEVER[type(node)]}.")

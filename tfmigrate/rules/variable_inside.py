@@ -5,9 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis import facts, flow, lifetime
-from tfmigrate.analysis.scene import Scene
-from tfmigrate.analysis.values import Kind, Value
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import lifetime
+from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import text
 from tfmigrate.rewrite.partition import Core
 from tfmigrate.rules.base import EagerWhen, Hazard, Rule
@@ -16,7 +18,7 @@ _BUILDS = ("()", ".apply_gradients", ".apply", ".minimize")
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for call in scene.trace.calls("create"):
+    for call in scene.walk.calls("create"):
         yield Hazard(call, f"{call.code} makes new state on each call, and a graph would make it only once.")
 
 

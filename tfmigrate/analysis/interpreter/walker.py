@@ -1,0 +1,145 @@
+"""The state of a walk through code with abstract values. `interpret.py` supplies the steps."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.facts import Guard, Walk
+from tfmigrate.analysis.interpreter.observed import Observations
+from tfmigrate.analysis.interpreter.values import Value
+from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.project import Project
+
+if TYPE_CHECKING:
+    from tfmigrate.analysis.interpreter.interpret import Analysis
+
+Names = dict[str, Value]
+
+
+@dataclass(eq=False)
+class Frame:
+    scope: Scope
+    names: Names = field(default_factory=dict)
+    closure: Frame | None = None
+    # False for the frame that a walk starts in, whose other locals were bound before the walk.
+    whole: bool = True
+    depth: int = 0  # how many guards were open when the frame began
+    returns: list[Value] = field(default_factory=list)
+    exits: list[Names] = field(default_factory=list)  # the names at each `break` and `continue`
+
+
+@dataclass(frozen=True)
+class Arguments:
+    positional: Sequence[Value] = ()
+    keywords: Mapping[str, Value] = field(default_factory=dict)
+    # The nodes that gave them, by position or keyword.
+    nodes: Mapping[int | str, ast.AST] = field(default_factory=dict)
+    spread: Value | None = None  # anything that `*args` or `**kwargs` may add
+
+    def each(self) -> list[tuple[int | str, Value]]:
+        return [*enumerate(self.positional), *self.keywords.items()]
+
+    def get(self, index: int, name: str = "") -> Value | None:
+        return self.positional[index] if 0 <= index < len(self.positional) else self.keywords.get(name)
+
+    @property
+    def origins(self) -> frozenset[ast.AST]:
+        return frozenset().union(*(value.origins for _, value in self.each()))
+
+
+class Steps(Protocol):
+    def evaluate(self, walker: Walker, node: ast.expr) -> Value: ...
+    def run(self, walker: Walker, block: Sequence[ast.stmt]) -> bool: ...
+    def call(self, walker: Walker, node: ast.AST, callee: Value, arguments: Arguments) -> Value: ...
+
+
+class TooLong(Exception):
+    """The walk has used up its steps."""
+
+
+class Walker:
+    def __init__(self, analysis: Analysis, steps: Steps, frame: Frame, budget: int) -> None:
+        self.analysis, self._steps, self.frame, self.first_frame = analysis, steps, frame, frame
+        self.budget = budget
+        self.walk = Walk()
+        self.recording = True
+        self.top: ast.stmt = ast.Pass()
+        self.via: tuple[ast.AST, ...] = ()
+        self.stack: tuple[Scope, ...] = ()
+        self.guards: tuple[Guard, ...] = ()
+        self.taped = False
+        self.weight = 0
+        self.in_graph = False  # inside a callee that is a tf.function already, whose ops cost no eager call
+        self.open_shapes = False  # trace as `reduce_retracing` would, with input shapes unknown
+
+    @property
+    def project(self) -> Project:
+        return self.analysis.project
+
+    @property
+    def observations(self) -> Observations:
+        return self.analysis.observations
+
+    @property
+    def module(self) -> Module:
+        return self.frame.scope.module
+
+    @property
+    def at_top(self) -> bool:
+        return self.frame is self.first_frame
+
+    def evaluate(self, node: ast.expr) -> Value:
+        self.budget -= 1
+        if self.budget < 0:
+            raise TooLong
+        value = self._steps.evaluate(self, node)
+        if self.at_top and (value.origins or value.may_be(values.Kind.ARRAY)):
+            value = value.but(origins=value.origins | {node})
+        if self.recording:
+            self.walk.values[node] = values.join(self.walk.values.get(node, values.NOTHING), value)
+        return value
+
+    def run(self, block: Sequence[ast.stmt]) -> bool:
+        """Walk a block. False if no path reaches its end."""
+        return self._steps.run(self, block)
+
+    def call(self, node: ast.AST, callee: Value, arguments: Arguments) -> Value:
+        return self._steps.call(self, node, callee, arguments)
+
+    def observed(self, node: ast.AST) -> Value | None:
+        return self.observations.at(self.module, node)
+
+    def note(self, kind: type[facts.Fact], node: ast.AST, *details: Any, **named: Any) -> None:
+        if self.recording:
+            where = (node, self.frame.scope, self.top, self.via, self.guards, self.taped, self.in_graph)
+            self.walk.facts.append(kind(*where, *details, **named))
+
+    def use(self, node: ast.AST, value: Value, role: str, partner: Value | None = None) -> None:
+        self.note(facts.Use, node, value, role, partner)
+
+    def work(self, node: ast.AST, weight: int = 1) -> None:
+        if self.recording and not self.in_graph:
+            self.weight += weight
+            self.note(facts.Work, node, weight)
+
+    @contextlib.contextmanager
+    def changed(self, **state: Any) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in state}
+        vars(self).update(state)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+    def guarded(self, node: ast.AST, staged: bool = False, repeats: bool = False) -> Any:
+        return self.changed(guards=(*self.guards, Guard(node, staged, repeats)))
+
+
+def merge(a: Names, b: Names) -> Names:
+    merged = {name: values.join(a[name], b[name]) for name in a.keys() & b.keys()}
+    return {name: merged.get(name) or value.but(partial=True) for name, value in (a | b).items()}

@@ -1,0 +1,352 @@
+"""One parsed file: its scopes, who binds each name, and where each name and attribute is used."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from tfmigrate.errors import CannotProceed
+from tfmigrate.results import Place
+from tfmigrate.source.file import Source, matching_line
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Loop = ast.For | ast.While
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+ScopeKind = Literal["module", "function", "class", "comprehension"]
+_TARGET = re.compile(
+    r"\.(\w+)(?=[ \t]*(?:[-+*/%@|&^<>]*=|:|in\b|[,)\]][^=\n]*(?: = | in |[)\]]=)|,\w[\w.,]*=))"
+)
+_LEAVES = (ast.expr_context, ast.operator, ast.cmpop, ast.unaryop, ast.boolop)
+
+MAX_NESTING = 200
+_TOO_DEEP = f"it is nested too deeply; the limit is {MAX_NESTING} levels"
+
+
+def parse(text: str) -> ast.Module:
+    """Like `ast.parse`, but it also takes the syntax of later Pythons."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(text)
+        except SyntaxError as error:
+            # libcst takes half a second to import, and its parser overflows the stack on very deep code.
+            if "too many" in error.msg or max(map(len, text.split("\n"))) > 20 * MAX_NESTING:
+                raise
+            from tfmigrate.analysis.program import newer_syntax
+
+            if tree := newer_syntax.parse(text):
+                return tree
+            raise
+
+
+def _too_deep(tree: ast.Module) -> ast.AST | None:
+    """A chain of operators or of `elif`s counts as nesting. A short line cannot add much, so it is passed over."""
+    level: list[ast.AST] = [tree]
+    for _ in range(MAX_NESTING):
+        children = (child for node in level for child in ast.iter_child_nodes(node))
+        level = [child for child in children if _is_long(child)]
+    return level[0] if level else None
+
+
+def _is_long(node: ast.AST) -> bool:
+    (first, start), (last, end) = position(node), end_position(node)
+    return bool(node._fields) and (last > first or end - start > 100 or not hasattr(node, "lineno"))
+
+
+@dataclass(eq=False)
+class Scope:
+    module: Module
+    node: ast.AST
+    kind: ScopeKind
+    name: str
+    qualname: str
+    parent: Scope | None
+    # Bindings made through `global` and `nonlocal` are listed with the scope that owns the name.
+    bindings: dict[str, list[ast.AST]] = field(default_factory=dict)
+    declared: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def ref(self) -> str:
+        """Identifies the scope across edits and re-parsing."""
+        return f"{self.module.path}::{self.qualname}"
+
+    @property
+    def host(self) -> Scope:
+        """The function, class or module that a comprehension runs in."""
+        return self.parent.host if self.kind == "comprehension" and self.parent else self
+
+    @property
+    def owner_class(self) -> Scope | None:
+        return (
+            self.parent if self.kind == "function" and self.parent and self.parent.kind == "class" else None
+        )
+
+    @property
+    def body(self) -> list[ast.stmt]:
+        body = getattr(self.node, "body", [])
+        return body if isinstance(body, list) else []
+
+    @property
+    def parameters(self) -> list[ast.arg]:
+        if not isinstance(self.node, Function):
+            return []
+        args = self.node.args
+        return [a for a in (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg) if a]
+
+    @property
+    def decorators(self) -> list[ast.expr]:
+        return list(getattr(self.node, "decorator_list", ()))
+
+    def has_decorator(self, *names: str) -> bool:
+        return any(last_word(d) in names for d in self.decorators)
+
+    @property
+    def receiver(self) -> str | None:
+        """The name of `self` or `cls`, in a method."""
+        if self.owner_class and self.parameters and not self.has_decorator("staticmethod"):
+            return self.parameters[0].arg
+        return None
+
+    def lookup(self, name: str) -> Scope | None:
+        """The scope that owns `name` as seen from here; None for a builtin or a star import."""
+        scope: Scope | None = self
+        if self.declared.get(name) == "global":
+            scope = self.module.scope
+        while scope:
+            if name in scope.bindings and (scope is self or scope.kind != "class"):
+                return scope
+            scope = scope.parent
+        return None
+
+
+class Module:
+    def __init__(self, source: Source, text: str | None = None) -> None:
+        self.source, self.path = source, source.path
+        self.text = source.text if text is None else text
+        self.lines = self.text.split("\n")
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        try:
+            tree = parse(self.text)
+        except SyntaxError as error:
+            place = self.source.place(error.lineno or 1, error.offset or 1)
+            hint = " It looks like Python 2." if "Missing parentheses" in error.msg else ""
+            raise CannotProceed(f"{place}: cannot parse it: {error.msg.rstrip('.?')}.{hint}") from error
+        except (ValueError, RecursionError, MemoryError) as error:
+            cause = "it holds a null byte" if "\0" in self.text else _TOO_DEEP
+            raise CannotProceed(f"{self.path}:1: cannot parse it: {cause}.") from error
+        if deep := _too_deep(tree):
+            raise CannotProceed(f"{self.source.place(position(deep)[0])}: cannot parse it: {_TOO_DEEP}.")
+        return tree
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self)
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return set(re.findall(r"\w+", self.text))
+
+    @cached_property
+    def maybe_stored(self) -> set[str]:
+        """Attributes that are followed by what can follow the target of an assignment, a `for`, a `with` or a `del`."""
+        deleted = (word for line in re.findall(r"\bdel .*", self.text) for word in re.findall(r"\w+", line))
+        return {*_TARGET.findall(self.text), *deleted}
+
+    def mentions(self, word: str) -> bool:
+        return word in self._words
+
+    @property
+    def scope(self) -> Scope:
+        return self.index.root
+
+    def parent(self, node: ast.AST) -> ast.AST | None:
+        return self.index.homes[node][0] if node in self.index.homes else None
+
+    def scope_of(self, node: ast.AST) -> Scope:
+        """The scope in which `node` is evaluated. For a `def`, that is the one around it."""
+        return self.index.homes[node][1] if node in self.index.homes else self.scope
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while (parent := self.parent(node)) is not None:
+            yield parent
+            node = parent
+
+    def enclosing(self, node: ast.AST) -> Iterator[ast.AST]:
+        """Ancestors within the same function."""
+        stop = self.scope_of(node).host.node
+        for ancestor in self.ancestors(node):
+            if ancestor is stop:
+                return
+            yield ancestor
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(n for n in (node, *self.ancestors(node)) if isinstance(n, ast.stmt))
+
+    def block(self, statement: ast.stmt) -> list[ast.stmt]:
+        parent = self.parent(statement)
+        blocks = (getattr(parent, name, None) for name in ("body", "orelse", "finalbody"))
+        return next(block for block in blocks if isinstance(block, list) and statement in block)
+
+    def contains(self, outer: ast.AST, node: ast.AST) -> bool:
+        return outer is node or any(ancestor is outer for ancestor in self.ancestors(node))
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        starts = [0]
+        for line in self.lines:
+            starts.append(starts[-1] + len(line) + 1)
+        return starts
+
+    def offset(self, line: int, column: int = 0) -> int:
+        """A position in `text`, from one that `ast` gives in UTF-8 bytes."""
+        if column and not self.lines[line - 1].isascii():
+            column = len(self.lines[line - 1].encode()[:column].decode(errors="ignore"))
+        return self._line_starts[line - 1] + column
+
+    def span(self, node: ast.AST) -> tuple[int, int]:
+        start, end = position(node), end_position(node)
+        return self.offset(*start), self.offset(*end)
+
+    def text_of(self, node: ast.AST) -> str:
+        start, end = self.span(node)
+        return self.text[start:end]
+
+    def brief(self, node: ast.AST) -> str:
+        """The node's text, cut to fit in a message."""
+        return _cut(self.text_of(node))
+
+    def as_written(self, node: ast.AST) -> str:
+        """Like `brief`, but for code that an edit has made, the user's own line that it came from."""
+        original = self.source.text
+        if self.text is original or self.text_of(node).partition("\n")[0] in original:
+            return self.brief(node)
+        return _cut(original.split("\n")[matching_line(self.text, original, position(node)[0]) - 1])
+
+    def place(self, node: ast.AST) -> Place:
+        line, column = position(node)
+        return self.source.place(line, self.offset(line, column) - self.offset(line) + 1, self.text)
+
+
+def _cut(code: str) -> str:
+    text = " ".join(code.partition("\n")[0].split())
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def last_word(node: ast.AST | None) -> str:
+    """Of a name or a dotted name; empty for anything else."""
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def root_name(node: ast.AST) -> str:
+    """The name at the start of a chain of attributes, items and calls."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return getattr(node, "id", "")
+
+
+def position(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
+
+
+def end_position(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "end_lineno", 1), getattr(node, "end_col_offset", 0)
+
+
+class Index:
+    """Built in one pass, without recursion."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self.root = Scope(module, module.tree, "module", "<module>", "", None)
+        self.homes: dict[ast.AST, tuple[ast.AST, Scope]] = {}
+        self.scopes: dict[str, Scope] = {"": self.root}
+        self.opened_by: dict[ast.AST, Scope] = {module.tree: self.root}
+        self.names: dict[str, list[ast.Name]] = defaultdict(list)
+        self.attributes: dict[str, list[ast.Attribute]] = defaultdict(list)
+        self.imports: list[ast.Import | ast.ImportFrom] = []
+        self.loops: list[Loop] = []
+        self.stored_attributes: list[ast.Attribute] = []
+        bound: list[tuple[Scope, str, ast.AST]] = []
+        stack: list[tuple[ast.AST, ast.AST, Scope]] = [
+            (n, module.tree, self.root) for n in module.tree.body[::-1]
+        ]
+        while stack:
+            node, parent, scope = stack.pop()
+            self.homes[node] = (parent, scope)
+            if type(node) is ast.Name:
+                self.names[node.id].append(node)
+                if type(node.ctx) is not ast.Load:
+                    bound.append((scope.host if type(parent) is ast.NamedExpr else scope, node.id, node))
+            elif type(node) is ast.Attribute:
+                self.attributes[node.attr].append(node)
+                if type(node.ctx) is not ast.Load:
+                    self.stored_attributes.append(node)
+                stack.append((node.value, node, scope))
+            elif type(node) is not ast.Constant:
+                stack += reversed(self._children(node, parent, scope, bound))
+        self._assign_owners(bound)
+
+    def _children(
+        self, node: ast.AST, parent: ast.AST, scope: Scope, bound: list[tuple[Scope, str, ast.AST]]
+    ) -> list[tuple[ast.AST, ast.AST, Scope]]:
+        children: list[ast.AST] = []
+        for name in node._fields:
+            value = getattr(node, name, None)
+            for child in value if type(value) is list else (value,):
+                if isinstance(child, ast.AST) and not isinstance(child, _LEAVES):
+                    children.append(child)
+        if isinstance(node, Function | ast.ClassDef | Comprehension):
+            inner = self._open(node, parent, scope)
+            if not isinstance(node, ast.Lambda | Comprehension):
+                bound.append((scope, node.name, node))
+            bound += [(inner, parameter.arg, parameter) for parameter in inner.parameters]
+            body = getattr(node, "body", children)
+            inside = set(body) if isinstance(body, list) else {body}
+            return [(child, node, inner if child in inside else scope) for child in children]
+        if isinstance(node, ast.comprehension) and scope.parent and node is getattr(parent, "generators")[0]:  # noqa: B009
+            return [(child, node, scope.parent if child is node.iter else scope) for child in children]
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            self.imports.append(node)
+            bound += [(scope, (a.asname or a.name).partition(".")[0], a) for a in node.names]
+        elif isinstance(node, ast.Global | ast.Nonlocal):
+            scope.declared.update(dict.fromkeys(node.names, type(node).__name__.lower()))
+        elif isinstance(node, Loop):
+            self.loops.append(node)
+        elif isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
+            bound.append((scope, node.name, node))
+        return [(child, node, scope) for child in children]
+
+    def _open(self, node: ast.AST, parent: ast.AST, outer: Scope) -> Scope:
+        kind: ScopeKind = "comprehension"
+        name = getattr(node, "name", "<comprehension>")
+        if isinstance(node, ast.Lambda):
+            # Named after its variable, so that it stays the same scope when it becomes a `def`.
+            target = parent.targets[0] if isinstance(parent, ast.Assign) else None
+            kind, name = "function", getattr(target, "id", "<lambda>")
+        elif not isinstance(node, Comprehension):
+            kind = "class" if isinstance(node, ast.ClassDef) else "function"
+        base = f"{outer.host.qualname}.{name}".lstrip(".")
+        qualname, number = base, 1
+        while kind != "comprehension" and qualname in self.scopes:
+            number += 1
+            qualname = f"{base}#{number}"
+        scope = self.opened_by[node] = Scope(self._module, node, kind, name, qualname, outer)
+        if kind != "comprehension":
+            self.scopes[qualname] = scope
+        return scope
+
+    def _assign_owners(self, bound: list[tuple[Scope, str, ast.AST]]) -> None:
+        for scope, name, node in bound:
+            if name not in scope.declared or scope is self.root:
+                scope.bindings.setdefault(name, []).append(node)
+        for scope, name, node in bound:
+            if name in scope.declared and scope is not self.root:
+                owner = scope.lookup(name) if scope.declared[name] == "nonlocal" else None
+                (owner or self.root).bindings.setdefault(name, []).append(node)

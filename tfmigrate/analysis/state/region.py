@@ -1,0 +1,240 @@
+"""A region, the body of a function or of a loop, and how the rest of the project reaches it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from tfmigrate.analysis.interpreter import values
+from tfmigrate.analysis.interpreter.calls import GRAPH_DECORATOR
+from tfmigrate.analysis.interpreter.facts import Walk
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.observed import Activity, LoopKey, loop_key
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word, position
+from tfmigrate.analysis.program.project import Project, Use
+from tfmigrate.results import Place
+from tfmigrate.semantics import catalog
+
+RegionKey = str | LoopKey
+_SHORT_EPOCH = 300
+_FEW_HOST_CALLS = 3
+
+
+@dataclass(frozen=True)
+class Region:
+    analysis: Analysis
+    scope: Scope
+    loop: Loop | None = None
+    is_graph: bool = False  # analysed as the tf.function that it already is, and not as code to convert
+
+    @staticmethod
+    def find(analysis: Analysis, key: RegionKey) -> Region | None:
+        scope = analysis.project.scope(key if isinstance(key, str) else key[0])
+        if scope is None or isinstance(key, str):
+            return Region(analysis, scope) if scope else None
+        loops = (loop for loop in scope.module.index.loops if scope.module.scope_of(loop) is scope)
+        return next(
+            (Region(analysis, scope, loop) for loop in loops if loop_key(scope.module, loop) == key), None
+        )
+
+    @property
+    def key(self) -> RegionKey:
+        return loop_key(self.module, self.loop) if self.loop else self.scope.ref
+
+    @property
+    def project(self) -> Project:
+        return self.analysis.project
+
+    @property
+    def module(self) -> Module:
+        return self.scope.module
+
+    @property
+    def node(self) -> ast.AST:
+        return self.loop or self.scope.node
+
+    @property
+    def name(self) -> str:
+        function = self.scope.qualname.partition("#")[0]
+        if self.loop is None:
+            return function
+        header = self.module.brief(self.loop).partition("#")[0].strip().removesuffix(":")
+        return f"`{header}`" + (f" in {function}" if function else "")
+
+    @property
+    def place(self) -> Place:
+        return self.module.place(self.node)
+
+    @cached_property
+    def walk(self) -> Walk:
+        """With every shape known while tracing."""
+        return self.analysis.walk(self.scope, self.body)
+
+    @property
+    def body(self) -> list[ast.stmt]:
+        """The statements that do something: no docstring, no `global`."""
+        return [s for s in (self.loop.body if self.loop else self.scope.body) if not flow.is_inert(s)]
+
+    @property
+    def activity(self) -> Activity:
+        observations = self.analysis.observations
+        return (
+            observations.of_loop(self.module, self.loop)
+            if self.loop
+            else observations.of_function(self.scope)
+        )
+
+    @cached_property
+    def graph_decorator(self) -> ast.expr | None:
+        return None if self.loop else graph_decorator(self.project, self.scope)
+
+    @cached_property
+    def anchor(self) -> ast.stmt:
+        """The loop before which an extracted step is defined: the outermost that keeps the same models."""
+        assert self.loop
+        used = set().union(*map(flow.reads, self.loop.body))
+        anchor: ast.stmt = self.loop
+        for outer in self.module.enclosing(self.loop):
+            if isinstance(outer, Loop):
+                if any(self._is_stateful(name) for name in used & flow.binds(outer) - flow.binds(anchor)):
+                    break
+                anchor = outer
+        return anchor
+
+    def _is_stateful(self, name: str) -> bool:
+        nodes = (n for n in ast.walk(self.node) if isinstance(n, ast.Name) and n.id == name)
+        use = next((node for node in nodes if isinstance(node.ctx, ast.Load)), None)
+        value = self.analysis.value_of(self.module, use) if use else values.NOTHING
+        activity = self.activity
+        # For metrics that are made anew in each short epoch, tracing again costs more than updating them eagerly.
+        if value.only(Kind.METRIC) and value.varies and not activity.cut and activity.longest < _SHORT_EPOCH:
+            return False
+        return value.holds(values.KERAS, values.VARIABLES, Kind.FUNCTION, Kind.GENERATOR)
+
+    @cached_property
+    def defines_in_place(self) -> bool:
+        """An extracted step is defined next to its loop, and closes over the names that the loop leaves alone.
+
+        A host that is called often would trace it anew each time, so there it goes outside, with parameters.
+        """
+        if self.loop is None:
+            return False
+        if self.scope.kind != "function" or self.anchor is not self._outermost_loop():
+            return True
+        if self.analysis.observations.of_function(self.scope).runs > _FEW_HOST_CALLS:
+            return False
+        local = set().union(*map(flow.reads, self.loop.body)) & self.scope.bindings.keys()
+        made_here = local - {p.arg for p in self.scope.parameters} - flow.binds(self.anchor)
+        return any(map(self._is_stateful, made_here))
+
+    def _outermost_loop(self) -> ast.AST:
+        return [self.node, *(n for n in self.module.enclosing(self.node) if isinstance(n, Loop))][-1]
+
+    def is_parameter(self, name: str, owner: Scope | None) -> bool:
+        """Whether the graph function receives this name as an argument, and does not close over it."""
+        if owner is not self.scope:
+            return name in self.scope.declared and name in flow.binds(*self.body)
+        return not self.defines_in_place or name in flow.binds(self.anchor)
+
+    @cached_property
+    def entrances(self) -> list[Use]:
+        """Every expression through which the project can come to run the region."""
+        found: list[Use] = []
+        pending, seen = [self.scope] if self.scope.kind != "module" else [], {self.scope}
+        while pending and len(seen) < 500:
+            function = pending.pop()
+            uses = list(self.project.references(function))
+            cls = function.owner_class
+            if cls and (function.name.startswith("__") or function.name in catalog.KERAS_HOOKS):
+                uses += [
+                    use for c in (cls, *self.project.subclasses(cls)) for use in self.project.references(c)
+                ]
+            found += uses
+            callers = [module.scope_of(node).host for module, node in uses]
+            callers += filter(
+                None, map(self.project.scope, self.analysis.observations.of_function(function).callers)
+            )
+            if function.name == "<lambda>" and function.parent:
+                found.append((function.module, function.node))  # type: ignore[arg-type]
+                callers.append(function.parent.host)
+            for caller in callers:
+                if caller.kind == "function" and caller not in seen:
+                    seen.add(caller)
+                    pending.append(caller)
+        return found
+
+    def surroundings(self) -> Iterator[tuple[Module, ast.AST]]:
+        """Every statement that can be open, somewhere up the stack, while the region runs."""
+        for module, node in [(self.module, self.node), *self.entrances]:
+            if module.scope_of(node) is not self.scope or self.loop:
+                yield from ((module, outer) for outer in module.enclosing(node))
+
+    @cached_property
+    def under_tape(self) -> bool:
+        return self.activity.taped or any(
+            isinstance(outer, ast.With)
+            and any(_is_tape(self.analysis, module, i.context_expr) for i in outer.items)
+            for module, outer in self.surroundings()
+        )
+
+    @cached_property
+    def caught(self) -> set[str]:
+        """The last word of each exception class that some caller handles."""
+        names = set()
+        for module, outer in self.surroundings():
+            kinds = [handler.type for handler in getattr(outer, "handlers", ())]
+            for item in getattr(outer, "items", ()):
+                text = module.text_of(item.context_expr)
+                if isinstance(item.context_expr, ast.Call) and ("aises" in text or "suppress" in text):
+                    kinds += item.context_expr.args[:1]
+            for node in (inner for kind in kinds if kind for inner in ast.walk(kind)):
+                names.add(last_word(node))
+        return names
+
+    def precedes(self, module: Module, node: ast.AST, depth: int = 0) -> bool:
+        """Whether `node` has run for the last time before the region first runs."""
+        scope = module.scope_of(node).host
+        starts: list[ast.AST] = [n for m, n in self.entrances if m.scope_of(n).host is scope]
+        if scope is self.scope:
+            if self.loop is None:
+                return False
+            if self.defines_in_place:
+                return not module.contains(self.anchor, node)
+            starts.append(self.anchor)
+        loops = [outer for outer in module.enclosing(node) if isinstance(outer, Loop)]
+        if any(
+            position(start) <= position(node) or any(module.contains(x, start) for x in loops)
+            for start in starts
+        ):
+            # Each turn of a loop around the definition makes a new function, which has not been traced yet.
+            definition = self.anchor if self.defines_in_place else self.scope.node
+            renewed = module is self.module and loops and all(module.contains(x, definition) for x in loops)
+            if not renewed or position(definition) < position(node):
+                return False
+        if scope.kind in ("module", "class") or self._is_made_by(scope):
+            return True
+        uses = self.project.references(scope)
+        return len(uses) == 1 and depth < 4 and self.precedes(*uses[0], depth + 1)
+
+    def _is_made_by(self, function: Scope) -> bool:
+        """Each call of `function` defines the graph function afresh."""
+        outer = self.scope if self.defines_in_place else self.scope.parent
+        while outer and outer is not function:
+            outer = outer.parent
+        return outer is function
+
+
+def graph_decorator(project: Project, function: Scope) -> ast.expr | None:
+    for decorator in function.decorators:
+        callee = decorator.func if isinstance(decorator, ast.Call) else decorator
+        if project.resolve(function.module, callee) == GRAPH_DECORATOR:
+            return decorator
+    return None
+
+
+def _is_tape(analysis: Analysis, module: Module, node: ast.expr) -> bool:
+    return analysis.value_of(module, node).may_be(Kind.TAPE)

@@ -1,0 +1,144 @@
+"""A region together with its trace, and the questions that rules and rewrites ask of the two."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.facts import F, Fact, Walk
+from tfmigrate.analysis.interpreter.values import Value
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state import mutation
+from tfmigrate.analysis.state.region import Region
+
+# Rewrites that are never needed for a right result, and are kept only where they measure faster.
+Lever = Literal[
+    "vectorize",
+    "graph loops",
+    "buffer",
+    "open shapes",
+    "fixed shapes",
+    "xla",
+    "no graph",
+    "chunks",
+    "aligned",
+]
+
+_LITTLE_WORK, _SELDOM = 10, 10
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a plan may count on. `taken` holds the names that other plans have given to new functions."""
+
+    entry_scripts: tuple[str, ...] = ()
+    levers: frozenset[Lever] = frozenset({"vectorize"})
+    ignored: frozenset[str] = frozenset()
+    taken: frozenset[str] = frozenset()
+    has_seeded_graph: bool = False
+
+
+@dataclass(eq=False)
+class Scene:
+    region: Region
+    walk: Walk
+    setting: Setting
+    # Names promised to edits that have not been applied yet.
+    promised: dict[str, ast.AST] = field(default_factory=dict)
+
+    _changers: dict[tuple[ast.AST, frozenset[str]], mutation.Site | None] = field(default_factory=dict)
+
+    @staticmethod
+    def of(region: Region, setting: Setting) -> Scene:
+        is_open = "open shapes" in setting.levers
+        walk = region.analysis.walk(region.scope, region.body, open_shapes=True) if is_open else region.walk
+        return Scene(region, walk, setting)
+
+    @property
+    def module(self) -> Module:
+        return self.region.module
+
+    @property
+    def project(self) -> Project:
+        return self.region.project
+
+    @property
+    def is_observed(self) -> bool:
+        return bool(self.region.analysis.observations)
+
+    def changer(self, read: facts.Read) -> mutation.Site | None:
+        key = (read.node, read.holder.refs if read.holder else frozenset())
+        if key not in self._changers:
+            self._changers[key] = mutation.changer(self.region, read)
+        return self._changers[key]
+
+    def value_after(self, statements: list[ast.stmt], name: str) -> Value:
+        """What a name holds once a run of the region's statements has ended."""
+        return self.walk.after.get(statements[-1], self.walk.bound).get(name, values.NOTHING)
+
+    @cached_property
+    def _within(self) -> dict[ast.AST, list[Fact]]:
+        within: dict[ast.AST, list[Fact]] = defaultdict(list)
+        chains: dict[ast.AST, list[list[Fact]]] = {}
+        for fact in self.walk.facts:
+            anchor = fact.anchor
+            if anchor not in chains:
+                chains[anchor] = [within[node] for node in (anchor, *self.module.ancestors(anchor))]
+            for found in chains[anchor]:
+                found.append(fact)
+        return within
+
+    def within(self, node: ast.AST) -> list[Fact]:
+        """What happens when a piece of the region's own code runs, callees included."""
+        return self._within.get(node, [])
+
+    def found(self, kind: type[F], nodes: Iterable[ast.AST]) -> Iterator[F]:
+        return (fact for node in nodes for fact in self.within(node) if isinstance(fact, kind))
+
+    def during(self, fact: Fact, node: ast.AST | None = None) -> list[Fact]:
+        """What happens while the node of `fact`, or another node of the same call, runs."""
+        depth, inside = len(fact.via), set(ast.walk(node or fact.node))
+        return [
+            other
+            for other in self.within(fact.top)
+            if other.via[:depth] == fact.via and (*other.via, other.node)[depth] in inside
+        ]
+
+    def weight(self, *nodes: ast.AST) -> int:
+        return sum(work.weight for work in self.found(facts.Work, nodes))
+
+    def is_rare(self, *statements: ast.stmt) -> bool:
+        """A little work that the workload seldom reached, such as that of a log line."""
+        runs = min(self.region.analysis.observations.times_run(self.module, s) for s in statements)
+        return self.weight(*statements) < _LITTLE_WORK and _SELDOM * runs < self.region.activity.runs
+
+    def value(self, node: ast.AST) -> Value:
+        return self.walk.values.get(node, values.NOTHING)
+
+    def fact_at(self, node: ast.AST) -> Fact:
+        """A fact that only marks a place in the region's own code."""
+        tops = set(self.region.body)
+        top = next((n for n in (node, *self.module.ancestors(node)) if n in tops), self.region.body[0])
+        assert isinstance(top, ast.stmt)
+        return facts.Syntax(node, self.region.scope, top, (), (), False, False)
+
+    def uses_of(self, sources: Iterable[ast.AST], nodes: Iterable[ast.AST] | None = None) -> list[facts.Use]:
+        """How the Python values that come from `sources` are consumed."""
+        wanted = set(sources)
+        uses = self.walk.of(facts.Use) if nodes is None else self.found(facts.Use, nodes)
+        return [use for use in uses if use.node in wanted or not wanted.isdisjoint(use.value.origins)]
+
+    def home(self, node: ast.AST) -> ast.stmt:
+        """The innermost statement around `node` that has only `if`s between it and the region."""
+        chain = [n for n in (node, *self.module.ancestors(node)) if isinstance(n, ast.stmt)]
+        top = self.fact_at(node).top
+        chain = chain[: chain.index(top) + 1] if top in chain else [top]
+        while len(chain) > 1 and isinstance(chain[-1], ast.If):
+            chain.pop()
+        return chain[-1]

@@ -1,0 +1,1 @@
+"""What each command does, from the files of a project to its result."""

@@ -1,0 +1,43 @@
+"""Load the project, and settle which files to work on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.errors import CannotProceed
+from tfmigrate.options import Options
+from tfmigrate.source import discover, file
+
+
+@dataclass(frozen=True)
+class Sources:
+    project: Project
+    targets: list[str]
+    named: list[str]
+    unreadable: list[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        """Files that are passed over. One that was named outright stops the command instead."""
+        unparsable = [message for path, message in self.project.unparsable.items() if path in self.targets]
+        return [f"{message} It was skipped." for message in (*self.unreadable, *unparsable)]
+
+
+def load(options: Options) -> Sources:
+    targets, named = discover.select(options.root, options.paths, options.exclude)
+    modules, unreadable = [], []
+    # Excluded files are not changed, but they can still change what a region reads.
+    for path in sorted({*discover.project_files(options.root), *targets}):
+        try:
+            modules.append(Module(file.read(options.root, path)))
+        except CannotProceed as error:
+            if path in named:
+                raise
+            unreadable += [str(error)] * (path in targets)
+    project = Project(modules, package=options.root.name if (options.root / "__init__.py").exists() else "")
+    for path in named:
+        if not project.parses(project.modules[path]):
+            raise CannotProceed(project.unparsable[path])
+    return Sources(project, [path for path in targets if path in project.modules], named, unreadable)

@@ -1,0 +1,1 @@
+"""Runs candidate plans: times them, verifies them, and chooses."""

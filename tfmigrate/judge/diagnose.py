@@ -1,0 +1,48 @@
+"""Say why a workload fails as it is, in the user's own lines."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.trial.bench import Run
+from tfmigrate.trial.workload import Workload
+
+_MIXED_DTYPES = re.compile(
+    r"expected to be a (\w+) tensor but is a (\w+) tensor|Cannot convert .* to EagerTensor of dtype|same dtype"
+)
+_MATMUL = re.compile(r"Matrix size-incompatible: In\[0\]: \[([\d,]+)\], In\[1\]: \[([\d,]+)\]")
+_KERAS_2 = re.compile(
+    r"Keras 3|keras.*has no attribute|module named 'keras\.|has no attribute '(reset_states|minimize|get_updates)'"
+    r"|Argument\(s\) not recognized|Unrecognized keyword arguments|KerasTensor cannot be used"
+)
+
+
+def workload_failure(project: Project, workload: Workload, run: Run) -> str:
+    assert run.failure
+    lines = [f"`{workload.command}` fails as it is, before any conversion:"]
+    for path, number in run.failure.frames[-3:]:
+        module = project.modules[path]
+        code = module.lines[number - 1].strip() if number <= len(module.lines) else ""
+        lines.append(f"  {str(module.source.place(number)).removesuffix(':1')}  {code}")
+    lines += [f"    {name} is {what}" for name, what in (run.result.get("error") or {}).get("tensors", ())]
+    lines.append(f"  {run.failure.summary}")
+    if not run.failure.frames:
+        said = (run.tail("stdout") if workload.is_pytest else run.tail("stderr")).strip().splitlines()
+        lines += [f"  | {line[:200]}" for line in said[-12:]]
+    return "\n".join([*lines, *_hints(run.failure.summary)])
+
+
+def _hints(summary: str) -> Iterator[str]:
+    if _MIXED_DTYPES.search(summary):
+        yield "TensorFlow does not mix dtypes. Convert one side with tf.cast, as in `tf.cast(b, a.dtype)`."
+    elif sizes := _MATMUL.search(summary):
+        columns, rows = sizes[1].split(",")[-1], sizes[2].split(",")[-2]
+        yield f"The left side has {columns} columns and the right side {rows} rows; a matmul needs the two to be equal."
+    elif _KERAS_2.search(summary):
+        yield "This looks like Keras 2 code. Install tf-keras, and put TF_USE_LEGACY_KERAS=1 before the command."
+    elif summary.startswith("EOFError"):
+        yield "Workloads have no standard input. Give it what it needs as arguments or in a file."
+    elif "keeps trials out" in summary:
+        yield "Trials run in a scratch copy. Write through a relative path, outside linked folders."

@@ -1,0 +1,25 @@
+"""Findings that come from a run, and not from a rule."""
+
+from __future__ import annotations
+
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.results import Finding, Place
+
+_ADVICE = {
+    "differs": "Run with --verbose to see the trial's own output.",
+    "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
+    "unrepeatable": "Remove what varies between runs, such as threads, clocks or unseeded outside state.",
+}
+_ADVICE_IN_CHECK = {
+    "differs": "Run `tfmigrate convert` on the file to repair it, or `tfmigrate scan` for the likely cause.",
+    "retracing": "Pass tensors in place of changing Python values, or set reduce_retracing=True.",
+    "not-faster": "Take the decorator off, or move more work under it.",
+}
+
+
+def verdict(
+    region: Region, rule: str, message: str, place: Place | None = None, in_check: bool = False
+) -> Finding:
+    """A finding that comes from a run."""
+    advice = (_ADVICE | _ADVICE_IN_CHECK if in_check else _ADVICE)[rule]
+    return Finding(place or region.place, region.name, rule, message, advice)

@@ -1,1 +1,0 @@
-"""The commands' work: plan regions, try them, accept or reject."""

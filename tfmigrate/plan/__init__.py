@@ -1,0 +1,1 @@
+"""From source and observation to candidate patches. Pure: no process and no clock."""

@@ -1,0 +1,86 @@
+"""Which regions are worth planning, and which plans can be tried in one run."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.observed import loop_key
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Loop, Module, Scope
+from tfmigrate.analysis.state.region import Region, RegionKey
+from tfmigrate.plan import hazards
+from tfmigrate.semantics import catalog
+
+
+def can_be_region(region: Region) -> bool:
+    scope, node = region.scope, region.scope.node
+    if hazards.is_ignored(region) or scope.kind == "class" or _is_test_file(region.module.path):
+        return False
+    if region.loop:
+        return not _is_keras_hook(region)
+    if isinstance(node, ast.Lambda):
+        statement = region.module.parent(node)
+        return isinstance(statement, ast.Assign) and scope.name != "<lambda>" and len(statement.targets) == 1
+    suspends = flow.suspends(node)
+    is_special = scope.name.startswith("__") and scope.name != "__call__"
+    has_own_gradient = scope.has_decorator("custom_gradient") or bool(
+        scope.parent and scope.parent.has_decorator("custom_gradient")
+    )
+    return (
+        isinstance(node, ast.FunctionDef)
+        and bool(region.body)
+        and not (suspends or is_special or has_own_gradient or _is_keras_hook(region))
+    )
+
+
+def _is_test_file(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
+
+
+def _is_keras_hook(region: Region) -> bool:
+    cls = region.scope.owner_class
+    if cls is None or region.scope.name not in catalog.KERAS_HOOKS:
+        return False
+    bases = [base for base in region.project.bases(cls) if isinstance(base, str)]
+    return any(base.startswith("keras.") or catalog.kind_made_by(base) in values.KERAS for base in bases) or (
+        region.scope.name in ("call", "build") and len(bases) > 0
+    )
+
+
+def hot_regions(analysis: Analysis, targets: Iterable[str]) -> list[Region]:
+    """Those that ran eager ops, the costliest first. An outer one comes before what it calls."""
+    paths = set(targets)
+    found = []
+    for key, activity in analysis.observations.activity.items():
+        ref = key if isinstance(key, str) else key[0]
+        if activity.ops and activity.runs and ref.partition("::")[0] in paths:
+            region = Region.find(analysis, key)
+            found += [region] if region and can_be_region(region) else []
+    return sorted(found, key=lambda region: (-region.activity.ops, -region.activity.seconds))
+
+
+def reach(region: Region) -> set[RegionKey]:
+    """The functions and loops that can run while a region does."""
+    walk = region.walk
+    found: set[RegionKey] = {enter.function.ref for enter in walk.of(facts.Enter)}
+    return found | {
+        loop_key(loop.module, loop.node) for loop in walk.of(facts.Iteration) if isinstance(loop.node, Loop)
+    }
+
+
+def functions_with_ops(analysis: Analysis, module: Module, least: int = 2) -> Iterator[Scope]:
+    """Those that call TensorFlow themselves, judged without walking them."""
+    counts: dict[Scope, int] = {}
+    for node in module.index.homes:
+        if type(node) is ast.Call and type(node.func) in (ast.Attribute, ast.Name):
+            name = analysis.project.resolve(module, node.func)
+            if name and name.startswith("tensorflow.") and catalog.effect_of(name) in ("op", "draw"):
+                scope = module.scope_of(node).host
+                is_tape = catalog.kind_made_by(name) is Kind.TAPE
+                counts[scope] = counts.get(scope, 0) + (least if is_tape else 1)
+    return (scope for scope, count in counts.items() if count >= least)
