@@ -11,13 +11,13 @@ from tfmigrate.analysis.interpreter import attributes, calls, expressions, opera
 from tfmigrate.analysis.interpreter.facts import Walk
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.interpreter.walker import Frame, Steps, TooLong, Walker
+from tfmigrate.analysis.interpreter.walker import Frame, Language, TooLong, Walker
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.semantics import catalog
 
-_STEPS = cast(Steps, SimpleNamespace(evaluate=expressions.evaluate, run=statements.run, call=calls.call))
+_PYTHON = cast(Language, SimpleNamespace(evaluate=expressions.evaluate, run=statements.run, call=calls.call))
 _REGION_BUDGET = 200_000
 _VALUE_BUDGET = 2_000
 _MAX_NESTING = 6
@@ -41,19 +41,19 @@ class Analysis:
         self._nesting = 0
 
     def walk(self, scope: Scope, block: Sequence[ast.stmt], open_shapes: bool = False) -> Walk:
-        walker = Walker(self, _STEPS, Frame(scope, whole=False), _REGION_BUDGET)
+        walker = Walker(self, _PYTHON, Frame(scope, whole=False), _REGION_BUDGET)
         walker.stack, walker.open_shapes = (scope,), open_shapes
         try:
             for statement in block:
                 walker.top = statement
-                statements.step(walker, statement)
+                statements.execute(walker, statement)
         except (TooLong, RecursionError):
             walker.walk.complete = False
         walker.walk.bound = walker.first_frame.names
         return walker.walk
 
     def _quiet(self, scope: Scope) -> Walker:
-        walker = Walker(self, _STEPS, Frame(scope.host, whole=False), _VALUE_BUDGET)
+        walker = Walker(self, _PYTHON, Frame(scope.host, whole=False), _VALUE_BUDGET)
         walker.recording = False
         return walker
 
@@ -165,8 +165,8 @@ class Analysis:
         if isinstance(parent, ast.withitem):
             return self.value_of(module, parent.context_expr)
         if isinstance(parent, ast.AugAssign):
-            step = self.value_of(module, parent.value)
-            return values.detached(step).but(varies=not step.is_tensor)
+            increment = self.value_of(module, parent.value)
+            return values.detached(increment).but(varies=not increment.is_tensor)
         if isinstance(parent, ast.Tuple | ast.List):
             whole = self._assigned(module, parent)
             exact = whole.items is not None and len(whole.items) == len(parent.elts)

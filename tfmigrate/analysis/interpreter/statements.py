@@ -15,20 +15,20 @@ from tfmigrate.analysis.program import flow
 def run(w: Walker, block: Sequence[ast.stmt]) -> bool:
     guards = w.guards
     try:
-        return all(step(w, statement) for statement in block)
+        return all(execute(w, statement) for statement in block)
     finally:
         w.guards = guards
 
 
-def step(w: Walker, node: ast.stmt) -> bool:
+def execute(w: Walker, node: ast.stmt) -> bool:
     """Walk one statement. After a conditional jump, `w.guards` holds its condition for the rest of the block."""
-    reaches_end = _step(w, node)
+    reaches_end = _execute(w, node)
     if w.at_top and w.recording:
         w.walk.after[node] = dict(w.frame.names)
     return reaches_end
 
 
-def _step(w: Walker, node: ast.stmt) -> bool:
+def _execute(w: Walker, node: ast.stmt) -> bool:
     value = None
     if isinstance(node, ast.If):
         return _if(w, node)
@@ -111,7 +111,7 @@ def _with(w: Walker, node: ast.With) -> bool:
             assign(w, item.optional_vars, manager)
     w.note(facts.Syntax, node)
     with w.changed(taped=taped):
-        return all(step(w, statement) for statement in node.body)
+        return all(execute(w, statement) for statement in node.body)
 
 
 def _every_block(w: Walker, node: ast.stmt) -> None:
@@ -128,7 +128,7 @@ def _every_block(w: Walker, node: ast.stmt) -> None:
 def _if(w: Walker, node: ast.If) -> bool:
     test = operators.test(w, node.test)
     if test.is_constant:
-        return all(step(w, statement) for statement in (node.body if test.constant else node.orelse))
+        return all(execute(w, statement) for statement in (node.body if test.constant else node.orelse))
     if test.is_tensor:
         _recall(w, node, flow.binds(*node.body, *node.orelse))
     before, ends = w.frame.names, []

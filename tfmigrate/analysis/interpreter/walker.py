@@ -1,4 +1,4 @@
-"""The state of a walk through code with abstract values. `interpret.py` supplies the steps."""
+"""The state of a walk through code with abstract values. `interpret.py` supplies the two protocols."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.facts import Guard, Walk
@@ -14,9 +14,6 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Value
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.analysis.program.project import Project
-
-if TYPE_CHECKING:
-    from tfmigrate.analysis.interpreter.interpret import Analysis
 
 Names = dict[str, Value]
 
@@ -52,19 +49,36 @@ class Arguments:
         return frozenset().union(*(value.origins for _, value in self.each()))
 
 
-class Steps(Protocol):
+class Surroundings(Protocol):
+    """What a walk asks about the values that come into it from the rest of the project."""
+
+    project: Project
+    observations: Observations
+    is_quick: bool
+
+    def value_of(self, module: Module, node: ast.expr) -> Value: ...
+    def value_of_name(self, module: Module, node: ast.Name) -> Value: ...
+    def value_of_global(self, owner: Scope, name: str, seen: Value | None) -> Value: ...
+    def value_of_parameter(self, function: Scope, parameter: ast.arg) -> Value: ...
+    def value_of_attribute(self, classes: Sequence[Scope], name: str) -> Value: ...
+
+
+class Language(Protocol):
+    """Expressions, statements and calls hold one another, so each reaches the others through the walker."""
+
     def evaluate(self, walker: Walker, node: ast.expr) -> Value: ...
     def run(self, walker: Walker, block: Sequence[ast.stmt]) -> bool: ...
     def call(self, walker: Walker, node: ast.AST, callee: Value, arguments: Arguments) -> Value: ...
 
 
 class TooLong(Exception):
-    """The walk has used up its steps."""
+    """The walk has used up its budget."""
 
 
 class Walker:
-    def __init__(self, analysis: Analysis, steps: Steps, frame: Frame, budget: int) -> None:
-        self.analysis, self._steps, self.frame, self.first_frame = analysis, steps, frame, frame
+    def __init__(self, analysis: Surroundings, language: Language, frame: Frame, budget: int) -> None:
+        self.analysis, self._language = analysis, language
+        self.frame = self.first_frame = frame
         self.budget = budget
         self.walk = Walk()
         self.recording = True
@@ -97,7 +111,7 @@ class Walker:
         self.budget -= 1
         if self.budget < 0:
             raise TooLong
-        value = self._steps.evaluate(self, node)
+        value = self._language.evaluate(self, node)
         if self.at_top and (value.origins or value.may_be(values.Kind.ARRAY)):
             value = value.but(origins=value.origins | {node})
         if self.recording:
@@ -106,10 +120,10 @@ class Walker:
 
     def run(self, block: Sequence[ast.stmt]) -> bool:
         """Walk a block. False if no path reaches its end."""
-        return self._steps.run(self, block)
+        return self._language.run(self, block)
 
     def call(self, node: ast.AST, callee: Value, arguments: Arguments) -> Value:
-        return self._steps.call(self, node, callee, arguments)
+        return self._language.call(self, node, callee, arguments)
 
     def observed(self, node: ast.AST) -> Value | None:
         return self.observations.at(self.module, node)
