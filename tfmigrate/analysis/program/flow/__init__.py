@@ -1,0 +1,42 @@
+"""Which names a piece of code reads, binds, and leaves for the code after it, and what can run after what."""
+
+from tfmigrate.analysis.program.flow.names import (
+    binds,
+    grown,
+    is_inert,
+    jumps,
+    leaves,
+    reads,
+    suspends,
+    walk_own,
+)
+from tfmigrate.analysis.program.flow.order import after, before
+from tfmigrate.analysis.program.flow.variables import (
+    always_binds,
+    bound_before,
+    live_after,
+    live_on_error,
+    needs,
+    reaching,
+    shared,
+)
+
+__all__ = [
+    "after",
+    "always_binds",
+    "before",
+    "binds",
+    "bound_before",
+    "grown",
+    "is_inert",
+    "jumps",
+    "leaves",
+    "live_after",
+    "live_on_error",
+    "needs",
+    "reaching",
+    "reads",
+    "shared",
+    "suspends",
+    "walk_own",
+]
