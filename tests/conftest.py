@@ -12,17 +12,17 @@ import pytest
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.commands import sources, workloads
+from tfmigrate.commands import sources, trials, workloads
 from tfmigrate.commands.check import Request, check
 from tfmigrate.commands.convert import convert
 from tfmigrate.commands.scan import scan
-from tfmigrate.judge import lab
+from tfmigrate.judge.runner import Version
 from tfmigrate.options import Options
 from tfmigrate.plan import variants
 from tfmigrate.results import Conversion, Place, Timing
 from tfmigrate.source import write
 from tfmigrate.trial import scratch, workload
-from tfmigrate.trial.bench import Bench, Version
+from tfmigrate.trial.launch import Launcher, ScratchCopy
 from tfmigrate.trial.server import Servers
 
 REPOSITORY = Path(__file__).parent.parent
@@ -61,12 +61,8 @@ class Project:
         return (self.root / name).read_text()
 
     def options(self, *paths, **settings):
-        return Options(
-            self.root,
-            self.root,
-            tuple(self.root / path for path in paths or ["job.py"]),
-            **{"min_speedup": 0} | settings,
-        )
+        paths = tuple(self.root / path for path in paths or ["job.py"])
+        return Options.of(root=self.root, cwd=self.root, paths=paths, **{"min_speedup": 0} | settings)
 
     def convert(self, *paths, **settings):
         outcome = convert(self.options(*paths, **settings), self.servers)
@@ -82,18 +78,17 @@ class Project:
         return outcome
 
     @contextlib.contextmanager
-    def observed(self):
-        options = self.options()
-        loaded = sources.load(options)
-        runs = workloads.choose(options, loaded)
-        with lab.opened(options, loaded.project, runs, self.servers, {}) as opened:
-            opened.observe(runs, loaded.targets)
-            yield opened
+    def observed(self, **settings):
+        options = self.options(**settings)
+        loaded = sources.load(options.inputs)
+        runs = workloads.choose(options.inputs, options.running, options.dialogue, loaded)
+        with trials.observed(options, Version(loaded.project), runs, loaded.targets, self.servers) as runner:
+            yield runner
 
     def variants(self, region):
         """The text of job.py under each way of converting a region that would be timed."""
-        with self.observed() as opened:
-            found = Region.find(Analysis(opened.original, opened.observations), region)
+        with self.observed() as runner:
+            found = Region.find(Analysis(runner.original, runner.observations), region)
         return [
             plan.texts["job.py"] for plan in variants.plans(found, Setting(), variants.TIMED) if plan.texts
         ]
@@ -102,16 +97,17 @@ class Project:
         return check(self.options(*paths, **settings), request or Request(), self.servers)
 
     def scan(self, *paths):
-        return scan(self.options(*paths))
+        return scan(self.options(*paths).inputs)
 
     def output(self, *arguments, name="job.py"):
         """What a script prints when it runs with no probe in it."""
         with tempfile.TemporaryDirectory() as folder:
-            bench = Bench(self.servers, scratch.survey(self.root, (), Path(folder)), Path(folder), [])
+            layout = scratch.survey(self.root, (), Path(folder))
+            launcher = Launcher(self.servers, layout, Path(folder), [], print)
             command = workload.parse(" ".join(["python", name, *arguments]), self.root)
-            run = bench.start(command, Version(), "observe", observed=[], awaited=[], seconds=100).wait(120)
-            assert not run.failure, run.failure
-            return run.text("stdout")
+            trial = launcher.start(command, ScratchCopy(), {"mode": "plain"}).wait(120)
+            assert not trial.failure, trial.failure
+            return trial.text("stdout")
 
     def command(self, *arguments, **settings):
         command = [sys.executable, "-m", "tfmigrate", *arguments]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import replay
 
-from tfmigrate.commands import sources, workloads
-from tfmigrate.judge import lab
+from tfmigrate.commands import sources, trials, workloads
+from tfmigrate.judge.runner import Version
 from tfmigrate.options import Options
 from tfmigrate.plan import graphs
 from tfmigrate.trial.server import Servers
@@ -20,14 +20,13 @@ def observe(text, servers):
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder).resolve()
         (root / replay.ENTRY).write_text(text)
-        options = Options(root, root, (root / replay.ENTRY,))
-        loaded = sources.load(options)
-        runs = workloads.choose(options, loaded)
-        with lab.opened(options, loaded.project, runs, servers, {}) as opened:
-            existing = graphs.existing(loaded.project, loaded.targets)
-            opened.undecorated = frozenset(graph.function.ref for graph in existing)
-            opened.observe(runs, loaded.targets)
-            observation = opened.sightings[0].observation
+        options = Options.of(root=root, cwd=root, paths=(root / replay.ENTRY,))
+        loaded = sources.load(options.inputs)
+        runs = workloads.choose(options.inputs, options.running, options.dialogue, loaded)
+        existing = graphs.existing(loaded.project, loaded.targets)
+        eager = Version(loaded.project, frozenset(graph.function.ref for graph in existing))
+        with trials.observed(options, eager, runs, loaded.targets, servers) as runner:
+            observation = runner.baselines[0].observation
     blocks = [block | {"seconds": 0.0} for block in observation["blocks"]]
     return observation | {"seconds": 0.0, "lines": [], "blocks": blocks}
 

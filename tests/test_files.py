@@ -228,5 +228,5 @@ def test_a_config_may_have_a_bom_and_crlf(tmp_path):
     [("a\n\nb\n", "a\nc\n"), ("a\nc\n", "a\n\nb\n"), ("a\n", "a\n\n"), ("a\n\n", "a\n"), ("", "a\n")],
 )
 def test_a_change_at_the_end_of_a_file_leaves_no_stray_line(project, old, new):
-    loaded = sources.load(project.write(old, imports="").options()).project
+    loaded = sources.load(project.write(old, imports="").options().inputs).project
     assert merge.merged(loaded, [merge.splices_between(loaded, {"job.py": new})]) == {"job.py": new}

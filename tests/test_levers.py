@@ -235,10 +235,10 @@ def test_chunks_end_at_a_log_line_that_reads_the_weights(project, bounds, test):
 )
 def test_a_run_that_was_cut_short_is_expected_to_make_the_calls_that_its_loop_has(project, header, is_known):
     project.write(f"import time\n{header}:\n    time.sleep(0.05)\n    tf.ones(2) + 1\n")
-    with project.observed() as opened:
-        (sighting,), (activity,) = opened.sightings, opened.observations.activity.values()
-    assert not sighting.is_whole
-    expected = activity.runs * sighting.expected_stretch(1800)
+    with project.observed() as runner:
+        (baseline,), (activity,) = runner.baselines, runner.observations.activity.values()
+    assert not baseline.is_whole
+    expected = activity.runs * baseline.expected_stretch(1800)
     assert 400 <= expected < 450 if is_known else expected > 450
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tfmigrate.report import data, markdown, page, wording
 from tfmigrate.results import Conversion, Cost, FileChange, Finding, Outcome, Place, Timing
-from tfmigrate.trial.race import Lap, estimate
+from tfmigrate.trial.race import TimedCall, estimate
 
 HOSTILE = "<script>alert(1)</script> | ``` [x](y) @all\n::error::owned,%"
 TIMING = Timing(0.010, 0.001, 9.0, 11.0, 0.45, 1, 50)
@@ -115,10 +115,12 @@ def test_the_page_in_a_browser(tmp_path, scheme, background):
 
 
 def test_an_estimate_separates_tracing_from_the_steady_state():
-    timing = estimate([Lap(0.010, 0.501, 1)] + [Lap(0.010 + i // 20 * 1e-4, 0.001, 0) for i in range(60)])
+    timing = estimate(
+        [TimedCall(0.010, 0.501, 1)] + [TimedCall(0.010 + i // 20 * 1e-4, 0.001, 0) for i in range(60)]
+    )
     assert timing.low < timing.speedup == pytest.approx(10.1, rel=0.01)
     assert (timing.traces, timing.tracing_seconds) == (1, pytest.approx(0.5, rel=0.01))
 
 
 def test_endless_retracing_counts_as_the_steady_state():
-    assert estimate([Lap(0.001, 0.05, 1)] * 20).speedup == pytest.approx(0.02)
+    assert estimate([TimedCall(0.001, 0.05, 1)] * 20).speedup == pytest.approx(0.02)

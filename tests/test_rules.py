@@ -15,7 +15,7 @@ RULES = pytest.mark.parametrize("rule", all_rules().values(), ids=lambda rule: r
 
 @RULES
 def test_the_example_has_the_hazard(project, rule):
-    loaded = sources.load(project.write(explanations.before(rule), imports="").options())
+    loaded = sources.load(project.write(explanations.before(rule), imports="").options().inputs)
     scene = Scene.of(Region.find(Analysis(loaded.project, Observations()), "job.py::step"), Setting())
     found = hazards.in_code(scene)
     found += [item for core in partition(scene, (), ()).cores for item in hazards.at_boundary(scene, core)]

@@ -4,8 +4,8 @@ import pytest
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.commands import sources, workloads
-from tfmigrate.judge import lab, verify
+from tfmigrate.judge import verify
+from tfmigrate.judge.runner import Version
 
 PROGRAM = """
     scale = 1.0
@@ -39,20 +39,16 @@ KERAS = """
 
 
 def differences(project, *replacements):
-    options = project.options()
-    loaded = sources.load(options)
     text = project.read()
     for old, new in replacements:
         assert old in text
         text = text.replace(old, new)
-    runs = workloads.choose(options, loaded)
-    with lab.opened(options, loaded.project, runs, project.servers, {}) as opened:
-        opened.observe(runs, loaded.targets)
-        region = Region.find(Analysis(loaded.project, opened.observations), "job.py::step")
-        pair = verify.Pair(
-            loaded.project, loaded.project.edited({"job.py": text}), [region], (frozenset(), frozenset())
+    with project.observed() as runner:
+        region = Region.find(Analysis(runner.original, runner.observations), "job.py::step")
+        change = verify.Change(
+            Version(runner.original), Version(runner.original.edited({"job.py": text})), [region]
         )
-        return [difference.message for difference in verify.compare(opened, pair).differences]
+        return [difference.message for difference in verify.compare(runner, change).differences]
 
 
 @pytest.mark.parametrize(

@@ -1,40 +1,89 @@
-"""What the user asked for, from flags and config together."""
+"""What the user asked for, from flags and config together. A command hands each stage only the part that it needs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-
-
-def _refuse(question: str) -> bool:
-    return False
-
-
-def _quiet(message: str) -> None:
-    pass
+from typing import Any
 
 
 @dataclass(frozen=True)
-class Options:
+class Inputs:
+    """What to read."""
+
     root: Path
     cwd: Path
     paths: tuple[Path, ...]
+    exclude: tuple[str, ...] = ()
+    ignored: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Running:
+    """What to run, and how."""
+
     runs: tuple[str, ...] = ()
     configured_runs: tuple[str, ...] = ()  # these run from the root
-    exclude: tuple[str, ...] = ()
     link: tuple[str, ...] = ()
-    ignored: frozenset[str] = frozenset()
-    tolerance: float = 1e-4
+    shard: tuple[int, int] = (1, 1)
+    jobs: int = 1
+    debug: bool = False
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How long a trial may take, and how far its numbers may be off."""
+
     budget: float = 300.0
+    tolerance: float = 1e-4
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which changes to keep."""
+
     min_speedup: float = 1.1
     horizon: float = 1800.0
     xla: bool = True
     verify: bool = True
     only: tuple[str, ...] = ()
-    shard: tuple[int, int] = (1, 1)
-    jobs: int = 1
-    debug: bool = False
-    confirm: Callable[[str], bool] = field(default=_refuse, compare=False, repr=False)
-    progress: Callable[[str], None] = field(default=_quiet, compare=False, repr=False)
-    log: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
+
+
+class Dialogue:
+    """How a command talks to its user while it works. This one says nothing and agrees to nothing."""
+
+    is_verbose = False
+
+    def confirm(self, question: str) -> bool:
+        return False
+
+    def progress(self, message: str, *, is_minor: bool = False) -> None:
+        """Say what is being done. A minor step is not worth a line in a log file."""
+
+    def pause(self) -> None:
+        """Leave the terminal to something else until the next `progress`."""
+
+    def log(self, words: str) -> None:
+        """Say what only `--verbose` shows."""
+
+
+@dataclass(frozen=True)
+class Options:
+    inputs: Inputs
+    running: Running = Running()
+    limits: Limits = Limits()
+    choice: Choice = Choice()
+    dialogue: Dialogue = field(default_factory=Dialogue, compare=False, repr=False)
+
+    @staticmethod
+    def of(dialogue: Dialogue | None = None, **settings: Any) -> Options:
+        """From flags and config keys, each under the name of its field."""
+
+        def taken_by(part: Any) -> Any:
+            names = [own.name for own in fields(part) if own.name in settings]
+            return part(**{name: settings.pop(name) for name in names})
+
+        inputs, running, limits, choice = map(taken_by, (Inputs, Running, Limits, Choice))
+        if settings:
+            raise TypeError(f"unknown options: {', '.join(settings)}")
+        return Options(inputs, running, limits, choice, dialogue or Dialogue())

@@ -1,4 +1,4 @@
-"""What each command does with its flags: ask the pipeline, print the result, choose the exit status."""
+"""What each command does with its flags: ask for its result, print that, choose the exit status."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from rich.text import Text
 from tfmigrate.cli import config
 from tfmigrate.commands import explanations
 from tfmigrate.errors import CannotProceed
-from tfmigrate.options import Options
+from tfmigrate.options import Dialogue, Options
 from tfmigrate.report import data, markdown, page, terminal
 from tfmigrate.results import Outcome, Result
 from tfmigrate.rules import all_rules
 from tfmigrate.source import diff, discover, write
 
 
-class Session:
+class Session(Dialogue):
     """One command's options and its two streams."""
 
     def __init__(
@@ -34,37 +34,29 @@ class Session:
         verbose: bool = False,
     ) -> None:
         self.errors = Console(stderr=True, highlight=False, width=None if sys.stderr.isatty() else 200)
-        self.output, self.verbose, self._yes = output, verbose, yes
+        self.output, self.is_verbose, self._yes = output, verbose, yes
         self._status = self.errors.status("")
         cwd, given = Path.cwd().resolve(), tuple(paths or [Path()])
         root = discover.find_root(given, cwd)
         settings = config.read(root, all_rules()) | {
             name: value for name, value in flags.items() if value is not None
         }
-        self.options = Options(
-            root,
-            cwd,
-            given,
-            **settings,
-            confirm=self._confirm,
-            progress=self._progress,
-            log=self._log if verbose else None,
-        )
+        self.options = Options.of(self, root=root, cwd=cwd, paths=given, **settings)
         if recovered := write.recover(root):
             terminal.say(self.errors, f"Finished an interrupted write of {', '.join(recovered)}.")
 
-    def _progress(self, message: str) -> None:
-        if not self.errors.is_terminal:
-            if message and (self.verbose or not message.startswith("Planning")):
-                terminal.say(self.errors, f"{message} ...")
-        elif message:
+    def progress(self, message: str, *, is_minor: bool = False) -> None:
+        if self.errors.is_terminal:
             self._status.update(Text(message))
             self._status.start()
-        else:
-            self._status.stop()
+        elif self.is_verbose or not is_minor:
+            terminal.say(self.errors, f"{message} ...")
 
-    def _log(self, words: str) -> None:
-        if words.strip():
+    def pause(self) -> None:
+        self._status.stop()
+
+    def log(self, words: str) -> None:
+        if self.is_verbose and words.strip():
             terminal.say(self.errors, (words.rstrip(), "dim"))
 
     def ask(self, question: str) -> bool:
@@ -72,7 +64,7 @@ class Session:
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
-    def _confirm(self, question: str) -> bool:
+    def confirm(self, question: str) -> bool:
         return self._yes or (sys.stdin.isatty() and self.ask(question))
 
     @contextlib.contextmanager
@@ -102,56 +94,59 @@ class Session:
             sys.stdout.buffer.write(text.encode(errors="replace"))
         sys.stdout.flush()
         console = Console(highlight=False) if is_text and not is_convert else self.errors
-        terminal.show(console, result, shows_diffs, self.verbose)
+        terminal.show(console, result, shows_diffs, self.is_verbose)
 
 
 def convert(session: Session, apply: bool, interactive: bool, html: Path | None, use_cache: bool) -> int:
-    from tfmigrate.commands import cache
-    from tfmigrate.commands.convert import convert as run
-
-    options = session.options
+    inputs = session.options.inputs
     if html and not html.resolve().parent.is_dir():
         raise CannotProceed(f"--html {html}: its folder does not exist.")
     with session.working():
-        key = cache.key(options, html)
-        outcome = cache.load(key) if use_cache else None
-        if outcome:
-            outcome = replace(
-                outcome,
-                warnings=(
-                    *outcome.warnings,
-                    "Nothing has changed since these results were measured; --no-cache measures again.",
-                ),
-            )
-        else:
-            outcome = run(options)
-            cache.store(key, outcome)
+        outcome = _measured(session.options, html, use_cache)
         if interactive:
-            chosen = {}
-            for conversion in outcome.conversions:
-                options.progress("")
-                terminal.show_conversion(session.errors, conversion, with_diff=True)
-                if session.ask("Accept this change?"):
-                    chosen[conversion.id] = conversion
-            if len(chosen) < len(outcome.conversions):
-                outcome = (
-                    run(options, chosen=chosen)
-                    if chosen
-                    else replace(outcome, conversions=(), files=(), costs=())
-                )
-    patch = diff.unified(outcome.files, options.root, options.cwd)
+            outcome = _reviewed(session, outcome)
+    patch = diff.unified(outcome.files, inputs.root, inputs.cwd)
     session.report(outcome, patch.patch)
     if html:
         html.write_text(page.as_html(outcome), "utf-8", "replace")
     if apply and outcome.files:
-        write.write(options.root, outcome.files)
-        terminal.say(
-            session.errors,
-            f"Wrote {', '.join(change.path for change in outcome.files)} (+{patch.added} -{patch.removed}).",
-        )
+        write.write(inputs.root, outcome.files)
+        paths = ", ".join(change.path for change in outcome.files)
+        terminal.say(session.errors, f"Wrote {paths} (+{patch.added} -{patch.removed}).")
     elif outcome.files:
         terminal.say(session.errors, "This was a dry run; --write applies it.")
     return 0
+
+
+def _measured(options: Options, html: Path | None, use_cache: bool) -> Outcome:
+    from tfmigrate.commands import cache
+    from tfmigrate.commands.convert import convert as run
+
+    key = cache.key(options, html)
+    cached = cache.load(key) if use_cache else None
+    if cached:
+        note = "Nothing has changed since these results were measured; --no-cache measures again."
+        return replace(cached, warnings=(*cached.warnings, note))
+    outcome = run(options)
+    cache.store(key, outcome)
+    return outcome
+
+
+def _reviewed(session: Session, outcome: Outcome) -> Outcome:
+    """The changes that the user accepts. If that is not all, they are verified again without the others."""
+    from tfmigrate.commands.convert import convert as run
+
+    chosen = {}
+    for conversion in outcome.conversions:
+        session.pause()
+        terminal.show_conversion(session.errors, conversion, with_diff=True)
+        if session.ask("Accept this change?"):
+            chosen[conversion.id] = conversion
+    if len(chosen) == len(outcome.conversions):
+        return outcome
+    if not chosen:
+        return replace(outcome, conversions=(), files=(), costs=())
+    return run(session.options, chosen=chosen)
 
 
 def check(
@@ -169,7 +164,7 @@ def check(
 def scan(session: Session) -> int:
     from tfmigrate.commands.scan import scan as run
 
-    survey = run(session.options)
+    survey = run(session.options.inputs)
     session.report(survey)
     return int(bool(survey.bugs))
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from tfmigrate.errors import CannotProceed
 
-# Each key, and the field of `Options` that it sets.
+# Each key, and the field in `options.py` that it sets.
 _LISTS = {"run": "configured_runs", "exclude": "exclude", "link": "link", "ignore": "ignored"}
 _NUMBERS = {"tolerance": "tolerance", "budget": "budget", "min-speedup": "min_speedup", "horizon": "horizon"}
 _MAX_BYTES = 5_000_000

@@ -48,21 +48,23 @@ def key(options: Options, report: Path | None) -> str | None:
 
 def _ingredients(options: Options, report: Path | None) -> Iterator[object]:
     yield (
-        dataclasses.replace(options, ignored=frozenset()),
-        sorted(options.ignored),
+        dataclasses.replace(options, inputs=dataclasses.replace(options.inputs, ignored=frozenset())),
+        sorted(options.inputs.ignored),
         platform.node(),
         os.cpu_count(),
     )
     yield sorted((name, value) for name, value in os.environ.items() if name not in _INCIDENTAL)
     streams = {os.fstat(number).st_ino for number in (1, 2)}
-    for name in sorted(scratch.survey(options.root, options.link, _folder()).files):
-        path, status = options.root / name, (options.root / name).stat()
+    for name in sorted(scratch.survey(options.inputs.root, options.running.link, _folder()).files):
+        path, status = options.inputs.root / name, (options.inputs.root / name).stat()
         if name.endswith(SUFFIXES):
             yield name, hashlib.sha256(path.read_bytes()).digest()
         elif not name.endswith(_OUTPUTS) and status.st_ino not in streams and not _is_report(path, report):
             yield name, status.st_size, status.st_mtime_ns
     programs = [
-        word for command in (*options.runs, *options.configured_runs) for word in shlex.split(command)[:3]
+        word
+        for command in (*options.running.runs, *options.running.configured_runs)
+        for word in shlex.split(command)[:3]
     ]
     for program in filter(
         None, map(shutil.which, [workload.default_interpreter(), sys.executable, *programs])

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, last_word
+from tfmigrate.analysis.program.module import Loop, end_position, last_word, position
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.commands import history, sources, workloads
+from tfmigrate.commands import history, sources, trials, workloads
 from tfmigrate.errors import CannotProceed
-from tfmigrate.judge import boundaries, lab, measure, verify
-from tfmigrate.judge.lab import Lab
+from tfmigrate.judge import measure, sites, verify
+from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import verdict
-from tfmigrate.judge.verify import Pair
+from tfmigrate.judge.verify import Change
 from tfmigrate.options import Options
 from tfmigrate.plan import graphs, selection
 from tfmigrate.plan.graphs import Graph
@@ -39,49 +40,36 @@ class Request:
 
 
 def check(options: Options, request: Request, servers: Servers | None = None) -> Verdict:
-    loaded = sources.load(options)
-    project = loaded.project
+    inputs = options.inputs
+    loaded = sources.load(inputs)
+    project, targets = loaded.project, loaded.targets
     static = Analysis(project, Observations())
-    found = list(graphs.existing(project, loaded.targets))
+    found = list(graphs.existing(project, targets))
     if request.changed:
-        found = _touched(static, found, history.changed_lines(options.root, request.changed))
+        lines = history.changed_lines(inputs.root, request.changed)
+        found = [graph for graph in found if _is_touched(static, graph, lines)]
         if not found:
-            return Verdict(
-                warnings=(f"No tf.function is affected by the changes since {request.changed}.",),
-                is_empty_by_request=True,
-            )
-    bugs = tuple(
-        dict.fromkeys(
-            bug for graph in found for bug in graphs.bugs(static, graph, Setting(ignored=options.ignored))
-        )
-    )
-    runs = workloads.choose(options, loaded)
+            return _nothing_to_do(f"No tf.function is affected by the changes since {request.changed}.")
+    setting = Setting(ignored=inputs.ignored)
+    bugs = tuple(dict.fromkeys(bug for graph in found for bug in graphs.bugs(static, graph, setting)))
+
+    runs = workloads.choose(inputs, options.running, options.dialogue, loaded)
+    if not runs and options.running.shard[1] > 1:
+        return _nothing_to_do("This shard has no workload.", bugs)
     if not runs:
-        if options.shard[1] > 1:
-            return Verdict(failures=bugs, warnings=("This shard has no workload.",), is_empty_by_request=True)
         raise CannotProceed(
             "There is no workload to check with. Give one with --run, or as `run` under [tool.tfmigrate]."
         )
-    old = history.project_at(options.root, request.against, project) if request.against else project
-    everything = frozenset(
-        graph.function.ref for graph in graphs.existing(old, [p for p in loaded.targets if p in old.modules])
-    )
-    with lab.opened(options, old, runs, servers, history.files_of(old, project)) as opened:
-        opened.graph_types = not request.against
-        opened.undecorated = frozenset() if request.against else everything
-        opened.observe(runs, loaded.targets)
-        analysis = Analysis(old, opened.observations)
-        if request.against:
-            regions = _changed_regions(analysis, Analysis(project, opened.observations), loaded.targets)
-        else:
-            regions = [
-                Region(analysis, function) for function in dict.fromkeys(graph.function for graph in found)
-            ]
-        reached = [region for region in regions if opened.reaching(region)]
+
+    old = _standard(inputs.root, loaded, request)
+    with trials.observed(
+        options, old, runs, targets, servers, history.files_of(old.project, project)
+    ) as runner:
+        regions = _regions(runner, loaded, found, request)
+        reached = [region for region in regions if runner.reaching(region)]
         idle = [region for region in regions if region not in reached and not region.activity.traced]
-        has_xla = any("jit_compile=True" in option for graph in found for option in graph.options)
-        eager = (opened.undecorated, frozenset[str]())
-        checked, failures = _compare(opened, Pair(old, project, reached, eager, has_xla), request)
+        change = Change(old, Version(project), reached, any(map(_is_compiled, found)))
+        checked, failures = _compare(runner, change, request)
     return Verdict(
         checked=tuple(checked),
         failures=(*bugs, *failures),
@@ -91,26 +79,54 @@ def check(options: Options, request: Request, servers: Servers | None = None) ->
     )
 
 
-def _compare(opened: Lab, pair: Pair, request: Request) -> tuple[list[Checked], list[Finding]]:
-    if not pair.regions:
+def _nothing_to_do(why: str, bugs: tuple[Finding, ...] = ()) -> Verdict:
+    return Verdict(failures=bugs, warnings=(why,), is_empty_by_request=True)
+
+
+def _standard(root: Path, loaded: sources.Sources, request: Request) -> Version:
+    """What the project has to agree with: an earlier commit, or itself with every graph eager."""
+    if request.against:
+        return Version(history.project_at(root, request.against, loaded.project))
+    functions = frozenset(graph.function.ref for graph in graphs.existing(loaded.project, loaded.targets))
+    return Version(loaded.project, eager=functions, graph_types=True)
+
+
+def _regions(
+    runner: Runner, loaded: sources.Sources, found: Sequence[Graph], request: Request
+) -> list[Region]:
+    old = Analysis(runner.original, runner.observations)
+    if request.against:
+        return _changed_regions(old, Analysis(loaded.project, runner.observations), loaded.targets)
+    return [Region(old, function) for function in dict.fromkeys(graph.function for graph in found)]
+
+
+def _is_compiled(graph: Graph) -> bool:
+    for keyword in getattr(graph.written, "keywords", ()):
+        if keyword.arg == "jit_compile":
+            return not isinstance(keyword.value, ast.Constant) or bool(keyword.value.value)
+    return False
+
+
+def _compare(runner: Runner, change: Change, request: Request) -> tuple[list[Checked], list[Finding]]:
+    if not change.regions:
         return [], []
-    opened.options.progress(f"Comparing {', '.join(region.name for region in pair.regions)}")
-    evidence = verify.compare(opened, pair, vary=False)
-    by_name = {boundaries.name_of(region): region for region in pair.regions}
+    runner.dialogue.progress(f"Comparing {', '.join(region.name for region in change.regions)}")
+    evidence = verify.compare(runner, change, vary=False)
+    by_name = {sites.name_of(region): region for region in change.regions}
     how = f"since {request.against}" if request.against else "as a graph"
     failures = []
     for difference in evidence.differences:
-        region = by_name.get(difference.region or "") or pair.regions[0]
-        twin = Region.find(Analysis(pair.new, opened.observations), region.key) or region
-        rule = "retracing" if "traced again" in difference.message else "differs"
+        region = by_name.get(difference.region or "") or change.regions[0]
+        twin = Region.find(Analysis(change.new.project, runner.observations), region.key) or region
+        rule = "retracing" if difference.is_retracing else "differs"
         message = f"It differs {how}: {difference.message}"
         if evidence.unrepeatable:
             rule, message = "unrepeatable", evidence.unrepeatable
-        failures.append(verdict(twin, rule, f"{message}.", pair.place(difference), in_check=True))
+        failures.append(verdict(twin, rule, f"{message}.", change.place(difference), in_check=True))
     failed = {failure.region for failure in failures}
     passed = {name: r for name, r in by_name.items() if evidence.calls.get(name) and r.name not in failed}
     bar = request.min_speedup
-    timings = _timings(opened, pair, list(passed.values()), bar) if bar and not failures else {}
+    timings = _timings(runner, change, list(passed.values()), bar) if bar and not failures else {}
     for name, timing in timings.items():
         # Only a loss that noise cannot explain fails, so that a busy machine does not.
         if bar and name in passed and timing.high < bar:
@@ -121,46 +137,38 @@ def _compare(opened: Lab, pair: Pair, request: Request) -> tuple[list[Checked], 
     ], failures
 
 
-def _timings(opened: Lab, pair: Pair, regions: list[Region], bar: float) -> dict[str, Timing]:
+def _timings(runner: Runner, change: Change, regions: list[Region], bar: float) -> dict[str, Timing]:
     timings: dict[str, Timing] = {}
-    for index in {opened.reaching(region)[0] for region in regions}:
-        timings |= measure.race_pair(opened, pair, index, bar, _RACE_SECONDS, opened.patience).timings
+    for index in {runner.reaching(region)[0] for region in regions}:
+        timings |= measure.race_change(runner, change, index, bar, _RACE_SECONDS, runner.patience).timings
     return timings
 
 
-def _touched(analysis: Analysis, found: Sequence[Graph], lines: dict[str, set[int]]) -> list[Graph]:
-    """Graphs whose code, callees, calls or read names are on a changed line."""
+def _is_touched(analysis: Analysis, graph: Graph, lines: dict[str, set[int]]) -> bool:
+    for path, node in _depends_on(analysis, graph):
+        if path not in lines:
+            continue
+        # git counts the lines of a notebook's JSON, and not those of its code.
+        if analysis.project.modules[path].source.is_notebook:
+            return True
+        if not lines[path].isdisjoint(range(position(node)[0], end_position(node)[0] + 1)):
+            return True
+    return False
 
-    def is_touched(graph: Graph) -> bool:
-        region = Region(analysis, graph.function)
-        walk = region.walk
-        nodes: list[tuple[str, ast.AST]] = [(graph.module.path, graph.written)]
-        nodes += [
-            (f.module.path, f.node)
-            for f in (graph.function, *(enter.function for enter in walk.of(facts.Enter)))
-        ]
-        nodes += [
-            (module.path, module.statement(node))
-            for module, node in analysis.project.references(graph.function)
-        ]
-        for read in walk.of(facts.Read):
-            name = last_word(read.node)
-            uses = (
-                analysis.project.global_uses(read.owner, name)
-                if read.owner
-                else analysis.project.attributes(read.module, name)
-            )
-            nodes += [(module.path, node) for module, node in uses]
-        spans = (
-            (path, range(getattr(node, "lineno", 1), getattr(node, "end_lineno", 1) + 1))
-            for path, node in nodes
-        )
-        return any(
-            path in lines and (path.endswith(".ipynb") or not lines[path].isdisjoint(span))
-            for path, span in spans
-        )
 
-    return [graph for graph in found if is_touched(graph)]
+def _depends_on(analysis: Analysis, graph: Graph) -> Iterator[tuple[str, ast.AST]]:
+    """Its code, its callees, its calls, and every use of the names that it reads."""
+    project, walk = analysis.project, Region(analysis, graph.function).walk
+    yield graph.module.path, graph.written
+    for function in (graph.function, *(enter.function for enter in walk.of(facts.Enter))):
+        yield function.module.path, function.node
+    for module, node in project.references(graph.function):
+        yield module.path, module.statement(node)
+    for read in walk.of(facts.Read):
+        name = last_word(read.node)
+        uses = project.global_uses(read.owner, name) if read.owner else project.attributes(read.module, name)
+        for module, use in uses:
+            yield module.path, use
 
 
 def _changed_regions(old: Analysis, new: Analysis, targets: Sequence[str]) -> list[Region]:

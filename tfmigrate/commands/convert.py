@@ -11,10 +11,11 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.commands import drivers, scan, sources, workloads
-from tfmigrate.judge import boundaries, chunking, lab
-from tfmigrate.judge.lab import Lab
+from tfmigrate.commands import drivers, scan, sources, trials, workloads
+from tfmigrate.judge import chunking, sites
+from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.rounds import Accepted, Rounds
+from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.options import Options
 from tfmigrate.plan import graphs, selection
 from tfmigrate.plan.planner import Plan
@@ -33,13 +34,13 @@ _REPAIR_NOTE = (
 def convert(
     options: Options, servers: Servers | None = None, chosen: Mapping[str, Conversion] | None = None
 ) -> Outcome:
-    loaded = sources.load(options)
+    loaded = sources.load(options.inputs)
     project, targets = loaded.project, loaded.targets
-    if not options.verify:
+    if not options.choice.verify:
         return _unverified(options, loaded)
-    runs = workloads.choose(options, loaded)
+    runs = workloads.choose(options.inputs, options.running, options.dialogue, loaded)
     evidence: Evidence = "workload" if runs else "generated inputs"
-    driver = None if runs else drivers.write(options, loaded)
+    driver = None if runs else drivers.write(options.inputs.root, loaded)
     if driver:
         runs = [driver.workload]
     if not runs:
@@ -50,28 +51,26 @@ def convert(
             unreached=_unreached(Analysis(project, Observations()), targets),
             warnings=(*loaded.warnings, warning),
         )
-    with lab.opened(options, project, runs, servers, driver.files if driver else {}) as opened:
-        setting = Setting(_entry_scripts(options, runs), ignored=options.ignored)
-        static = Analysis(project, Observations())
-        suspects = {
-            graph.function.ref: graph
-            for graph in graphs.existing(project, targets)
-            if graphs.bugs(static, graph, setting)
-        }
-        timed = graphs.existing(project, targets) if options.min_speedup else ()
-        slight = frozenset(graph.function.ref for graph in timed if graphs.is_slight(static, graph))
-        # A graph hides what its code does, so those that may change are watched running eagerly.
-        opened.undecorated = slight.union(suspects)
-        opened.observe(runs, targets)
-        opened.undecorated = frozenset(suspects)
-        analysis = Analysis(project, opened.observations)
-        rounds = Rounds(opened, targets, setting, chosen)
+    setting = Setting(_entry_scripts(options, runs), ignored=options.inputs.ignored)
+    static = Analysis(project, Observations())
+    suspects = {
+        graph.function.ref: graph
+        for graph in graphs.existing(project, targets)
+        if graphs.bugs(static, graph, setting)
+    }
+    timed = graphs.existing(project, targets) if options.choice.min_speedup else ()
+    slight = frozenset(graph.function.ref for graph in timed if graphs.is_slight(static, graph))
+    # A graph hides what its code does, so those that may change are watched running eagerly.
+    watched = Version(project, slight.union(suspects))
+    with trials.observed(options, watched, runs, targets, servers, driver.files if driver else {}) as runner:
+        analysis = Analysis(project, runner.observations)
+        rounds = Rounds(runner, options.choice, targets, setting, frozenset(suspects), chosen)
         rounds.run()
         repaired = {item.plan.region.key for item in rounds.accepted}
-        cut = [_cut_short(sighting, options) for sighting in opened.sightings if not sighting.is_whole]
+        cut = [_cut_short(baseline, options) for baseline in runner.baselines if not baseline.is_whole]
         return Outcome(
             conversions=tuple(
-                _conversion(opened, item, evidence, item.plan.region.key in suspects)
+                _conversion(runner, item, evidence, item.plan.region.key in suspects)
                 for item in rounds.accepted
             ),
             kept_eager=tuple(
@@ -86,26 +85,26 @@ def convert(
                 for bug in graphs.bugs(static, graph, setting)
             ),
             unreached=_unreached(analysis, targets),
-            costs=_costs(opened, rounds.accepted, rounds.project),
+            costs=_costs(runner, rounds.accepted, rounds.project),
             files=_changes(project, rounds.project),
             warnings=(*loaded.warnings, *cut),
-            device=opened.device,
+            device=runner.device,
         )
 
 
-def _cut_short(sighting: lab.Sighting, options: Options) -> str:
-    command = sighting.workload.command
-    if sighting.spent_budget:
+def _cut_short(baseline: Baseline, options: Options) -> str:
+    command = baseline.workload.command
+    if baseline.spent_budget:
         return (
             f"`{command}` was stopped at a third of the --budget, so code after that point was not reached."
         )
-    whole = sighting.stretch * sighting.seconds
+    whole = baseline.stretch * baseline.seconds
     span = (
         f"the {whole:.0f} s that its loops would take"
-        if whole < options.horizon
-        else f"{options.horizon:g} s of it (--horizon)"
+        if whole < options.choice.horizon
+        else f"{options.choice.horizon:g} s of it (--horizon)"
     )
-    repaid = f" Tracing has to be repaid within {span}." if options.min_speedup else ""
+    repaid = f" Tracing has to be repaid within {span}." if options.choice.min_speedup else ""
     return f"`{command}` was stopped once it had shown enough.{repaid}"
 
 
@@ -114,7 +113,7 @@ def _entry_scripts(options: Options, runs: Sequence[Workload]) -> tuple[str, ...
     entries = [workload.entry for workload in runs]
     if any(entry is None or workload.is_pytest for entry, workload in zip(entries, runs, strict=True)):
         return ()
-    return tuple(os.path.relpath(entry, options.root) for entry in entries if entry)
+    return tuple(os.path.relpath(entry, options.inputs.root) for entry in entries if entry)
 
 
 def _changes(before: Project, after: Project) -> tuple[FileChange, ...]:
@@ -133,21 +132,21 @@ def _described(plan: Plan, evidence: Evidence, repairs_bug: bool) -> Conversion:
     )
     return Conversion(
         region.place, region.name, plan.steps, notes, evidence, repairs_bug=repairs_bug,
-        id=boundaries.name_of(region), levers=tuple(sorted(plan.levers)), diff=shown,
+        id=sites.name_of(region), levers=tuple(sorted(plan.levers)), diff=shown,
     )  # fmt: skip
 
 
-def _share(opened: Lab, item: Accepted) -> float:
+def _share(runner: Runner, item: Accepted) -> float:
     activity = item.plan.region.activity
     seconds = (
         min(activity.seconds, item.timing.eager_seconds * activity.runs * 1.5)
         if item.timing
         else activity.seconds
     )
-    return min(seconds / sum(sighting.seconds for sighting in opened.sightings), 1.0)
+    return min(seconds / sum(baseline.seconds for baseline in runner.baselines), 1.0)
 
 
-def _conversion(opened: Lab, item: Accepted, evidence: Evidence, repairs_bug: bool) -> Conversion:
+def _conversion(runner: Runner, item: Accepted, evidence: Evidence, repairs_bug: bool) -> Conversion:
     described = _described(item.plan, evidence, repairs_bug)
     if item.sequel:
         more = _described(item.sequel, evidence, False)
@@ -166,7 +165,7 @@ def _conversion(opened: Lab, item: Accepted, evidence: Evidence, repairs_bug: bo
         described,
         calls_compared=item.calls,
         inputs_varied=item.varied,
-        share=_share(opened, item),
+        share=_share(runner, item),
         timing=item.timing,
     )
 
@@ -185,14 +184,14 @@ def _unreached(analysis: Analysis, targets: Sequence[str]) -> tuple[Unreached, .
     return tuple(found)
 
 
-def _costs(opened: Lab, accepted: Sequence[Accepted], converted: Project) -> tuple[Cost, ...]:
+def _costs(runner: Runner, accepted: Sequence[Accepted], converted: Project) -> tuple[Cost, ...]:
     """The lines that will take up most of the converted program's time, outside its graphs."""
     in_graphs = {line for item in accepted for line in item.plan.lines}
-    saved = sum(_share(opened, item) * (1 - 1 / item.timing.speedup) for item in accepted if item.timing)
-    total = sum(sighting.seconds for sighting in opened.sightings)
+    saved = sum(_share(runner, item) * (1 - 1 / item.timing.speedup) for item in accepted if item.timing)
+    total = sum(baseline.seconds for baseline in runner.baselines)
     lines = {}
-    for (path, number), seconds in opened.observations.line_seconds.items():
-        module = opened.original.modules[path]
+    for (path, number), seconds in runner.observations.line_seconds.items():
+        module = runner.original.modules[path]
         if 0 < number <= len(module.lines) and (code := module.lines[number - 1].strip()) not in in_graphs:
             if code in converted.modules[path].text:
                 lines[module.source.place(number), code] = seconds
@@ -208,7 +207,7 @@ def _costs(opened: Lab, accepted: Sequence[Accepted], converted: Project) -> tup
 
 
 def _unverified(options: Options, loaded: sources.Sources) -> Outcome:
-    survey, plans, edited = scan.plan_all(options, loaded)
+    survey, plans, edited = scan.plan_all(options.inputs.ignored, loaded)
     return Outcome(
         conversions=tuple(_described(plan, "unverified", False) for plan in plans),
         kept_eager=survey.blocked,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
+from pathlib import Path
 
 from tfmigrate.analysis.interpreter import calls
 from tfmigrate.analysis.interpreter.interpret import Analysis
@@ -13,7 +14,6 @@ from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.commands import scan, workloads
 from tfmigrate.commands.sources import Sources
-from tfmigrate.options import Options
 from tfmigrate.plan import selection
 from tfmigrate.trial.workload import Workload, default_interpreter
 
@@ -46,7 +46,7 @@ class Driver:
     files: dict[str, bytes]
 
 
-def write(options: Options, sources: Sources) -> Driver | None:
+def write(root: Path, sources: Sources) -> Driver | None:
     """Scripts are left out: importing one would run it, which the user has not agreed to."""
     project = sources.project
     analysis = Analysis(project, Observations())
@@ -55,7 +55,8 @@ def write(options: Options, sources: Sources) -> Driver | None:
         if module.source.is_notebook or not scan.may_use_tensorflow(project, module):
             continue
         if any(
-            workloads.is_script(project, project.modules[p]) and "__main__" not in project.modules[p].text
+            workloads.is_script(project, project.modules[p])
+            and not workloads.has_main_guard(project.modules[p])
             for p in project.imported_by([module.path])
         ):
             continue
@@ -83,7 +84,7 @@ def write(options: Options, sources: Sources) -> Driver | None:
                 planned.append(("/".join(parts[:start]) or ".", dotted, scope.name, arguments))
     if not planned:
         return None
-    workload = Workload("generated inputs", default_interpreter(), "script", _NAME, (), options.root)
+    workload = Workload("generated inputs", default_interpreter(), "script", _NAME, (), root)
     return Driver(workload, {_NAME: _SCRIPT.format(calls=planned).encode()})
 
 

@@ -16,7 +16,7 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.analysis.state.scene import Scene, Setting
 from tfmigrate.commands import sources, workloads
-from tfmigrate.options import Options
+from tfmigrate.options import Inputs
 from tfmigrate.plan import graphs, hazards, planner, selection
 from tfmigrate.plan.planner import Plan
 from tfmigrate.results import Candidate, Finding, Survey
@@ -30,26 +30,26 @@ _IMPORTS_TENSORFLOW = re.compile(r"^[ \t]*(?:from|import) .*\b(?:tensorflow|tf)\
 _MANY_USES = 600
 
 
-def scan(options: Options) -> Survey:
+def scan(inputs: Inputs) -> Survey:
     # Nearly everything that is made here lives to the end, so collecting would only walk it again and again.
     gc.disable()
     try:
-        return _survey(options, sources.load(options))
+        return _survey(inputs.ignored, sources.load(inputs))
     finally:
         gc.freeze()
         gc.enable()
 
 
-def _survey(options: Options, loaded: sources.Sources) -> Survey:
+def _survey(ignored: frozenset[str], loaded: sources.Sources) -> Survey:
     modules = [loaded.project.modules[path] for path in loaded.targets]
     if sum(module.text.count("tf.") for module in modules) <= _MANY_USES:
-        return plan_all(options, loaded)[0]
-    bugs = bugs_in(loaded.project, loaded.targets, Setting(ignored=options.ignored))
+        return plan_all(ignored, loaded)[0]
+    bugs = bugs_in(loaded.project, loaded.targets, Setting(ignored=ignored))
     project = loaded.project.edited({})
     project.is_local = True
     analysis, setting = (
         Analysis(project, Observations(), is_quick=True),
-        Setting(levers=frozenset(), ignored=options.ignored),
+        Setting(levers=frozenset(), ignored=ignored),
     )
     in_graphs = graphs.only_in_graphs(analysis, loaded.targets)
     candidates, blocked = [], []
@@ -82,10 +82,10 @@ def bugs_in(project: Project, paths: list[str], setting: Setting) -> list[Findin
     )
 
 
-def plan_all(options: Options, loaded: sources.Sources) -> tuple[Survey, list[Plan], Project]:
+def plan_all(ignored: frozenset[str], loaded: sources.Sources) -> tuple[Survey, list[Plan], Project]:
     project = loaded.project
     analysis = Analysis(project, Observations())
-    setting = Setting(ignored=options.ignored)
+    setting = Setting(ignored=ignored)
     in_graphs = graphs.only_in_graphs(analysis, loaded.targets)
     planned: list[Plan] = []
     for module in (project.modules[path] for path in loaded.targets):

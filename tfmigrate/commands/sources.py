@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.errors import CannotProceed
-from tfmigrate.options import Options
+from tfmigrate.options import Inputs
 from tfmigrate.source import discover, file
 
 
@@ -25,18 +25,19 @@ class Sources:
         return [f"{message} It was skipped." for message in (*self.unreadable, *unparsable)]
 
 
-def load(options: Options) -> Sources:
-    targets, named = discover.select(options.root, options.paths, options.exclude)
+def load(inputs: Inputs) -> Sources:
+    targets, named = discover.select(inputs.root, inputs.paths, inputs.exclude)
     modules, unreadable = [], []
     # Excluded files are not changed, but they can still change what a region reads.
-    for path in sorted({*discover.project_files(options.root), *targets}):
+    for path in sorted({*discover.project_files(inputs.root), *targets}):
         try:
-            modules.append(Module(file.read(options.root, path)))
+            modules.append(Module(file.read(inputs.root, path)))
         except CannotProceed as error:
             if path in named:
                 raise
-            unreadable += [str(error)] * (path in targets)
-    project = Project(modules, package=options.root.name if (options.root / "__init__.py").exists() else "")
+            if path in targets:
+                unreadable.append(str(error))
+    project = Project(modules, package=inputs.root.name if (inputs.root / "__init__.py").exists() else "")
     for path in named:
         if not project.parses(project.modules[path]):
             raise CannotProceed(project.unparsable[path])

@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.commands.sources import Sources
-from tfmigrate.options import Options
+from tfmigrate.judge import baseline
+from tfmigrate.options import Dialogue, Inputs, Running
 from tfmigrate.trial import workload
 from tfmigrate.trial.workload import Workload
 
@@ -18,25 +20,27 @@ _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
 _READ_AT_IMPORT = ("TF_", "KERAS_", "CUDA_", "XLA_", "OMP_")
 
 
-def choose(options: Options, sources: Sources) -> list[Workload]:
-    chosen = _choose(options, sources)
-    number, count = options.shard
-    return [_with_own_environment(options, sources.project, found) for found in chosen[number - 1 :: count]]
+def choose(inputs: Inputs, running: Running, dialogue: Dialogue, sources: Sources) -> list[Workload]:
+    chosen = _choose(inputs, running, dialogue, sources)
+    number, count = running.shard
+    return [
+        _with_own_environment(inputs.root, sources.project, found) for found in chosen[number - 1 :: count]
+    ]
 
 
-def _choose(options: Options, sources: Sources) -> list[Workload]:
-    if options.runs:
-        return [workload.parse(command, options.cwd) for command in options.runs]
-    if options.configured_runs:
-        return [workload.parse(command, options.root) for command in options.configured_runs]
+def _choose(inputs: Inputs, running: Running, dialogue: Dialogue, sources: Sources) -> list[Workload]:
+    if running.runs:
+        return [workload.parse(command, inputs.cwd) for command in running.runs]
+    if running.configured_runs:
+        return [workload.parse(command, inputs.root) for command in running.configured_runs]
     project = sources.project
     scripts = [path for path in sources.targets if is_script(project, project.modules[path])]
     if named := [path for path in scripts if path in sources.named]:
-        return [workload.of_file(options.root / path, options.cwd) for path in named]
+        return [workload.of_file(inputs.root / path, inputs.cwd) for path in named]
     if any(_TEST_FILE.fullmatch(path) for path in project.modules):
-        return [workload.parse("pytest", options.root)]
-    if scripts and options.confirm(f"Run {', '.join(scripts)} to verify against?"):
-        return [workload.of_file(options.root / path, options.cwd) for path in scripts]
+        return [workload.parse("pytest", inputs.root)]
+    if scripts and dialogue.confirm(f"Run {', '.join(scripts)} to verify against?"):
+        return [workload.of_file(inputs.root / path, inputs.cwd) for path in scripts]
     return []
 
 
@@ -44,45 +48,58 @@ def is_script(project: Project, module: Module) -> bool:
     """It does something when run, beyond defining things, and that may reach TensorFlow."""
     if _TEST_FILE.fullmatch(module.path) or module.path.endswith(("setup.py", "conftest.py", "__init__.py")):
         return False
-    reached = (project.modules[path].text for path in project.imported_by([module.path]))
-    if not any("tensorflow" in text or "keras" in text for text in reached) or not project.parses(module):
+    reached = (project.modules[path] for path in project.imported_by([module.path]))
+    if not any(baseline.imports_tensorflow(project, other) for other in reached):
         return False
-    if module.source.is_notebook or "__main__" in module.text:
-        return True
+    if not project.parses(module):
+        return False
+    return module.source.is_notebook or has_main_guard(module) or _acts_at_top_level(module)
+
+
+def has_main_guard(module: Module) -> bool:
+    uses = module.index.names.get("__name__", ())
+    return any(baseline.is_main_guard(module.statement(name)) for name in uses)
+
+
+def _acts_at_top_level(module: Module) -> bool:
     own = {scope.name for scope in module.index.scopes.values()}
     for node in (node for statement in module.tree.body for node in flow.walk_own(statement)):
         if isinstance(node, ast.For | ast.While | ast.With):
             return True
-        if isinstance(node, ast.Call) and (
-            isinstance(module.parent(node), ast.Expr) or getattr(node.func, "id", "") in own
-        ):
+        if not isinstance(node, ast.Call):
+            continue
+        is_for_its_effect = isinstance(module.parent(node), ast.Expr)
+        if is_for_its_effect or (isinstance(node.func, ast.Name) and node.func.id in own):
             return True
     return False
 
 
-def _with_own_environment(options: Options, project: Project, found: Workload) -> Workload:
+def _with_own_environment(root: Path, project: Project, found: Workload) -> Workload:
     """Workers import TensorFlow before the script runs, so what it sets for that import is set for them."""
     entry = found.entry
-    path = entry.relative_to(options.root).as_posix() if entry and entry.is_relative_to(options.root) else ""
-    module = project.modules.get(path)
-    settings = []
-    for statement in module.tree.body if module and project.parses(module) else ():
-        match statement:
-            case ast.Assign(
-                [ast.Subscript(ast.Attribute(_, "environ"), ast.Constant(str(name)))],
-                ast.Constant(str(value)),
-            ):
-                settings.append((name, value))
-            case ast.Expr(
-                ast.Call(
-                    ast.Attribute(ast.Attribute(_, "environ"), "setdefault"),
-                    [ast.Constant(str(name)), ast.Constant(str(value))],
-                )
-            ):
-                settings.append((name, value))
-    wanted = [
-        (name, value)
-        for name, value in settings
-        if name.startswith(_READ_AT_IMPORT) and "LOG_LEVEL" not in name
-    ]
+    if entry is None or not entry.is_relative_to(root):
+        return found
+    module = project.modules.get(entry.relative_to(root).as_posix())
+    if module is None or not project.parses(module):
+        return found
+    settings = filter(None, map(_environment_setting, module.tree.body))
+    wanted = [(name, value) for name, value in settings if _is_read_at_import(name)]
     return replace(found, environment=(*found.environment, *wanted))
+
+
+def _is_read_at_import(name: str) -> bool:
+    return name.startswith(_READ_AT_IMPORT) and "LOG_LEVEL" not in name
+
+
+def _environment_setting(statement: ast.stmt) -> tuple[str, str] | None:
+    match statement:
+        case ast.Assign([ast.Subscript(ast.Attribute(_, "environ"), key)], value):
+            pass
+        case ast.Expr(ast.Call(ast.Attribute(ast.Attribute(_, "environ"), "setdefault"), [key, value])):
+            pass
+        case _:
+            return None
+    match key, value:
+        case ast.Constant(str(name)), ast.Constant(str(setting)):
+            return name, setting
+    return None

@@ -13,9 +13,10 @@ from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Lever, Setting
-from tfmigrate.judge import boundaries, measure, verify
-from tfmigrate.judge.lab import Lab
-from tfmigrate.judge.verify import Pair
+from tfmigrate.judge import measure, sites, verify
+from tfmigrate.judge.runner import Runner, Version
+from tfmigrate.judge.verify import Change
+from tfmigrate.options import Choice
 from tfmigrate.plan import planner
 from tfmigrate.plan.planner import Plan
 from tfmigrate.results import Timing
@@ -43,25 +44,31 @@ class Chunked:
 
 
 def attempt(
-    lab: Lab, project: Project, step: Plan, timing: Timing, setting: Setting, chosen: Sequence[str]
+    runner: Runner,
+    choice: Choice,
+    project: Project,
+    step: Plan,
+    timing: Timing,
+    setting: Setting,
+    chosen: Sequence[str],
 ) -> Chunked | None:
     """`project` has `step` converted already. With the levers of a `chosen` change, it is only verified again."""
-    calls = measure.expected_calls(lab, step)
+    calls = runner.expected_calls(step.region, choice.horizon)
     is_quick = (
         timing.graph_seconds <= _QUICK_STEP_SECONDS and timing.tracing_seconds <= _QUICK_TRACING_SECONDS
     )
     if not chosen and (not is_quick or calls < 20 * schedule.USUAL_SIZE):
         return None
-    with_xla = XLA_CHUNKS in chosen if chosen else lab.options.xla
-    for region in _driving_loops(Analysis(project, lab.observations), step.region):
+    with_xla = XLA_CHUNKS in chosen if chosen else choice.xla
+    for region in _driving_loops(Analysis(project, runner.observations), step.region):
         for plan, cut in _plans(region, step, setting, with_xla):
-            lab.options.progress(f"Timing {region.name}: {cut.size} steps a call")
-            pair = _pair(lab, cut, plan)
-            gain = None if chosen else _gain(lab, pair)
+            runner.dialogue.progress(f"Timing {region.name}: {cut.size} steps a call")
+            change = _change(runner, cut, plan)
+            gain = None if chosen else _gain(runner, change)
             if chosen or (gain and gain.low > _LEAST_GAIN and gain.break_even <= calls / cut.size):
-                evidence = verify.compare(lab, pair)
+                evidence = verify.compare(runner, change)
                 if not evidence.differences and any(evidence.calls.values()):
-                    return Chunked(plan, pair.new, _combined(timing, gain) if gain else timing)
+                    return Chunked(plan, change.new.project, _combined(timing, gain) if gain else timing)
     return None
 
 
@@ -120,7 +127,7 @@ def _driving_loops(analysis: Analysis, step: Region) -> Iterator[Region]:
     return (loop for loop in loops if 2 * loop.activity.runs > step.activity.runs)
 
 
-def _pair(lab: Lab, cut: Schedule, plan: Plan) -> Pair:
+def _change(runner: Runner, cut: Schedule, plan: Plan) -> Change:
     """Both sides count in chunks, and the loop over those takes on what was seen of the loop over steps."""
     region = cut.region
     old = region.project.edited(edit.applied(region.project, [cut.only_counted()]))
@@ -130,23 +137,21 @@ def _pair(lab: Lab, cut: Schedule, plan: Plan) -> Pair:
     runs = {
         index: max(math.ceil(count / cut.size), _CHUNKS_COMPARED) for index, count in seen.by_workload.items()
     }
-    lab.observations.activity[key] = Activity(runs=sum(runs.values()), by_workload=runs)
-    for sighting in lab.sightings:
-        if region.key in sighting.caps:
-            sighting.caps[key] = 10 * _CHUNKS_COMPARED
-    outer_region = Region(Analysis(old, lab.observations), module.scope_of(outer), outer)
-    return Pair(
-        old, region.project.edited(plan.texts), [outer_region], (frozenset(), frozenset()), plan.is_xla
-    )
+    runner.observations.activity[key] = Activity(runs=sum(runs.values()), by_workload=runs)
+    for baseline in runner.baselines:
+        if region.key in baseline.caps:
+            baseline.caps[key] = 10 * _CHUNKS_COMPARED
+    outer_region = Region(Analysis(old, runner.observations), module.scope_of(outer), outer)
+    return Change(Version(old), Version(region.project.edited(plan.texts)), [outer_region], plan.is_xla)
 
 
-def _gain(lab: Lab, pair: Pair) -> Timing | None:
-    index = lab.reaching(pair.regions[0])[0]
-    sighting = lab.sightings[index]
-    patience = 2 * sighting.total_seconds + measure.COMPILE_SECONDS
-    result = measure.race_pair(lab, pair, index, _LEAST_GAIN, _RACE_SECONDS, patience)
-    is_refused = result.failure or sighting.is_outgrown_by(result.peak_bytes)
-    return None if is_refused else result.timings.get(boundaries.name_of(pair.regions[0]))
+def _gain(runner: Runner, change: Change) -> Timing | None:
+    index = runner.reaching(change.regions[0])[0]
+    baseline = runner.baselines[index]
+    patience = 2 * baseline.total_seconds + measure.COMPILE_SECONDS
+    result = measure.race_change(runner, change, index, _LEAST_GAIN, _RACE_SECONDS, patience)
+    is_refused = result.failure or baseline.is_outgrown_by(result.peak_bytes)
+    return None if is_refused else result.timings.get(sites.name_of(change.regions[0]))
 
 
 def _combined(step: Timing, gain: Timing) -> Timing:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from tfmigrate.analysis.program.project import Project
-from tfmigrate.trial.bench import Run
+from tfmigrate.trial.launch import Trial
 from tfmigrate.trial.workload import Workload
 
 _MIXED_DTYPES = re.compile(
@@ -19,19 +19,20 @@ _KERAS_2 = re.compile(
 )
 
 
-def workload_failure(project: Project, workload: Workload, run: Run) -> str:
-    assert run.failure
+def workload_failure(project: Project, workload: Workload, trial: Trial) -> str:
+    assert trial.failure
     lines = [f"`{workload.command}` fails as it is, before any conversion:"]
-    for path, number in run.failure.frames[-3:]:
+    for path, number in trial.failure.frames[-3:]:
         module = project.modules[path]
         code = module.lines[number - 1].strip() if number <= len(module.lines) else ""
         lines.append(f"  {str(module.source.place(number)).removesuffix(':1')}  {code}")
-    lines += [f"    {name} is {what}" for name, what in (run.result.get("error") or {}).get("tensors", ())]
-    lines.append(f"  {run.failure.summary}")
-    if not run.failure.frames:
-        said = (run.tail("stdout") if workload.is_pytest else run.tail("stderr")).strip().splitlines()
+    if trial.result and trial.result["error"]:
+        lines += [f"    {name} is {what}" for name, what in trial.result["error"]["tensors"]]
+    lines.append(f"  {trial.failure.summary}")
+    if not trial.failure.frames:
+        said = (trial.tail("stdout") if workload.is_pytest else trial.tail("stderr")).strip().splitlines()
         lines += [f"  | {line[:200]}" for line in said[-12:]]
-    return "\n".join([*lines, *_hints(run.failure.summary)])
+    return "\n".join([*lines, *_hints(trial.failure.summary)])
 
 
 def _hints(summary: str) -> Iterator[str]:

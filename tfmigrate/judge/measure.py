@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from tfmigrate.judge import boundaries
-from tfmigrate.judge.lab import Lab
-from tfmigrate.judge.verify import Pair
+from tfmigrate.judge import sites
+from tfmigrate.judge.runner import Runner
+from tfmigrate.judge.verify import Change
+from tfmigrate.options import Choice
 from tfmigrate.plan.planner import Plan
 from tfmigrate.results import Place, Timing
 from tfmigrate.trial import race
@@ -23,7 +24,7 @@ _HOPELESS_SECONDS = 150e-6
 
 
 @dataclass(eq=False)
-class Contest:
+class Shortlist:
     """One region's variants, from the smallest diff up. `objection` says why the last to fall did."""
 
     variants: list[Plan]
@@ -34,84 +35,102 @@ class Contest:
     def drop(self, objection: tuple[str, str], place: Place | None = None) -> None:
         """Give up the first variant."""
         self.variants = self.variants[1:]
-        self.timings = {turn - 1: timing for turn, timing in self.timings.items() if turn}
+        self.timings = {number - 1: timing for number, timing in self.timings.items() if number}
         self.objection, self.place = objection, place
 
     @property
     def name(self) -> str:
-        return boundaries.name_of(self.variants[0].region)
+        return sites.name_of(self.variants[0].region)
 
 
-def rank(lab: Lab, contests: Sequence[Contest], pair: Callable[[Sequence[Plan]], Pair]) -> None:
-    """Afterwards each contest holds only the variants that are worth having, the best first."""
-    for turn in range(max(len(contest.variants) for contest in contests)):
+def rank(
+    runner: Runner,
+    choice: Choice,
+    shortlists: Sequence[Shortlist],
+    change: Callable[[Sequence[Plan]], Change],
+) -> None:
+    """Afterwards each shortlist holds only the variants that are worth having, the best first."""
+    for number in range(max(len(shortlist.variants) for shortlist in shortlists)):
         entered = [
-            contest
-            for contest in contests
-            if turn < len(contest.variants) and not _is_hopeless(contest, turn)
+            shortlist
+            for shortlist in shortlists
+            if number < len(shortlist.variants) and not _is_hopeless(shortlist, number)
         ]
-        for index in {lab.reaching(contest.variants[0].region)[0] for contest in entered}:
+        for index in {runner.reaching(shortlist.variants[0].region)[0] for shortlist in entered}:
             _race(
-                lab, [c for c in entered if lab.reaching(c.variants[0].region)[0] == index], turn, index, pair
+                runner,
+                choice,
+                [c for c in entered if runner.reaching(c.variants[0].region)[0] == index],
+                number,
+                index,
+                change,
             )
-    for contest in contests:
-        _keep_what_pays(lab, contest)
+    for shortlist in shortlists:
+        _keep_what_pays(runner, choice, shortlist)
 
 
-def _is_hopeless(contest: Contest, turn: int) -> bool:
-    if "fixed shapes" in contest.variants[turn].levers:
+def _is_hopeless(shortlist: Shortlist, number: int) -> bool:
+    if "fixed shapes" in shortlist.variants[number].levers:
         # Its many traces are slow to time, and it does not catch up with a compiled loop.
         return any(
-            contest.variants[other].is_xla and t.low > _plainest(contest)
-            for other, t in contest.timings.items()
+            shortlist.variants[other].is_xla and t.low > _plainest(shortlist)
+            for other, t in shortlist.timings.items()
         )
-    is_tiny = any(timing.eager_seconds < _HOPELESS_SECONDS for timing in contest.timings.values())
-    return is_tiny and contest.variants[turn].steps[-1].startswith("@")
+    is_tiny = any(timing.eager_seconds < _HOPELESS_SECONDS for timing in shortlist.timings.values())
+    return is_tiny and shortlist.variants[number].steps[-1].startswith("@")
 
 
-def _plainest(contest: Contest) -> float:
-    return contest.timings[0].high if 0 in contest.timings else 0.0
+def _plainest(shortlist: Shortlist) -> float:
+    return shortlist.timings[0].high if 0 in shortlist.timings else 0.0
 
 
 def _race(
-    lab: Lab, contests: list[Contest], turn: int, index: int, pair: Callable[[Sequence[Plan]], Pair]
+    runner: Runner,
+    choice: Choice,
+    shortlists: list[Shortlist],
+    number: int,
+    index: int,
+    change: Callable[[Sequence[Plan]], Change],
 ) -> None:
-    plans = [contest.variants[turn] for contest in contests]
-    lab.options.progress(f"Timing {', '.join(plan.region.name for plan in plans)}: {plans[0].steps[-1]}")
-    sighting = lab.sightings[index]
-    setup = 2 * sighting.total_seconds
-    patience = setup + (COMPILE_SECONDS if any(plan.is_xla for plan in plans) else lab.options.budget / 3)
-    best = max((timing.speedup for contest in contests for timing in contest.timings.values()), default=0.0)
-    bar = max(lab.options.min_speedup, best if len(contests) == 1 else 0.0)
-    result = race_pair(lab, pair(plans), index, bar, _RACE_SECONDS, patience)
-    if result.failure or sighting.is_outgrown_by(result.peak_bytes):
-        if len(contests) > 1:
-            for half in (contests[: len(contests) // 2], contests[len(contests) // 2 :]):
-                _race(lab, half, turn, index, pair)
-        elif turn == 0:
+    plans = [shortlist.variants[number] for shortlist in shortlists]
+    runner.dialogue.progress(f"Timing {', '.join(plan.region.name for plan in plans)}: {plans[0].steps[-1]}")
+    baseline = runner.baselines[index]
+    setup = 2 * baseline.total_seconds
+    patience = setup + (COMPILE_SECONDS if any(plan.is_xla for plan in plans) else runner.limits.budget / 3)
+    best = max(
+        (timing.speedup for shortlist in shortlists for timing in shortlist.timings.values()), default=0.0
+    )
+    bar = max(choice.min_speedup, best if len(shortlists) == 1 else 0.0)
+    result = race_change(runner, change(plans), index, bar, _RACE_SECONDS, patience)
+    if result.failure or baseline.is_outgrown_by(result.peak_bytes):
+        if len(shortlists) > 1:
+            for half in (shortlists[: len(shortlists) // 2], shortlists[len(shortlists) // 2 :]):
+                _race(runner, choice, half, number, index, change)
+        elif number == 0:
             cause = (
                 f"The converted program failed: {result.failure.summary}"
                 if result.failure
                 else "It needed far more memory."
             )
-            contests[0].objection = ("differs", cause)
+            shortlists[0].objection = ("differs", cause)
         return
     # A race can end before it has seen much of the regions that run last.
-    missed = [c for c in contests if not _is_settled(result.timings.get(c.name), bar, len(contests) == 1)]
-    for contest in contests:
-        if contest.name in result.timings:
-            contest.timings[turn] = result.timings[contest.name]
-    if 0 < len(missed) < len(contests):
-        _race(lab, missed, turn, index, pair)
+    missed = [c for c in shortlists if not _is_settled(result.timings.get(c.name), bar, len(shortlists) == 1)]
+    for shortlist in shortlists:
+        if shortlist.name in result.timings:
+            shortlist.timings[number] = result.timings[shortlist.name]
+    if 0 < len(missed) < len(shortlists):
+        _race(runner, choice, missed, number, index, change)
 
 
-def race_pair(lab: Lab, pair: Pair, index: int, bar: float, seconds: float, patience: float) -> race.Race:
-    workload, versions = lab.sightings[index].workload, pair.versions(lab, index)
+def race_change(
+    runner: Runner, change: Change, index: int, bar: float, seconds: float, patience: float
+) -> race.RaceResult:
+    workload, copies = runner.baselines[index].workload, change.copies(runner, index)
     result = race.race(
-        lab.bench, workload, versions, bar=bar, seconds=seconds, patience=patience, device=lab.device
+        runner.launcher, workload, copies, bar=bar, seconds=seconds, patience=patience, device=runner.device
     )
-    if lab.options.log:
-        lab.options.log(f"Timed {result.summary}")
+    runner.dialogue.log(f"Timed {result.summary}")
     return result
 
 
@@ -119,37 +138,29 @@ def _is_settled(timing: Timing | None, bar: float, was_alone: bool) -> bool:
     return timing is not None and (was_alone or timing.samples >= _ENOUGH_SAMPLES or timing.high < bar)
 
 
-def expected_calls(lab: Lab, plan: Plan) -> float:
-    """Those of the whole run, up to `horizon` seconds of one that was cut short."""
-    runs = plan.region.activity.by_workload
-    return sum(
-        count * lab.sightings[index].expected_stretch(lab.options.horizon) for index, count in runs.items()
-    )
-
-
-def _keep_what_pays(lab: Lab, contest: Contest) -> None:
-    calls, bar = expected_calls(lab, contest.variants[0]), lab.options.min_speedup
-    timings = contest.timings
-    paying = [turn for turn, timing in timings.items() if timing.low > bar and timing.break_even <= calls]
+def _keep_what_pays(runner: Runner, choice: Choice, shortlist: Shortlist) -> None:
+    calls, bar = runner.expected_calls(shortlist.variants[0].region, choice.horizon), choice.min_speedup
+    timings = shortlist.timings
+    paying = [number for number, timing in timings.items() if timing.low > bar and timing.break_even <= calls]
     if not paying and timings:
-        contest.objection = (
+        shortlist.objection = (
             "not-faster",
             _why_not(max(timings.values(), key=lambda timing: timing.speedup), bar, calls),
         )
     elif not paying:
-        contest.objection = contest.objection or ("not-faster", "It ran too few times to be timed.")
+        shortlist.objection = shortlist.objection or ("not-faster", "It ran too few times to be timed.")
 
-    def cost(turn: int) -> float:
+    def cost(number: int) -> float:
         """As a share of the eager time, with a handicap for each step away from the smallest diff."""
-        timing = timings[turn]
+        timing = timings[number]
         tracing = timing.tracing_seconds / (calls * timing.eager_seconds)
         share = 1 / timing.speedup + max(tracing - _SLIGHT_TRACING, 0)
-        return share * (_WITHIN_NOISE if turn else 1) * (1 + turn / 100)
+        return share * (_WITHIN_NOISE if number else 1) * (1 + number / 100)
 
     order = sorted(paying, key=cost)
-    kept = [contest.variants[turn] for turn in order]
-    contest.timings = {place: timings[turn] for place, turn in enumerate(order)}
-    contest.variants = kept
+    kept = [shortlist.variants[number] for number in order]
+    shortlist.timings = {place: timings[number] for place, number in enumerate(order)}
+    shortlist.variants = kept
 
 
 def _why_not(timing: Timing, bar: float, calls: float) -> str:

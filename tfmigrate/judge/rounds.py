@@ -10,11 +10,12 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region, RegionKey, graph_decorator
 from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.judge import boundaries, chunking, measure, verify
-from tfmigrate.judge.lab import Lab
-from tfmigrate.judge.measure import Contest
+from tfmigrate.judge import chunking, measure, sites, verify
+from tfmigrate.judge.measure import Shortlist
+from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import verdict
-from tfmigrate.judge.verify import Pair
+from tfmigrate.judge.verify import Change
+from tfmigrate.options import Choice
 from tfmigrate.plan import planner, selection, variants
 from tfmigrate.plan.planner import Plan
 from tfmigrate.results import Conversion, Finding, Timing
@@ -39,37 +40,46 @@ class Rounds:
     """`chosen` holds earlier results to reproduce: those regions alone, the same way, without timing them again."""
 
     def __init__(
-        self, lab: Lab, targets: Sequence[str], setting: Setting, chosen: Mapping[str, Conversion] | None
+        self,
+        runner: Runner,
+        choice: Choice,
+        targets: Sequence[str],
+        setting: Setting,
+        suspects: frozenset[str],
+        chosen: Mapping[str, Conversion] | None,
     ) -> None:
-        self._lab, self._targets, self._setting, self._chosen = lab, targets, setting, chosen
-        self.project: Project = lab.original
+        self._runner, self._targets, self._setting, self._chosen = runner, targets, setting, chosen
+        self.project: Project = runner.original
         self.accepted: list[Accepted] = []
         self.findings: dict[RegionKey, list[Finding]] = {}
         self._settled: set[RegionKey] = set()
         self._covered: set[RegionKey] = set()
-        self._unrepaired = lab.undecorated
+        self._choice = choice
+        self._unrepaired = suspects
 
     def run(self) -> None:
         for _ in range(_MAX_ROUNDS):
-            contests = self._next_contests()
-            if not contests:
+            shortlists = self._next_shortlists()
+            if not shortlists:
                 break
-            timed = [contest for contest in contests if self._needs_timing(contest.variants[0].region)]
-            regions = [contest.variants[0].region for contest in contests]
+            timed = [
+                shortlist for shortlist in shortlists if self._needs_timing(shortlist.variants[0].region)
+            ]
+            regions = [shortlist.variants[0].region for shortlist in shortlists]
             if timed:
-                measure.rank(self._lab, timed, self._pair)
-            self._accept(self._verified([contest for contest in contests if contest.variants]))
-            for region, contest in zip(regions, contests, strict=True):
+                measure.rank(self._runner, self._choice, timed, self._change)
+            self._accept(self._verified([shortlist for shortlist in shortlists if shortlist.variants]))
+            for region, shortlist in zip(regions, shortlists, strict=True):
                 # A graph that keeps its decorator has not stayed eager.
                 is_eager = self._is_repair(region) or not region.graph_decorator
-                if is_eager and not contest.variants and contest.objection:
-                    self.findings[region.key] = [verdict(region, *contest.objection, contest.place)]
+                if is_eager and not shortlist.variants and shortlist.objection:
+                    self.findings[region.key] = [verdict(region, *shortlist.objection, shortlist.place)]
         self.accepted = [self._chunk(item) for item in self.accepted]
         self.findings = {key: found for key, found in self.findings.items() if found and self._is_news(key)}
 
     def _is_news(self, key: RegionKey) -> bool:
         """Not so a region whose work was converted through its caller, or mostly through its parts."""
-        region = Region.find(Analysis(self._lab.original, self._lab.observations), key)
+        region = Region.find(Analysis(self._runner.original, self._runner.observations), key)
         if region is None or key in self._covered:
             return False
         reach = selection.reach(region)
@@ -80,13 +90,13 @@ class Rounds:
         return region.key in self._unrepaired
 
     def _needs_timing(self, region: Region) -> bool:
-        return self._lab.options.min_speedup > 0 and self._chosen is None and not self._is_repair(region)
+        return self._choice.min_speedup > 0 and self._chosen is None and not self._is_repair(region)
 
-    def _next_contests(self) -> list[Contest]:
-        lab = self._lab
+    def _next_shortlists(self) -> list[Shortlist]:
+        runner = self._runner
         retyped = (name for accepted in self.accepted for _, name in accepted.plan.variables)
-        analysis = Analysis(self.project, lab.observations.without(retyped))
-        contests: list[Contest] = []
+        analysis = Analysis(self.project, runner.observations.without(retyped))
+        shortlists: list[Shortlist] = []
         inside: set[RegionKey] = set()
         splices: list[Splice] = []
         setting = self._setting
@@ -99,9 +109,9 @@ class Rounds:
             if region.key in self._settled or region.key in inside or not self._is_wanted(region):
                 continue
             reach = selection.reach(region)
-            if any(contest.variants[0].region.key in reach for contest in contests):
+            if any(shortlist.variants[0].region.key in reach for shortlist in shortlists):
                 continue
-            lab.options.progress(f"Planning {region.name}")
+            runner.dialogue.progress(f"Planning {region.name}", is_minor=True)
             plans = self._variants(region, setting)
             if plans and max(plan.coverage for plan in plans) < _MINOR and region.key not in postponed:
                 postponed.add(region.key)
@@ -112,17 +122,17 @@ class Rounds:
                 continue
             self._settled.add(region.key)
             if plans:
-                contests.append(Contest(plans))
+                shortlists.append(Shortlist(plans))
                 inside |= reach
                 splices += own
                 setting = _after(setting, plans)
-        return contests
+        return shortlists
 
     def _is_wanted(self, region: Region) -> bool:
-        options, activity = self._lab.options, region.activity
+        choice, activity = self._choice, region.activity
         if self._chosen is not None:
-            return boundaries.name_of(region) in self._chosen
-        if options.only and not any(_is_named(region, name) for name in options.only):
+            return sites.name_of(region) in self._chosen
+        if choice.only and not any(_is_named(region, name) for name in choice.only):
             return False
         if self._is_repair(region):
             return True
@@ -133,7 +143,7 @@ class Rounds:
             )
             is_ours = any(item.plan.region.key == region.key for item in self.accepted)
             return (
-                options.min_speedup > 0
+                choice.min_speedup > 0
                 and takes_tensors
                 and activity.runs > 2
                 and not is_ours
@@ -145,11 +155,11 @@ class Rounds:
             is_covered and not (host.key in self._covered and self._also_runs_eagerly(host))
         ):
             return False
-        if options.min_speedup > 0:
+        if choice.min_speedup > 0:
             # A run that was stopped may have got no further than the second call of a slow function.
-            is_whole = all(self._lab.sightings[index].is_whole for index in self._lab.reaching(region))
+            is_whole = all(self._runner.baselines[index].is_whole for index in self._runner.reaching(region))
             is_repeated = activity.runs > (2 if is_whole else 1)
-            return is_repeated and activity.seconds >= _MIN_SHARE * self._seconds(region)
+            return is_repeated and activity.seconds >= _MIN_SHARE * self._runner.seconds_around(region)
         is_spent = (
             any(accepted.plan.region.key in selection.reach(region) for accepted in self.accepted)
             if activity.runs < 2
@@ -157,31 +167,28 @@ class Rounds:
         )
         return activity.runs > 1 or (not region.loop and bool(region.scope.parameters) and not is_spent)
 
-    def _seconds(self, region: Region) -> float:
-        return min(self._lab.sightings[index].seconds for index in self._lab.reaching(region))
-
     def _also_runs_eagerly(self, region: Region) -> bool:
         """A good part of its calls still comes from outside every graph."""
         eager = 0
         for module, call in () if region.loop else region.analysis.call_sites(region.scope):
             caller = module.scope_of(call).host
             if caller.ref not in self._covered and not graph_decorator(self.project, caller):
-                eager += self._lab.observations.times_run(module, call)
+                eager += self._runner.observations.times_run(module, call)
         return 3 * eager > region.activity.runs
 
     def _variants(self, region: Region, setting: Setting) -> list[Plan]:
         if region.graph_decorator and not self._is_repair(region):
             return [planner.without_graph(region)]
-        is_timed = self._lab.options.min_speedup > 0 and not self._is_repair(region)
+        is_timed = self._choice.min_speedup > 0 and not self._is_repair(region)
         levers = [
             found
             for found in (variants.TIMED if is_timed else variants.UNTIMED)
-            if self._lab.options.xla or "xla" not in found
+            if self._choice.xla or "xla" not in found
         ]
         plans = variants.plans(region, setting, levers)
         self.findings[region.key] = self._reasons(region, plans[0])
         if self._chosen is not None:
-            wanted = set(self._chosen[boundaries.name_of(region)].levers) - {
+            wanted = set(self._chosen[sites.name_of(region)].levers) - {
                 chunking.CHUNKS,
                 chunking.XLA_CHUNKS,
             }
@@ -194,10 +201,12 @@ class Rounds:
         return [plan for plan in changing if self._is_worth(plan)]
 
     def _chunk(self, item: Accepted) -> Accepted:
-        levers = self._chosen[boundaries.name_of(item.plan.region)].levers if self._chosen else ()
+        levers = self._chosen[sites.name_of(item.plan.region)].levers if self._chosen else ()
         if item.timing is None or (self._chosen and chunking.CHUNKS not in levers) or self._unrepaired:
             return item
-        chunked = chunking.attempt(self._lab, self.project, item.plan, item.timing, self._setting, levers)
+        chunked = chunking.attempt(
+            self._runner, self._choice, self.project, item.plan, item.timing, self._setting, levers
+        )
         if chunked is None:
             return item
         self.project, self._setting = chunked.project, _after(self._setting, [chunked.plan])
@@ -209,7 +218,7 @@ class Rounds:
             return not plan.functions
         if not self._needs_timing(region):
             return True
-        return plan.coverage * region.activity.seconds >= _MIN_SHARE * self._seconds(region)
+        return plan.coverage * region.activity.seconds >= _MIN_SHARE * self._runner.seconds_around(region)
 
     def _reasons(self, region: Region, plan: Plan) -> list[Finding]:
         """A loop or a function that only drives others is not what stays eager."""
@@ -219,64 +228,65 @@ class Rounds:
             return list(plan.findings) if plan.own_weight_left > 1 else []
         return [verdict(region, "not-faster", "It has too few ops to repay a call into a graph.")]
 
-    def _pair(self, plans: Sequence[Plan]) -> Pair:
+    def _change(self, plans: Sequence[Plan]) -> Change:
         texts = merge.merged(
             self.project, (merge.splices_between(self.project, plan.texts) for plan in plans)
         )
         regions = [plan.region for plan in plans]
         # A graph with a bug is compared with its eager self. Until it is repaired, it stays eager on both sides.
-        eager = (
-            self._unrepaired,
-            self._unrepaired - {region.scope.ref for region in regions if not region.loop},
-        )
-        return Pair(
-            self.project, self.project.edited(texts), regions, eager, any(plan.is_xla for plan in plans)
-        )
+        repaired = {region.scope.ref for region in regions if not region.loop}
+        old = Version(self.project, self._unrepaired)
+        new = Version(self.project.edited(texts), self._unrepaired - repaired)
+        return Change(old, new, regions, any(plan.is_xla for plan in plans))
 
-    def _verified(self, contests: list[Contest]) -> list[Accepted]:
+    def _verified(self, shortlists: list[Shortlist]) -> list[Accepted]:
         """The largest set that agrees with the original. A region that differs falls back on its next variant."""
-        while contests:
-            plans = [contest.variants[0] for contest in contests]
-            self._lab.options.progress(f"Verifying {', '.join(plan.region.name for plan in plans)}")
-            pair = self._pair(plans)
-            evidence = verify.compare(self._lab, pair)
+        while shortlists:
+            plans = [shortlist.variants[0] for shortlist in shortlists]
+            self._runner.dialogue.progress(f"Verifying {', '.join(plan.region.name for plan in plans)}")
+            change = self._change(plans)
+            evidence = verify.compare(self._runner, change)
             if not evidence.differences:
-                for contest in (contest for contest in contests if not evidence.calls.get(contest.name)):
-                    contest.variants, contest.objection = (
+                for shortlist in (
+                    shortlist for shortlist in shortlists if not evidence.calls.get(shortlist.name)
+                ):
+                    shortlist.variants, shortlist.objection = (
                         [],
                         ("differs", "No call of it could be compared within the budget."),
                     )
-                if all(contest.variants for contest in contests):
+                if all(shortlist.variants for shortlist in shortlists):
                     return [
-                        self._accepted(c, evidence.calls[c.name], evidence.varied[c.name]) for c in contests
+                        self._accepted(c, evidence.calls[c.name], evidence.varied[c.name]) for c in shortlists
                     ]
-            elif len(contests) > 1 and evidence.differences[0].region is None:
-                passed = [a.plan for half in (contests[::2], contests[1::2]) for a in self._verified(half)]
+            elif len(shortlists) > 1 and evidence.differences[0].region is None:
+                passed = [
+                    a.plan for half in (shortlists[::2], shortlists[1::2]) for a in self._verified(half)
+                ]
                 if passed == [] or all(any(plan is other for other in passed) for plan in plans):
-                    contests[-1].drop(
+                    shortlists[-1].drop(
                         ("differs", f"Together with the other changes, {evidence.differences[0].message}.")
                     )
             else:
                 # Later differences may only follow from the first.
                 first = evidence.differences[0]
-                contest = next((c for c in contests if c.name == first.region), contests[0])
+                shortlist = next((c for c in shortlists if c.name == first.region), shortlists[0])
                 objection = ("unrepeatable", f"{evidence.unrepeatable}.") if evidence.unrepeatable else None
-                contest.drop(
-                    objection or ("differs", f"Converted, it differed: {first.message}."), pair.place(first)
+                shortlist.drop(
+                    objection or ("differs", f"Converted, it differed: {first.message}."), change.place(first)
                 )
-            contests = [contest for contest in contests if contest.variants]
+            shortlists = [shortlist for shortlist in shortlists if shortlist.variants]
         return []
 
-    def _accepted(self, contest: Contest, calls: int, varied: int) -> Accepted:
-        timing = self._chosen[contest.name].timing if self._chosen is not None else contest.timings.get(0)
-        return Accepted(contest.variants[0], timing, calls, varied)
+    def _accepted(self, shortlist: Shortlist, calls: int, varied: int) -> Accepted:
+        timing = self._chosen[shortlist.name].timing if self._chosen is not None else shortlist.timings.get(0)
+        return Accepted(shortlist.variants[0], timing, calls, varied)
 
     def _accept(self, accepted: list[Accepted]) -> None:
         if not accepted:
             return
         plans = [item.plan for item in accepted]
-        pair = self._pair(plans)
-        self.project, self._unrepaired = pair.new, pair.eager[1]
+        change = self._change(plans)
+        self.project, self._unrepaired = change.new.project, change.new.eager
         self.accepted += accepted
         self._setting = _after(self._setting, plans)
         for plan in plans:

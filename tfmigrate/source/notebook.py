@@ -17,6 +17,7 @@ CELL_MARK = "# tfmigrate: cell "
 MAGIC_MARK = "# tfmigrate: magic "
 _TRANSPARENT_CELL_MAGICS = {"time", "timeit", "capture", "prun"}
 _TIMED = re.compile(r"(\s*)(%(?:timeit|time|prun)(?:\s+-[nrp]\s*\d+|\s+-[qotc])*\s+)(.+)")
+_TIMEIT_CELL = re.compile(r"=\s*%%timeit(?:\s+-[nrp]\s*\d+|\s+-[qotc]\b)*(?:\s+(.*))?")
 _ASSIGNED = re.compile(r"(\s*)([\w, ]+?)\s*=\s*[!%]")
 _IPYTHON_ONLY = re.compile(r"\s*(?:[!%?]|(?:pip|conda|ls|cd)\s+[\w./-]|[\w.]+\?\??\s*$)")
 _MAGIC = re.compile(r"\s*[%!][A-Za-z]")
@@ -50,6 +51,18 @@ def locate(text: str, line: int) -> tuple[int, int]:
         if lines[index].startswith(CELL_MARK):
             return int(lines[index].removeprefix(CELL_MARK)), max(line - index - 1, 1)
     return 1, line
+
+
+def timeit_spans(text: str) -> Iterator[tuple[int, int, str]]:
+    """The first and last line under each `%timeit` or `%%timeit`, and the setup code that the latter may have."""
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
+        magic = line.partition(MAGIC_MARK)[2]
+        if magic.startswith("+%timeit"):
+            yield number, number, ""
+        elif cell := _TIMEIT_CELL.fullmatch(magic):
+            ends = (index for index in range(number, len(lines)) if lines[index].startswith(CELL_MARK))
+            yield number + 1, next(ends, len(lines)), cell[1] or ""
 
 
 def with_text(document: str, text: str) -> str:

@@ -15,11 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmigrate.trial.bench import Run, failure_of
+from tfmigrate.trial.launch import Trial, failure_of
+from tfmigrate.worker.messages import CallIndex, Leaf, Part, Recorded, RecordedCall
 
-Call = dict[str, Any]
-Leaf = dict[str, Any]
-
+_PARTS: tuple[Part, ...] = ("inputs", "before", "outputs", "after")
 _NOISE_FACTOR = 16
 _VARIED_FACTOR = 20
 _NUMBER = re.compile(r"(?<![A-Za-z_])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
@@ -36,25 +35,36 @@ class Difference:
     message: str
     numeric: bool = False
     frames: tuple[tuple[str, int], ...] = ()
+    is_retracing: bool = False
 
 
 class Recording:
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
 
     @cached_property
-    def calls(self) -> dict[tuple[str, int | str], Call]:
-        path = self.run.folder / "calls"
+    def calls(self) -> dict[tuple[str, CallIndex], RecordedCall]:
+        path = self.trial.folder / "calls"
         lines = path.read_text("utf-8").splitlines(keepends=True) if path.exists() else []
         return {(c["region"], c["index"]): c for c in (json.loads(x) for x in lines if x.endswith("\n"))}
 
+    @property
+    def totals(self) -> Recorded:
+        if self.trial.result is None:
+            return Recorded(calls={}, text_end=None, retraced=None)
+        return self.trial.result["probe"]["recorded"]
+
+    @property
+    def printed(self) -> str:
+        return self.trial.text("stdout", 0, self.totals["text_end"])
+
     def array(self, leaf: Leaf) -> NDArray[Any]:
         count = math.prod(leaf["shape"])
-        data = np.fromfile(self.run.folder / "arrays", leaf["stored"], count, offset=leaf["at"])
+        data = np.fromfile(self.trial.folder / "arrays", leaf["stored"], count, offset=leaf["at"] or 0)
         return data.reshape(leaf["shape"])
 
     def discard(self) -> None:
-        shutil.rmtree(self.run.folder, ignore_errors=True)
+        shutil.rmtree(self.trial.folder, ignore_errors=True)
 
     def counts(self, region: str) -> tuple[int, int]:
         """How many of the workload's calls were recorded, and how many varied ones the code accepted."""
@@ -83,9 +93,9 @@ class Comparison:
         return list(found.values())
 
     def _in_whole_run(self, other: Recording) -> Difference | None:
-        run, want = other.run, self._reference.run
-        if run.ending.startswith("retracing "):
-            return Difference(run.ending.removeprefix("retracing "), "it was traced again on most calls")
+        run, want = other.trial, self._reference.trial
+        if retraced := other.totals["retraced"]:
+            return Difference(retraced, "it was traced again on most calls", is_retracing=True)
         if run.failure and run.failure.summary != (want.failure and want.failure.summary):
             return Difference(None, f"the program failed: {run.failure.summary}", frames=run.failure.frames)
         if not run.result:
@@ -93,25 +103,25 @@ class Comparison:
         in_step = all(
             call["in_step"] for (_, index), call in self._reference.calls.items() if isinstance(index, int)
         )
-        for region, count in want.result["calls"].items():
-            got = run.result["calls"].get(region, 0)
+        for region, count in self._reference.totals["calls"].items():
+            got = other.totals["calls"].get(region, 0)
             if got < self._reference.counts(region)[0] or (in_step and got > count):
                 return Difference(region, f"it was called {got} times, not {count}")
-        recorded = sum(self._reference.counts(region)[0] for region in want.result["calls"])
-        if recorded < sum(want.result["calls"].values()):
+        recorded = sum(self._reference.counts(region)[0] for region in self._reference.totals["calls"])
+        if recorded < sum(self._reference.totals["calls"].values()):
             return None
         # Outside regions only the words are compared: timings and other incidental numbers are printed there.
-        texts = [r.text("stdout", 0, r.result["text_end"]) for r in (want, run)]
+        texts = [self._reference.printed, other.printed]
         unstable: set[int] = set()
-        if self._control and self._control.run.result:
-            again = self._control.run.text("stdout", 0, self._control.run.result["text_end"])
+        if self._control and self._control.trial.result:
+            again = self._control.printed
             unstable = {index for index, _, _ in _changed_lines(texts[0], again)}
         for index, wanted, got_line in _changed_lines(*texts):
             if index not in unstable:
                 return Difference(None, f"the program printed {got_line!r} in place of {wanted!r}", True)
         return None
 
-    def _in_call(self, want: Call, got: Call, other: Recording) -> Iterator[Difference]:
+    def _in_call(self, want: RecordedCall, got: RecordedCall, other: Recording) -> Iterator[Difference]:
         region, index = want["region"], want["index"]
         varied = isinstance(index, str)
         where = f"with {index}" if varied else f"call {index}"
@@ -120,7 +130,7 @@ class Comparison:
         if want["in_step"]:
             for label, problem, numeric in self._in_leaves(want, got, other, "inputs", "before"):
                 yield Difference(region, f"before {where}, {label} {problem}", numeric)
-        if (want["error"] or {}).get("type") != (got["error"] or {}).get("type"):
+        if (want["error"] and want["error"]["type"]) != (got["error"] and got["error"]["type"]):
             wanted, raised = (failure_of(c["error"]) if c["error"] else None for c in (want, got))
             did = f"raised {raised.summary}" if raised else "raised nothing"
             instead = f" in place of {wanted.summary}" if wanted else ""
@@ -129,12 +139,13 @@ class Comparison:
             yield Difference(region, f"{where}: {label} {problem}", numeric)
         for number, stream in enumerate(("stdout", "stderr")):
             texts = [
-                _printed(r.run, stream, c["text"][number]) for r, c in ((self._reference, want), (other, got))
+                _printed(r.trial, stream, c["text"][number])
+                for r, c in ((self._reference, want), (other, got))
             ]
             if not self._same_text(texts[0], texts[1], _VARIED_FACTOR if varied else 1):
                 control = self._control and self._control.calls.get((region, index))
                 if self._control and control:
-                    again = _printed(self._control.run, stream, control["text"][number])
+                    again = _printed(self._control.trial, stream, control["text"][number])
                     if again != texts[0] and _words(texts[0]) == _words(texts[1]):
                         continue
                 yield Difference(
@@ -144,7 +155,7 @@ class Comparison:
                 )
 
     def _in_leaves(
-        self, want: Call, got: Call, other: Recording, *parts: str
+        self, want: RecordedCall, got: RecordedCall, other: Recording, *parts: Part
     ) -> Iterator[tuple[str, str, bool]]:
         for part in parts:
             for label, leaf in want[part].items():
@@ -160,11 +171,11 @@ class Comparison:
                     if problem:
                         yield label, problem, True
 
-    def _lasts(self, call: Call, label: str) -> bool:
+    def _lasts(self, call: RecordedCall, label: str) -> bool:
         last = next(reversed(self._reference.calls.values()))
         return label in last["after"] and label in call["before"] and label in last["before"]
 
-    def _in_values(self, call: Call, part: str, label: str, got: NDArray[Any]) -> str | None:
+    def _in_values(self, call: RecordedCall, part: Part, label: str, got: NDArray[Any]) -> str | None:
         want = self._reference.array(call[part][label])
         allowed = self._noise(call, part, label) * _NOISE_FACTOR
         if want.dtype.kind in "fc":
@@ -181,7 +192,7 @@ class Comparison:
         at = f"at {[int(i) for i in worst]} " if worst else ""
         return f"{at}is {got[worst]:.7g}, not {want[worst]:.7g}"
 
-    def _allowance(self, call: Call, part: str, label: str, want: NDArray[Any]) -> float:
+    def _allowance(self, call: RecordedCall, part: Part, label: str, want: NDArray[Any]) -> float:
         precision = {"bfloat16": 2**-7, "float16": 2**-10}.get(call[part][label]["dtype"], 2**-23)
         size = _magnitude(want)
         tolerance = max(self._tolerance, 8 * precision) * (
@@ -196,7 +207,7 @@ class Comparison:
                 )
         return tolerance * size
 
-    def _noise(self, call: Call, part: str, label: str) -> float:
+    def _noise(self, call: RecordedCall, part: Part, label: str) -> float:
         if isinstance(call["index"], int):
             return self._noises.get((call["region"], part, label), 0.0)
         return max(self._noises.get((call["region"], part, label), 0.0), self._noise_in(call, part, label))
@@ -205,13 +216,13 @@ class Comparison:
     def _noises(self) -> dict[tuple[str, str, str], float]:
         noises: dict[tuple[str, str, str], float] = {}
         for (region, index), call in self._reference.calls.items() if self._control else ():
-            for part in ("inputs", "before", "outputs", "after") if isinstance(index, int) else ():
+            for part in _PARTS if isinstance(index, int) else ():
                 for label in call[part] if call["in_step"] or part in ("outputs", "after") else ():
                     key = (region, part, label)
                     noises[key] = max(noises.get(key, 0.0), self._noise_in(call, part, label))
         return noises
 
-    def _noise_in(self, call: Call, part: str, label: str) -> float:
+    def _noise_in(self, call: RecordedCall, part: Part, label: str) -> float:
         twin = self._control and self._control.calls.get((call["region"], call["index"]))
         leaf, theirs = call[part][label], twin[part].get(label) if twin else None
         if (
@@ -268,7 +279,7 @@ def _magnitude(array: NDArray[Any]) -> float:
     return float(np.abs(array).max(initial=0, where=np.isfinite(array)))
 
 
-def _printed(run: Run, stream: str, span: list[int]) -> str:
+def _printed(run: Trial, stream: str, span: tuple[int, int]) -> str:
     return _SCRATCH.sub("", _LOG_LINE.sub("", run.text(stream, *span)))
 
 

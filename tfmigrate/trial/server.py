@@ -16,6 +16,7 @@ from typing import Any
 
 from tfmigrate.errors import CannotProceed
 from tfmigrate.trial.workload import Workload
+from tfmigrate.worker.messages import ServerEvent
 
 _BOOT = Path(__file__).parent.parent / "worker" / "boot.py"
 _IMPORT_SECONDS = 300
@@ -93,14 +94,14 @@ class Server:
         for line in lines:
             self._handle(json.loads(line))
 
-    def _handle(self, message: dict[str, Any]) -> None:
-        if "started" in message:
-            self._started.append(message["started"])
-            self._running.add(message["started"])
-            self._ended.pop(message["started"], None)
-        elif "ended" in message:
-            self._running.discard(message["ended"])
-            self._ended[message["ended"]] = message["status"]
+    def _handle(self, message: ServerEvent) -> None:
+        if message["event"] == "started":
+            self._started.append(message["pid"])
+            self._running.add(message["pid"])
+            self._ended.pop(message["pid"], None)
+        elif message["event"] == "ended":
+            self._running.discard(message["pid"])
+            self._ended[message["pid"]] = message["status"]
         elif message["problem"]:
             raise CannotProceed(
                 f"{self._interpreter} {message['problem']}.\nName your project's own Python in --run."

@@ -9,9 +9,9 @@ import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from tfmigrate.errors import CannotProceed
+from tfmigrate.worker.messages import WorkloadKind
 
 _PYTHON = re.compile(r"python[\d.]*(\.exe)?")
 _SHELL_OPERATORS = {"|", "||", "&&", ";", "&", ">", ">>", "<", "2>", "2>&1", "&>"}
@@ -22,7 +22,7 @@ _FLAGS_WITH_VALUE = ("-W", "-X")
 class Workload:
     command: str
     interpreter: str
-    kind: Literal["script", "module", "code", "notebook"]
+    kind: WorkloadKind
     target: str
     arguments: tuple[str, ...]
     cwd: Path
@@ -75,7 +75,7 @@ def parse(command: str, cwd: Path) -> Workload:
         flags.append(words.pop(0))
         if flags[-1] in _FLAGS_WITH_VALUE and words:
             flags.append(words.pop(0))
-    kind: Literal["script", "module", "code", "notebook"] = "script"
+    kind: WorkloadKind = "script"
     if words and words[0] in ("-m", "-c"):
         kind = "module" if words.pop(0) == "-m" else "code"
     if not words:

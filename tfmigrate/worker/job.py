@@ -14,51 +14,42 @@ import sys
 import threading
 import traceback
 import types
-from typing import Any
+from collections.abc import Callable
 
 import tensorflow as tf
 
 from . import imports, internals, postmortem, repeatable
+from .messages import Ending, Error, Job, Result
 from .observe import Observer
-from .probe import PROBE_NAME, Probe
+from .probe import Probe
 from .record import Recorder
 from .stopwatch import Stopwatch
+from .syntax import PROBE_NAME
 
-_PROBES: dict[str, type[Probe]] = {"observe": Observer, "record": Recorder, "time": Stopwatch, "debug": Probe}
 _PR_SET_PDEATHSIG = 1
 
 
 def run(folder: str) -> None:
     with open(os.path.join(folder, "job.json"), encoding="utf-8") as file:
-        job = json.load(file)
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if job["mode"] != "debug":
-        _redirect_streams(folder)
-    os.chdir(job["cwd"])
-    os.environ.update(job["environment"], PWD=job["cwd"])
-    sys.dont_write_bytecode = True
+        job: Job = json.load(file)
+    _enter_scratch_copy(job, folder)
     worker = os.getpid()
     finishing = threading.Lock()
 
-    def finish(ending: str, error: dict[str, Any] | None = None) -> None:
+    def finish(ending: Ending, error: Error | None = None) -> None:
         # A process that the workload forked inherits the probes but must not answer for it.
-        if os.getpid() != worker:
-            return
-        finishing.acquire()
-        result = {"ending": ending, "error": error, **probe.result(), **_machine_facts()}
-        _flush()
-        with open(os.path.join(folder, "result.part"), "w", encoding="utf-8") as file:
-            json.dump(result, file)
-        os.replace(os.path.join(folder, "result.part"), os.path.join(folder, "result.json"))
-        os._exit(0)
+        if os.getpid() == worker:
+            finishing.acquire()
+            _write_result(probe, ending, error)
+            os._exit(0)
 
-    probe = _PROBES[job["mode"]](job, folder, finish)
+    probe = _probe_for(job, folder, finish)
     setattr(builtins, PROBE_NAME, probe)
     imports.install(job["real_root"], job["root"], probe.compile)
     imports.guard_writes(job["real_root"], job["root"])
     internals.keep_generated_code_in(folder)
     repeatable.seed()
+    probe.repeater.take_over_timers(probe.files, pin_durations=isinstance(probe, Recorder))
     probe.start()
     atexit._clear()
     error = _run_workload(job, probe)
@@ -67,6 +58,45 @@ def run(folder: str) -> None:
         os._exit(int(error is not None))
     probe.wind_up()
     finish("failed" if error else "finished", error)
+
+
+def _enter_scratch_copy(job: Job, folder: str) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if job["settings"]["mode"] != "debug":
+        _redirect_streams(folder)
+    command = job["command"]
+    os.chdir(command["cwd"])
+    os.environ.update(command["environment"], PWD=command["cwd"])
+    sys.dont_write_bytecode = True
+
+
+def _probe_for(job: Job, folder: str, finish: Callable[[Ending], None]) -> Probe:
+    settings = job["settings"]
+    if settings["mode"] == "observe":
+        return Observer(job, folder, finish, settings)
+    if settings["mode"] == "record":
+        return Recorder(job, folder, finish, settings)
+    if settings["mode"] == "time":
+        return Stopwatch(job, folder, finish, settings)
+    return Probe(job, folder, finish)
+
+
+def _write_result(probe: Probe, ending: Ending, error: Error | None) -> None:
+    peak_unit = 1 if sys.platform == "darwin" else 1024
+    result = Result(
+        ending=ending,
+        error=error,
+        device="GPU" if tf.config.get_visible_devices("GPU") else "CPU",
+        peak_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * peak_unit,
+        repeats=probe.repeater.counts,
+        probe=probe.result(),
+    )
+    _flush()
+    part = os.path.join(probe.folder, "result.part")
+    with open(part, "w", encoding="utf-8") as file:
+        json.dump(result, file)
+    os.replace(part, os.path.join(probe.folder, "result.json"))
 
 
 def _redirect_streams(folder: str) -> None:
@@ -81,14 +111,10 @@ def _flush() -> None:
             stream.flush()
 
 
-def _machine_facts() -> dict[str, Any]:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"device": "GPU" if tf.config.get_visible_devices("GPU") else "CPU", "peak_bytes": peak}
-
-
-def _run_workload(job: dict[str, Any], probe: Probe) -> dict[str, Any] | None:
-    kind, target = job["kind"], job["target"]
-    sys.argv = [target, *job["arguments"]]
+def _run_workload(job: Job, probe: Probe) -> Error | None:
+    command = job["command"]
+    kind, target = command["kind"], command["target"]
+    sys.argv = [target, *command["arguments"]]
     try:
         if kind == "module":
             sys.path.insert(0, os.getcwd())
@@ -100,9 +126,9 @@ def _run_workload(job: dict[str, Any], probe: Probe) -> dict[str, Any] | None:
                 thread.join()
     except SystemExit as stop:
         if stop.code not in (None, 0):
-            return {"type": "SystemExit", "message": str(stop.code), "frames": []}
+            return Error(type="SystemExit", message=str(stop.code), frames=[], tensors=[])
     except BaseException as error:
-        if job["mode"] == "debug":
+        if job["settings"]["mode"] == "debug":
             postmortem.debug(error, probe.files)
         described = probe.describe_error(error, traceback.extract_tb(error.__traceback__))
         return {**described, "tensors": postmortem.tensors_on_line(error, probe.files)}

@@ -17,7 +17,11 @@ class SiteSeen(TypedDict):
     count: int
 
 
-class BlockSeen(TypedDict):
+class _SometimesSeen(TypedDict, total=False):
+    timeit_seconds: float  # of the statements under timeit that ran it
+
+
+class BlockSeen(_SometimesSeen):
     """A function that was called, or a loop that was entered."""
 
     path: str

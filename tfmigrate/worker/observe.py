@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import itertools
 import math
 import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,8 +20,10 @@ import tensorflow as tf
 
 from . import internals
 from .describe import Describer, contents_key, kind_of, trace_key
+from .messages import Ending, Job, ObserveSettings, ProbeResult
 from .observation import BlockSeen, LineSeen, Observation, SiteSeen
-from .probe import Probe, at, break_unless, probe_call, within
+from .probe import Probe
+from .syntax import at, break_unless, probe_call, within
 
 _DENSE_SAMPLES = 40
 _DISTINCT_LIMIT = 32
@@ -67,11 +71,12 @@ class Block:
     traced: bool = False
     taped: bool = False
     cap: int | None = None
+    timeit_seconds: float = 0.0
     length: int | None = None  # of what the loop last went over, if that can be told
     callers: set[tuple[str, int, bool]] = field(default_factory=set)
 
     def seen(self) -> BlockSeen:
-        return BlockSeen(
+        seen = BlockSeen(
             path=self.where[0],
             start=self.where[1:3],
             kind=self.where[3],
@@ -85,6 +90,9 @@ class Block:
             cap=self.cap,
             callers=sorted(self.callers),
         )
+        if self.timeit_seconds:
+            seen["timeit_seconds"] = self.timeit_seconds
+        return seen
 
 
 class Visit:
@@ -118,6 +126,12 @@ class _Unseen:
 
 
 class Observer(Probe):
+    def __init__(
+        self, job: Job, folder: str, finish: Callable[[Ending], None], settings: ObserveSettings
+    ) -> None:
+        super().__init__(job, folder, finish)
+        self.settings = settings
+
     def start(self) -> None:
         self.sites: list[Site] = []
         self.blocks: list[Block] = []
@@ -126,7 +140,9 @@ class Observer(Probe):
         self.overhead = 0.0
         # Seconds in all, and in the longest stretch, which is often a cost that comes only once.
         self.lines: dict[tuple[str, int], tuple[float, float]] = {}
-        self.awaited = {tuple(loop) for loop in self.job["awaited"]}
+        self.awaited = {tuple(loop) for loop in self.settings["awaited"]}
+        # For each statement under timeit that is running: when it began, and each block's runs until then.
+        self.timing: list[tuple[float, list[int]]] = []
         self.describer = Describer(self.files)
         self.ops = internals.count_ops()
         self.started = self.last_news = self.now()
@@ -138,9 +154,22 @@ class Observer(Probe):
         return _clock() - self.overhead
 
     def instrument(self, tree: ast.Module, name: str) -> ast.Module:
-        if name in self.job["observed"]:
+        if name in self.settings["observed"]:
             _Instrumenter(self, name).visit(tree)
         return tree
+
+    def timeit_event(self, place: tuple[str, int], is_start: bool) -> None:
+        if is_start:
+            self.awaited.discard(place)
+            self.timing.append((self.now(), [block.runs for block in self.blocks]))
+        else:
+            self._account_timeit()
+
+    def _account_timeit(self) -> None:
+        began, runs = self.timing.pop()
+        for block, before in itertools.zip_longest(self.blocks, runs, fillvalue=0):
+            if isinstance(block, Block) and block.runs > before:
+                block.timeit_seconds += self.now() - began
 
     def seen(self, index: int, value: Any) -> Any:
         site = self.sites[index]
@@ -260,7 +289,7 @@ class Observer(Probe):
         """Charge time to the innermost line of the project, and end the run when the budget is spent."""
         began = last = _clock()
         stretch: tuple[Any, float] = (None, 0.0)
-        while last - began < self.job["seconds"]:
+        while last - began < self.settings["seconds"]:
             time.sleep(0.01)
             frame = sys._current_frames().get(self.thread)
             while frame and frame.f_code.co_filename not in self.files:
@@ -273,9 +302,11 @@ class Observer(Probe):
                 self.lines[line] = (total + last - previous, max(longest, stretch[1]))
         self.finish("budget")
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> ProbeResult:
         for visit in list(self.visits):
             visit.account()
+        while self.timing:
+            self._account_timeit()
         observation = Observation(
             seconds=self.now() - self.started,
             stretch=self._stretch(),

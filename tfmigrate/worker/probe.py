@@ -13,8 +13,10 @@ from types import CodeType
 from typing import Any
 
 from . import eager
+from .messages import Ending, Error, Job, ProbeResult
+from .syntax import probe_call
+from .timed import Repeater, TimedStatements
 
-PROBE_NAME = "__tfmigrate__"
 _AUTOGRAPH_FRAME = re.compile(r'File "([^"]+)", line (\d+), in (\S+)')
 
 
@@ -22,10 +24,11 @@ class Probe:
     """Instrumented code reaches this object as a builtin. Probes keep every line number, so tracebacks
     stay true, and AutoGraph, which reads source from the file, never sees them."""
 
-    def __init__(self, job: dict[str, Any], folder: str, finish: Callable[[str], None]) -> None:
+    def __init__(self, job: Job, folder: str, finish: Callable[[Ending], None]) -> None:
         self.job, self.folder, self.finish = job, folder, finish
-        self.files: dict[str, str] = job["files"]
+        self.files = job["files"]
         self.thread = threading.get_ident()
+        self.repeater = Repeater(job["repeats"], self.timeit_event)
 
     def start(self) -> None:
         """Called just before the workload."""
@@ -33,8 +36,14 @@ class Probe:
     def wind_up(self) -> None:
         """Called when the workload has ended by itself."""
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> ProbeResult:
         return {}
+
+    def timeit_event(self, place: tuple[str, int], is_start: bool) -> None:
+        """Called before and after the repeats of a statement under timeit."""
+
+    def repeats(self, path: str, line: int) -> Iterator[None]:
+        return self.repeater.repeats((path, line))
 
     def instrument(self, tree: ast.Module, name: str) -> ast.Module:
         return tree
@@ -45,15 +54,20 @@ class Probe:
             return None
         with open(path, "rb") as file:
             tree = ast.parse(importlib.util.decode_source(file.read()), path)
-        places = {
-            (line, column) for name, line, column in self.job["undecorated"] if name == self.files[path]
-        }
         try:
-            tree = _Undecorator(places).visit(tree) if places else tree
-            tree = ast.fix_missing_locations(self.instrument(tree, self.files[path]))
-            return compile(tree, path, "exec", dont_inherit=True)
+            return compile(self._probed(tree, self.files[path]), path, "exec", dont_inherit=True)
         except RecursionError:
             return None  # past the limit on nesting, so it has no region to probe
+
+    def _probed(self, tree: ast.Module, name: str) -> ast.Module:
+        places = {(line, column) for path, line, column in self.job["undecorated"] if path == name}
+        if places:
+            tree = _Undecorator(places).visit(tree)
+        timed = [TimedStatements(tree, span) for span in self.job["timeit_spans"] if span["path"] == name]
+        tree = self.instrument(tree, name)
+        for statements in timed:
+            statements.repeat()
+        return ast.fix_missing_locations(tree)
 
     def eagerly(self, function: Any = None, *args: Any, **options: Any) -> Any:
         """Stands in for `tf.function`."""
@@ -61,7 +75,7 @@ class Probe:
             return lambda function: self.eagerly(function, *args, **options)
         return eager.stand_in(function, args, options, self.job["graph_types"])
 
-    def describe_error(self, error: BaseException, stack: traceback.StackSummary) -> dict[str, Any]:
+    def describe_error(self, error: BaseException, stack: traceback.StackSummary) -> Error:
         """The error with the project's own frames, including those that AutoGraph moved into the message."""
         places = [(frame.filename, frame.lineno) for frame in stack]
         message = getattr(error, "message", None)
@@ -69,8 +83,8 @@ class Probe:
         places += [(path, int(line)) for path, line, _ in _AUTOGRAPH_FRAME.findall(message)]
         if isinstance(error, SyntaxError) and error.filename:
             places.append((error.filename, error.lineno))
-        frames = [[self.files[path], line] for path, line in places if path in self.files]
-        return {"type": type(error).__name__, "message": message[-4000:], "frames": frames}
+        frames = [(self.files[path], line or 1) for path, line in places if path in self.files]
+        return Error(type=type(error).__name__, message=message[-4000:], frames=frames, tensors=[])
 
 
 class _Undecorator(ast.NodeTransformer):
@@ -83,30 +97,3 @@ class _Undecorator(ast.NodeTransformer):
         return ast.copy_location(probe_call("eagerly").func, node)
 
     visit_Name = visit_Attribute = _replaced
-
-
-def probe_call(method: str, *args: Any) -> ast.Call:
-    """The expression `__tfmigrate__.method(*args)`."""
-    function = ast.Attribute(ast.Name(PROBE_NAME, ast.Load()), method, ast.Load())
-    return ast.Call(function, [arg if isinstance(arg, ast.expr) else ast.Constant(arg) for arg in args], [])
-
-
-def within(context: ast.expr, body: list[ast.stmt]) -> ast.stmt:
-    return at(ast.With([ast.withitem(context)], body), body[0])
-
-
-def break_unless(test: ast.expr, anchor: ast.stmt) -> ast.stmt:
-    return at(ast.If(ast.UnaryOp(ast.Not(), test), [ast.Break()], []), anchor)
-
-
-def at(statement: ast.stmt, anchor: ast.stmt) -> ast.stmt:
-    ast.copy_location(statement, anchor)
-    return statement
-
-
-def blocks(tree: ast.AST) -> Iterator[list[ast.stmt]]:
-    for node in list(ast.walk(tree)):
-        for field in ("body", "orelse", "finalbody"):
-            block = getattr(node, field, None)
-            if isinstance(block, list) and block:
-                yield block

@@ -24,8 +24,9 @@ import numpy as np
 import tensorflow as tf
 
 from . import internals, repeatable, vary
-from .boundary import BoundaryProbe
-from .snapshot import ArrayStore, Leaves, Variables, differs, flatten, restored, retyped
+from .messages import CallIndex, Ending, Job, Leaves, ProbeResult, Recorded, RecordedCall, RecordSettings
+from .regions import RegionProbe
+from .snapshot import ArrayStore, Variables, differs, flatten, restored, retyped
 
 MAX_CALLS = 200
 MIN_CALLS = 3
@@ -35,10 +36,16 @@ _RUNAWAY_TRACES = 8
 _clock = time.perf_counter
 
 
-class Recorder(BoundaryProbe):
+class Recorder(RegionProbe):
+    def __init__(
+        self, job: Job, folder: str, finish: Callable[[Ending], None], settings: RecordSettings
+    ) -> None:
+        super().__init__(job, folder, finish)
+        self.settings = settings
+
     def start(self) -> None:
         super().start()
-        reference = self.job["reference"]
+        reference = self.settings["reference"]
         self.reference = _read_calls(reference) if reference else None
         self.store = ArrayStore(self.folder, reference)
         self.log = os.open(os.path.join(self.folder, "calls"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -47,6 +54,8 @@ class Recorder(BoundaryProbe):
         self.traced: collections.Counter[str] = collections.Counter()
         self.full: set[str] = set()
         self.in_step = True
+        self.retraced: str | None = None
+        self.text_end: int | None = None
         self.last_call: dict[str, Any] = {}
         self.noise = np.random.Generator(np.random.PCG64(0))
         self.started = _clock()
@@ -54,7 +63,7 @@ class Recorder(BoundaryProbe):
         self.variables = Variables({(paths[name], line) for name, line in self.job["added_variables"]})
         internals.watch_variables(self.variables.add)
         self.pool = repeatable.RandomPool()
-        self.pool.install(self.job["pin_stateless"])
+        self.pool.install(self.settings["pin_stateless"])
         repeatable.pin_clocks(self.files.__contains__)
         # Warnings are shown once a place and by whichever frame TensorFlow blames, so they cannot be compared.
         warnings.showwarning = lambda *args, **kwargs: None
@@ -73,11 +82,11 @@ class Recorder(BoundaryProbe):
         self._stop_if_done()
         return result
 
-    def _recorded_call(self, region: str, index: int | str, function: Any, bound: Any) -> Any:
-        names = self.regions[region]["outputs"]
+    def _recorded_call(self, region: str, index: CallIndex, function: Any, bound: Any) -> Any:
+        names = self.sites[region]["outputs"]
         scope = vary.surroundings(function)
         values = {
-            name: bound.arguments[name] for name in self.regions[region]["inputs"] if name in bound.arguments
+            name: bound.arguments[name] for name in self.sites[region]["inputs"] if name in bound.arguments
         }
 
         def outputs() -> dict[str, Any]:
@@ -98,7 +107,7 @@ class Recorder(BoundaryProbe):
             scope = collections.ChainMap(frame.f_locals, frame.f_globals)
             return {name: scope[name] for name in names if name in scope}
 
-        spec = self.regions[region]
+        spec = self.sites[region]
         if self._wanted(region):
             with self._recording(
                 region, self.calls[region], current(spec["inputs"]), lambda: current(spec["outputs"])
@@ -121,7 +130,7 @@ class Recorder(BoundaryProbe):
         index = self.calls[region]
         if self.reference is not None:
             return (region, index) in self.reference
-        share = len(self.regions)
+        share = len(self.sites)
         over = self.bytes[region] > MAX_BYTES / share or self.spent[region] > 1e6 * _MAX_SECONDS_RECORDING
         if index > MAX_CALLS or (over and index > MIN_CALLS):
             self.full.add(region)
@@ -130,28 +139,30 @@ class Recorder(BoundaryProbe):
     def _stop_if_done(self) -> None:
         """The reference decides where to stop; other runs stop at the same call."""
         if self.reference is not None:
-            done = self.calls == collections.Counter(self.job["stop_at"] or {"never": 1})
+            done = self.calls == collections.Counter(self.settings["stop_at"] or {"never": 1})
         else:
             reached = all(
                 name in self.full or self.calls[name] >= region["calls"]
-                for name, region in self.regions.items()
+                for name, region in self.sites.items()
             )
-            done = reached and (self.job["open_ended"] or bool(self.full))
-            done = done or _clock() - self.started > self.job["seconds"]
+            done = reached and (self.settings["open_ended"] or bool(self.full))
+            done = done or _clock() - self.started > self.settings["seconds"]
         if done:
             self.wind_up()
             self.finish("enough")
 
     @contextlib.contextmanager
     def _recording(
-        self, region: str, index: int | str, inputs: dict[str, Any], outputs: Callable[[], dict[str, Any]]
+        self, region: str, index: CallIndex, inputs: dict[str, Any], outputs: Callable[[], dict[str, Any]]
     ) -> Iterator[None]:
         began, size = _clock(), self.store.size
-        theirs = (self.reference or {}).get((region, index), {})
-        call: dict[str, Any] = {"region": region, "index": index, "in_step": self.in_step, "error": None}
-        call["inputs"], call["before"] = self._sync(inputs, theirs.get("inputs"), theirs.get("before"))
-        call["position"] = self._sync_random_pool(theirs.get("position"))
-        if self.job["nudge"]:
+        theirs = (self.reference or {}).get((region, index))
+        in_step, raised = self.in_step, None
+        given, before = self._sync(
+            inputs, theirs["inputs"] if theirs else None, theirs["before"] if theirs else None
+        )
+        position = self._sync_random_pool(theirs["position"] if theirs else None)
+        if self.settings["nudge"]:
             self._nudge(inputs)
         start, traces = self._stream_sizes(), self.traces.count
         recording = _clock() - began
@@ -159,13 +170,28 @@ class Recorder(BoundaryProbe):
             with internals.seed_sequence_kept():
                 yield
         except Exception as error:
-            call["error"] = self.describe_error(error, traceback.extract_tb(error.__traceback__))
+            raised = self.describe_error(error, traceback.extract_tb(error.__traceback__))
             raise
         finally:
             began = _clock()
-            call["text"] = list(zip(start, self._stream_sizes()))
-            call["traces"] = self.traces.count - traces
-            call["outputs"], call["after"] = self._sync(outputs(), theirs.get("outputs"), theirs.get("after"))
+            text = list(zip(start, self._stream_sizes()))
+            traces = self.traces.count - traces
+            results, after = self._sync(
+                outputs(), theirs["outputs"] if theirs else None, theirs["after"] if theirs else None
+            )
+            call = RecordedCall(
+                region=region,
+                index=index,
+                in_step=in_step,
+                error=raised,
+                inputs=given,
+                before=before,
+                outputs=results,
+                after=after,
+                position=position,
+                text=text,
+                traces=traces,
+            )
             os.write(self.log, json.dumps(call).encode() + b"\n")
             self.spent[region] += round(1e6 * (recording + _clock() - began))
             self.bytes[region] += self.store.size - size
@@ -175,8 +201,9 @@ class Recorder(BoundaryProbe):
     def _stop_if_retracing(self, region: str, traces: int) -> None:
         self.traced[region] += bool(traces)
         runaway = self.traced[region] > max(_RUNAWAY_TRACES, self.calls[region] / 2)
-        if runaway and self.reference is not None and self.job["stop_runaway"]:
-            self.finish(f"retracing {region}")
+        if runaway and self.reference is not None:
+            self.retraced = region
+            self.finish("retracing")
 
     def _sync(
         self, values: dict[str, Any], their_values: Leaves | None, their_state: Leaves | None
@@ -236,10 +263,10 @@ class Recorder(BoundaryProbe):
         self.busy, self.in_step = True, False
         if internals.tape_is_recording():
             return
-        deadline = _clock() + self.job["vary_seconds"]
+        deadline = _clock() + self.settings["vary_seconds"]
         for region, (function, bound) in self.last_call.items():
             for name, varied_function, varied in vary.variations(
-                function, bound, self.regions[region], self.variables
+                function, bound, self.sites[region], self.variables
             ):
                 if _clock() > deadline or (
                     self.reference is not None and (region, name) not in self.reference
@@ -248,10 +275,10 @@ class Recorder(BoundaryProbe):
                 with contextlib.suppress(Exception):
                     self._recorded_call(region, name, varied_function, varied)
 
-    def result(self) -> dict[str, Any]:
-        return {"calls": dict(self.calls), "text_end": getattr(self, "text_end", None)}
+    def result(self) -> ProbeResult:
+        return {"recorded": Recorded(calls=dict(self.calls), text_end=self.text_end, retraced=self.retraced)}
 
 
-def _read_calls(folder: str) -> dict[tuple[str, int | str], dict[str, Any]]:
+def _read_calls(folder: str) -> dict[tuple[str, CallIndex], RecordedCall]:
     with open(os.path.join(folder, "calls"), encoding="utf-8") as file:
         return {(call["region"], call["index"]): call for call in map(json.loads, file)}

@@ -16,7 +16,8 @@ import signal
 import socket
 import sys
 import traceback
-from typing import Any
+
+from .messages import Ended, Ready, ServerEvent, Started
 
 # The worker uses private names of TensorFlow, so a version that it was never run on is not trusted.
 _OLDEST, _NEWEST = (2, 15), (2, 22)
@@ -31,7 +32,7 @@ def serve(descriptor: int) -> None:
     children: set[int] = set()
     try:
         problem = _import_tensorflow()
-        _send(channel, {"problem": problem})
+        _send(channel, Ready(event="ready", problem=problem))
         if problem is None:
             _fork_jobs(channel, children)
     except (BrokenPipeError, ConnectionResetError):
@@ -82,13 +83,13 @@ def _fork_jobs(channel: socket.socket, children: set[int]) -> None:
                 with contextlib.suppress(OSError):
                     os.setpgid(child, child)
                 children.add(child)
-                _send(channel, {"started": child})
+                _send(channel, Started(event="started", pid=child))
         for child in list(children):
             ended, status = os.waitpid(child, os.WNOHANG)
             if ended:
                 children.remove(child)
                 _kill_group(child)
-                _send(channel, {"ended": child, "status": os.waitstatus_to_exitcode(status)})
+                _send(channel, Ended(event="ended", pid=child, status=os.waitstatus_to_exitcode(status)))
 
 
 def _spawn(folder: str) -> int:
@@ -115,5 +116,5 @@ def _kill_group(leader: int) -> None:
         os.killpg(leader, signal.SIGKILL)
 
 
-def _send(channel: socket.socket, message: dict[str, Any]) -> None:
+def _send(channel: socket.socket, message: ServerEvent) -> None:
     channel.sendall(json.dumps(message).encode() + b"\n")

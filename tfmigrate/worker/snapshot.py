@@ -15,8 +15,8 @@ import tensorflow as tf
 
 from . import internals
 from .describe import kind_of
+from .messages import Leaf, Leaves
 
-Leaves = dict[str, dict[str, Any]]
 _MAX_ITEMS = 64
 _MAX_DEPTH = 4
 
@@ -28,33 +28,35 @@ class ArrayStore:
         self._offsets: dict[str, int] = {}
         self.size = 0
 
-    def put(self, kind: str, array: Any, like: dict[str, Any] | None = None) -> dict[str, Any]:
+    def put(self, kind: str, array: Any, like: Leaf | None = None) -> Leaf:
         """`like` is the reference's leaf: bytes equal to it need no second copy."""
         array = np.asarray(array)
-        leaf: dict[str, Any] = {"type": kind, "dtype": array.dtype.name, "shape": list(array.shape)}
+        leaf: Leaf = {"type": kind, "dtype": array.dtype.name, "shape": list(array.shape)}
         if array.dtype.kind in "OSU":
             return {**leaf, "value": repr(array.tolist())[:10_000]}
         if array.dtype.kind == "V":  # bfloat16 and its kin, which plain NumPy cannot read back
             array = array.astype("float32")
         data = np.ascontiguousarray(array).reshape(-1).view("uint8").data
         digest = hashlib.sha1(data, usedforsecurity=False).hexdigest()
-        if digest not in self._offsets and (like or {}).get("digest") != digest:
+        if digest not in self._offsets and not (like and like.get("digest") == digest):
             self._offsets[digest] = self.size
             while data:
                 written = os.write(self._file, data)
                 self.size, data = self.size + written, data[written:]
         return {**leaf, "stored": array.dtype.str, "digest": digest, "at": self._offsets.get(digest)}
 
-    def reference(self, leaf: dict[str, Any]) -> Any:
+    def reference(self, leaf: Leaf) -> Any:
         assert self._reference
         count = int(np.prod(leaf["shape"]))
-        return np.fromfile(self._reference, leaf["stored"], count, offset=leaf["at"]).reshape(leaf["shape"])
+        return np.fromfile(self._reference, leaf["stored"], count, offset=leaf["at"] or 0).reshape(
+            leaf["shape"]
+        )
 
 
 def flatten(value: Any, label: str, store: ArrayStore, files: dict[str, str], depth: int = 0) -> Leaves:
     kind = kind_of(value)
     children: list[tuple[str, Any]] = []
-    leaf: dict[str, Any] = {"type": type(value).__name__}
+    leaf: Leaf = {"type": type(value).__name__}
     if isinstance(value, tf.IndexedSlices):
         children = [(f"{label}.dense", tf.convert_to_tensor(value))]
     elif isinstance(value, tf.distribute.DistributedValues) and kind == "tensor":
@@ -114,11 +116,15 @@ def retyped(array: Any, like: Any) -> Any:
     return tensor
 
 
-def differs(ours: dict[str, Any] | None, theirs: dict[str, Any] | None) -> bool:
+def differs(ours: Leaf | None, theirs: Leaf | None) -> bool:
     """Two arrays of one shape and dtype with different contents."""
     if not ours or not theirs or "digest" not in ours or "digest" not in theirs:
         return False
-    return all(ours[key] == theirs[key] for key in ("dtype", "shape")) and ours["digest"] != theirs["digest"]
+    return (
+        ours["dtype"] == theirs["dtype"]
+        and ours["shape"] == theirs["shape"]
+        and ours["digest"] != theirs["digest"]
+    )
 
 
 class Variables:

@@ -11,21 +11,28 @@ from types import FrameType
 from typing import Any
 
 from . import internals
-from .boundary import BoundaryProbe
+from .messages import Ending, Job, Sample, TimeSettings, Turn
+from .regions import RegionProbe
 
 _clock = time.perf_counter
 
 
-class Stopwatch(BoundaryProbe):
-    """Runs until the turn is over, reports `[region, seconds, traces]` for each call, and waits for the next."""
+class Stopwatch(RegionProbe):
+    """Runs until the turn is over, reports a sample for each call, and waits for the next."""
+
+    def __init__(
+        self, job: Job, folder: str, finish: Callable[[Ending], None], settings: TimeSettings
+    ) -> None:
+        super().__init__(job, folder, finish)
+        self.settings = settings
 
     def start(self) -> None:
         super().start()
         internals.count_compilations(self.traces)
         connection = socket.socket(socket.AF_UNIX)
-        connection.connect(self.job["socket"])
+        connection.connect(self.settings["socket"])
         self.channel = connection.makefile("rwb")
-        self.samples: list[list[Any]] = []
+        self.samples: list[Sample] = []
         self._await_turn()
 
     def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -41,10 +48,14 @@ class Stopwatch(BoundaryProbe):
         self._timed(region, began, traces)
 
     def _timed(self, region: str, began: float, traces: int) -> None:
-        if self.job["device"] != "CPU":
+        if self.settings["device"] != "CPU":
             internals.wait_for_device()
         now = _clock()
-        self.samples.append([region, now - began, self.traces.count - traces])
+        self.samples.append(
+            Sample(
+                region=region, seconds=now - began, traces=self.traces.count - traces, cold=not self.samples
+            )
+        )
         if len(self.samples) >= self.turn["calls"] or now > self.turn_ends:
             self.wind_up()
             self._await_turn()
@@ -58,5 +69,5 @@ class Stopwatch(BoundaryProbe):
         line = self.channel.readline()
         if not line:
             self.finish("enough")
-        self.turn = json.loads(line)
+        self.turn: Turn = json.loads(line)
         self.turn_ends = _clock() + self.turn["seconds"]

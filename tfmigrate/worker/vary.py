@@ -12,20 +12,21 @@ import tensorflow as tf
 
 from . import internals
 from .describe import kind_of
+from .messages import ProbeSite, Variation
 from .snapshot import Variables
 
 _MAX_BYTES = 1 << 26
 
 
 def variations(
-    function: Any, bound: inspect.BoundArguments, region: dict[str, Any], variables: Variables
-) -> Iterator[tuple[str, Any, inspect.BoundArguments]]:
+    function: Any, bound: inspect.BoundArguments, site: ProbeSite, variables: Variables
+) -> Iterator[tuple[Variation, Any, inspect.BoundArguments]]:
     """Same-shape variations come first: they cost no trace."""
+    allowed = site["variations"]
     arrays = {
         name: np.asarray(value)
         for name, value in bound.arguments.items()
-        if name in region["inputs"]
-        and (isinstance(value, internals.EagerTensor) or type(value) is np.ndarray)
+        if name in site["inputs"] and (isinstance(value, internals.EagerTensor) or type(value) is np.ndarray)
     }
     if sum(array.nbytes for array in arrays.values()) > _MAX_BYTES:
         return
@@ -37,22 +38,22 @@ def variations(
             arguments[name] = array if type(arguments[name]) is np.ndarray else tf.constant(array)
         return inspect.BoundArguments(bound.signature, arguments)
 
-    if region["taped"]:
+    if allowed["taped"]:
         yield "a gradient taken from outside", _differentiated(function, variables), varied(np.copy, [])
     # Scaling the input of a loop that runs until it converges could keep it running for ever.
     floats = [name for name, array in arrays.items() if array.dtype.kind == "f"]
-    if floats and region["bounded"]:
+    if floats and allowed["bounded"]:
         yield "negated inputs", function, varied(np.negative, floats)
         yield "inputs of zero", function, varied(np.zeros_like, floats)
         yield "inputs 100 times as large", function, varied(lambda array: 100 * array, floats)
     rows = next((len(array) for array in arrays.values() if array.ndim), 0)
     batched = [name for name, array in arrays.items() if array.ndim and len(array) == rows]
-    if rows and region["bounded"]:
+    if rows and allowed["bounded"]:
         yield "one more row", function, varied(lambda array: np.concatenate([array, array[:1]]), batched)
         if rows > 1:
             yield "one row", function, varied(lambda array: array[:1], batched)
         # Some convolution and pooling kernels abort the process on an empty batch.
-        if not region["has_layers"]:
+        if not allowed["has_layers"]:
             yield "no rows", function, varied(lambda array: array[:0], batched)
 
 

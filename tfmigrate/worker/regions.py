@@ -1,4 +1,4 @@
-"""Probes at region boundaries: around a function's calls, or around a run of statements."""
+"""Probes on regions: around a function's calls, or around a run of statements."""
 
 from __future__ import annotations
 
@@ -16,14 +16,16 @@ from typing import Any
 import tensorflow as tf
 
 from . import internals
-from .probe import Probe, at, blocks, break_unless, probe_call, within
+from .messages import ProbeSite
+from .probe import Probe
+from .syntax import at, blocks, break_unless, probe_call, within
 
 
-class BoundaryProbe(Probe):
+class RegionProbe(Probe):
     """Subclasses say what happens around one call of a region."""
 
     def start(self) -> None:
-        self.regions: dict[str, dict[str, Any]] = {region["id"]: region for region in self.job["regions"]}
+        self.sites = {site["id"]: site for site in self.job["sites"]}
         self.calls: collections.Counter[str] = collections.Counter()
         self.traces = internals.count_traces()
         self.replacements: dict[str, Any] = {}
@@ -40,9 +42,13 @@ class BoundaryProbe(Probe):
         # Loops that the first run left early are left at the same point.
         caps = {line: cap for path, line, cap in self.job["caps"] if path == name}
         loops = [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.While))]
-        for region in self.regions.values():
-            if region["path"] == name:
-                (_probe_function if region["kind"] == "function" else _probe_statements)(tree, region)
+        for site in self.sites.values():
+            if site["path"] != name:
+                continue
+            if site["kind"] == "function":
+                _probe_function(tree, site)
+            else:
+                _probe_statements(tree, site)
         for block in blocks(tree):
             for node in list(block):
                 if node in loops and node.lineno in caps and isinstance(node, (ast.For, ast.While)):
@@ -138,21 +144,21 @@ class _ProbedGraphFunction:
         return getattr(self._target.__get__(self._instance, type(self._instance)), name)
 
 
-def _probe_function(tree: ast.Module, region: dict[str, Any]) -> None:
+def _probe_function(tree: ast.Module, site: ProbeSite) -> None:
     for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and node.lineno == region["first"]:
-            position = len(node.decorator_list) - region["under"]
-            anchor = node.decorator_list[position] if region["under"] else node
+        if isinstance(node, ast.FunctionDef) and node.lineno == site["first"]:
+            position = len(node.decorator_list) - site["under"]
+            anchor = node.decorator_list[position] if site["under"] else node
             node.decorator_list.insert(
-                position, ast.copy_location(probe_call("function", region["id"]), anchor)
+                position, ast.copy_location(probe_call("function", site["id"]), anchor)
             )
             return
-        if isinstance(node, ast.Assign) and node.lineno == region["first"]:
-            node.value = ast.Call(probe_call("function", region["id"]), [node.value], [])
+        if isinstance(node, ast.Assign) and node.lineno == site["first"]:
+            node.value = ast.Call(probe_call("function", site["id"]), [node.value], [])
             return
 
 
-def _probe_statements(tree: ast.Module, region: dict[str, Any]) -> None:
+def _probe_statements(tree: ast.Module, site: ProbeSite) -> None:
     def restore(names: list[str], anchor: ast.stmt) -> list[ast.stmt]:
         return [
             at(
@@ -164,13 +170,13 @@ def _probe_statements(tree: ast.Module, region: dict[str, Any]) -> None:
                 anchor,
             )
             for name in names
-            if name in region["local"]
+            if name in site["local"]
         ]
 
     for block in blocks(tree):
-        inside = [i for i, node in enumerate(block) if region["first"] <= node.lineno <= region["last"]]
-        if inside and block[inside[0]].col_offset == region["column"]:
+        inside = [i for i, node in enumerate(block) if site["first"] <= node.lineno <= site["last"]]
+        if inside and block[inside[0]].col_offset == site["column"]:
             body = block[inside[0] : inside[-1] + 1]
-            probed = within(probe_call("span", region["id"]), restore(region["inputs"], body[0]) + body)
-            block[inside[0] : inside[-1] + 1] = [probed, *restore(region["outputs"], body[-1])]
+            probed = within(probe_call("span", site["id"]), restore(site["inputs"], body[0]) + body)
+            block[inside[0] : inside[-1] + 1] = [probed, *restore(site["outputs"], body[-1])]
             return

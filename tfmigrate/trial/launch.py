@@ -12,11 +12,21 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
 
 from tfmigrate.trial.scratch import Layout
 from tfmigrate.trial.server import Server, Servers
 from tfmigrate.trial.workload import Workload
+from tfmigrate.worker.messages import (
+    Command,
+    Ending,
+    Error,
+    Job,
+    PlainSettings,
+    ProbeSite,
+    Result,
+    Settings,
+    TimeitSpan,
+)
 
 MAX_OUTPUT_BYTES = 200_000_000
 # pytest must import test files through our loader, and leave the streams where we can read them.
@@ -24,36 +34,18 @@ _PYTEST_OPTIONS = "--assert=plain --capture=no"
 
 
 @dataclass(frozen=True)
-class Boundary:
-    """Where a probe goes: around the function defined at `first`, or around lines `first` to `last`."""
-
-    id: str
-    path: str
-    kind: Literal["function", "statements"]
-    first: int
-    last: int = 0
-    column: int = 0
-    under: int = 0  # decorators that the probe stays outside of, counted from the innermost
-    inputs: tuple[str, ...] = ()
-    outputs: tuple[str, ...] = ()
-    local: tuple[str, ...] = ()
-    calls: int = 0
-    taped: bool = False
-    bounded: bool = True
-    has_layers: bool = False
-
-
-@dataclass(frozen=True)
-class Version:
-    """The program as one trial sees it. `overlay` holds Python text, also for notebooks."""
+class ScratchCopy:
+    """How one trial's copy differs from the project on disk. `overlay` holds Python text, also for notebooks."""
 
     overlay: Mapping[str, bytes] = field(default_factory=dict)
-    boundaries: tuple[Boundary, ...] = ()
+    sites: tuple[ProbeSite, ...] = ()
     caps: tuple[tuple[str, int, int], ...] = ()
     added_variables: tuple[tuple[str, int], ...] = ()
     # Where each `tf.function` ends that is to run eagerly, and whether it still takes and gives tensors.
     undecorated: tuple[tuple[str, int, int], ...] = ()
     graph_types: bool = False
+    timeit_spans: tuple[TimeitSpan, ...] = ()
+    repeats: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -65,14 +57,20 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Run:
+class Trial:
+    """One run of a workload that has ended. It has no result if its process was killed or crashed."""
+
     folder: Path
-    result: dict[str, Any]
+    result: Result | None
     failure: Failure | None
 
     @property
-    def ending(self) -> str:
-        return str(self.result.get("ending", "failed"))
+    def ending(self) -> Ending:
+        return self.result["ending"] if self.result else "failed"
+
+    @property
+    def peak_bytes(self) -> int:
+        return self.result["peak_bytes"] if self.result else 0
 
     def text(self, stream: str, start: int = 0, end: int | None = None) -> str:
         with (self.folder / stream).open("rb") as file:
@@ -84,15 +82,15 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """A running trial."""
+class TrialProcess:
+    """A trial that is still running."""
 
     server: Server
     pid: int
     folder: Path
-    log: Callable[[str], None] | None
+    log: Callable[[str], None]
 
-    def wait(self, seconds: float) -> Run:
+    def wait(self, seconds: float) -> Trial:
         deadline, problem = time.monotonic() + seconds, None
         while (status := self.server.status(self.pid, 0.1)) is None:
             if time.monotonic() > deadline:
@@ -102,80 +100,88 @@ class Trial:
             if problem:
                 self.server.kill(self.pid)
         shutil.rmtree(self.folder / "tree", ignore_errors=True)
-        if (self.folder / "result.json").exists():
-            result = json.loads((self.folder / "result.json").read_text("utf-8"))
-            run = Run(self.folder, result, result["error"] and failure_of(result["error"]))
-        else:
-            run = Run(self.folder, {}, Failure(problem or _death(status)))
-        if self.log:
-            self.log(run.tail("stderr", 20_000))
-        return run
+        trial = self._left_behind() or Trial(self.folder, None, Failure(problem or _death(status)))
+        self.log(trial.tail("stderr", 20_000))
+        return trial
+
+    def _left_behind(self) -> Trial | None:
+        path = self.folder / "result.json"
+        if not path.exists():
+            return None
+        result: Result = json.loads(path.read_text("utf-8"))
+        error = result["error"]
+        return Trial(self.folder, result, failure_of(error) if error else None)
 
     def stop(self) -> None:
         self.server.kill(self.pid)
 
 
-class Bench:
-    """Where the trials of one command run."""
+class Launcher:
+    """Starts the trials of one command, each in a folder of its own."""
 
     def __init__(
-        self,
-        servers: Servers,
-        layout: Layout,
-        folder: Path,
-        files: Sequence[str],
-        log: Callable[[str], None] | None = None,
+        self, servers: Servers, layout: Layout, folder: Path, files: Sequence[str], log: Callable[[str], None]
     ) -> None:
         self._servers, self._layout, self._files, self._log = servers, layout, files, log
-        self.folder = folder
+        self._folder = folder
         self._numbers = itertools.count(1)
+        self.root = layout.root
 
-    def start(self, workload: Workload, version: Version, mode: str, **settings: Any) -> Trial:
-        folder = self._prepare(workload, version, mode, settings)
+    def start(self, workload: Workload, copy: ScratchCopy, settings: Settings) -> TrialProcess:
+        folder = self._prepare(workload, copy, settings)
         server = self._servers.for_workload(workload)
-        return Trial(server, server.start(folder), folder, self._log)
+        return TrialProcess(server, server.start(folder), folder, self._log)
 
-    def debug(self, workload: Workload, version: Version, message: str) -> None:
+    def debug(self, workload: Workload, copy: ScratchCopy, message: str) -> None:
         """Run it again on the user's own terminal, with a debugger waiting for its failure."""
         print(message, file=sys.stderr)
-        self._servers.attached(workload, self._prepare(workload, version, "debug", {}))
+        self._servers.attached(workload, self._prepare(workload, copy, PlainSettings(mode="debug")))
 
-    def _prepare(self, workload: Workload, version: Version, mode: str, settings: Mapping[str, Any]) -> Path:
-        folder = self.folder / str(next(self._numbers))
-        tree, root = folder / "tree", self._layout.root
-        self._layout.copy(tree, version.overlay)
+    def _prepare(self, workload: Workload, copy: ScratchCopy, settings: Settings) -> Path:
+        folder = self._folder / str(next(self._numbers))
+        tree = folder / "tree"
+        self._layout.copy(tree, copy.overlay)
         for stream in ("stdout", "stderr"):
             (folder / stream).touch()
-
-        def moved(word: str) -> str:
-            inside = os.path.isabs(word) and Path(word).is_relative_to(root)
-            copy = tree / Path(word).relative_to(root) if inside else None
-            return str(copy) if copy and (copy.exists() or not Path(word).exists()) else word
-
-        job = {
-            "mode": mode,
-            "kind": workload.kind,
-            "target": moved(workload.target),
-            "arguments": [moved(argument) for argument in workload.arguments],
-            "cwd": moved(str(workload.cwd)) if workload.cwd.is_relative_to(root) else str(tree),
-            "environment": {"PYTEST_ADDOPTS": f"{os.environ.get('PYTEST_ADDOPTS', '')} {_PYTEST_OPTIONS}"},
-            "root": str(tree),
-            "real_root": str(root),
-            "files": {str(tree / name): name for name in self._files},
-            "regions": [vars(boundary) for boundary in version.boundaries],
-            "caps": version.caps,
-            "added_variables": version.added_variables,
-            "undecorated": version.undecorated,
-            "graph_types": version.graph_types,
-            **settings,
-        }
-        if not workload.cwd.is_relative_to(root) and workload.entry:
-            job["target"] = moved(str(workload.entry))
+        job = Job(
+            command=self._command(workload, tree),
+            root=str(tree),
+            real_root=str(self.root),
+            files={str(tree / name): name for name in self._files},
+            sites=list(copy.sites),
+            caps=list(copy.caps),
+            added_variables=list(copy.added_variables),
+            undecorated=list(copy.undecorated),
+            graph_types=copy.graph_types,
+            timeit_spans=list(copy.timeit_spans),
+            repeats=None if copy.repeats is None else list(copy.repeats),
+            settings=settings,
+        )
         (folder / "job.json").write_text(json.dumps(job), "utf-8")
         return folder
 
+    def _command(self, workload: Workload, tree: Path) -> Command:
+        cwd, target = workload.cwd, workload.target
+        if not cwd.is_relative_to(self.root):
+            cwd, target = self.root, str(workload.entry or target)
+        return Command(
+            kind=workload.kind,
+            target=self._moved(target, tree),
+            arguments=[self._moved(argument, tree) for argument in workload.arguments],
+            cwd=self._moved(str(cwd), tree),
+            environment={"PYTEST_ADDOPTS": f"{os.environ.get('PYTEST_ADDOPTS', '')} {_PYTEST_OPTIONS}"},
+        )
 
-def failure_of(error: Mapping[str, Any]) -> Failure:
+    def _moved(self, word: str, tree: Path) -> str:
+        """A path into the project becomes one into the copy, unless it names something that was not copied."""
+        path = Path(word)
+        if not path.is_absolute() or not path.is_relative_to(self.root):
+            return word
+        moved = tree / path.relative_to(self.root)
+        return str(moved) if moved.exists() or not path.exists() else word
+
+
+def failure_of(error: Error) -> Failure:
     frames = tuple(dict.fromkeys((path, line) for path, line in error["frames"]))
     if error["type"] == "SystemExit":
         said = error["message"]

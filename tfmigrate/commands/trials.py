@@ -1,0 +1,36 @@
+"""Set up the trials of one command, and end them all with it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+
+from tfmigrate.judge.runner import Runner, Version
+from tfmigrate.options import Options
+from tfmigrate.trial import scratch
+from tfmigrate.trial.launch import Launcher
+from tfmigrate.trial.server import Servers
+from tfmigrate.trial.workload import Workload
+
+
+@contextlib.contextmanager
+def observed(
+    options: Options,
+    version: Version,
+    workloads: Sequence[Workload],
+    targets: Sequence[str],
+    servers: Servers | None = None,
+    extra_files: Mapping[str, bytes] | None = None,
+) -> Iterator[Runner]:
+    """Runs each workload once on `version`. Without `servers`, it starts its own, and ends them when it closes."""
+    dialogue = options.dialogue
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(scratch.folder())
+        servers = servers or stack.enter_context(Servers(verbose=dialogue.is_verbose))
+        servers.for_workload(workloads[0])
+        layout = scratch.survey(options.inputs.root, options.running.link, folder)
+        launcher = Launcher(servers, layout, folder, list(version.project.modules), dialogue.log)
+        runner = Runner(
+            version.project, launcher, options.running, options.limits, dialogue, extra_files or {}
+        )
+        yield runner.observed(workloads, targets, version)

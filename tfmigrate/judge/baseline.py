@@ -1,0 +1,138 @@
+"""A workload's first run, on the user's own code: what every later trial of it is measured against."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from tfmigrate.analysis.interpreter.observed import LoopKey, loop_key
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.source import notebook
+from tfmigrate.trial.launch import Trial
+from tfmigrate.trial.workload import Workload
+from tfmigrate.worker.observation import Observation
+
+MAX_MEMORY_GROWTH = 3.0
+_LIBRARIES = ("tensorflow", "keras")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    workload: Workload
+    observation: Observation
+    is_whole: bool
+    spent_budget: bool
+    peak_bytes: int
+    device: str
+    caps: dict[LoopKey, int]  # the iteration at which each loop was left early
+    repeats: tuple[int, ...]  # how often each statement under timeit was run
+
+    @property
+    def total_seconds(self) -> float:
+        return self.observation["seconds"]
+
+    @property
+    def seconds(self) -> float:
+        """Of a run that was cut short, only those in loops: the part that goes on."""
+        in_loops = sum(line["seconds"] for line in self.observation["lines"])
+        if self.is_whole or not in_loops:
+            return self.total_seconds
+        return min(in_loops, self.total_seconds)
+
+    @property
+    def stretch(self) -> float:
+        """How many times longer the whole run is, as far as its loops' lengths tell."""
+        if self.spent_budget:
+            return math.inf
+        return self.observation["stretch"] or math.inf
+
+    def expected_stretch(self, horizon: float) -> float:
+        if self.is_whole:
+            return 1
+        return max(min(self.stretch, horizon / self.seconds), 1)
+
+    def is_outgrown_by(self, peak_bytes: int) -> bool:
+        return peak_bytes > MAX_MEMORY_GROWTH * self.peak_bytes
+
+    def timeit_seconds(self, path: str, start: tuple[int, int]) -> float:
+        """The time of the statements under timeit that ran the function or loop at `start`."""
+        for block in self.observation["blocks"]:
+            if block["path"] == path and tuple(block["start"]) == start:
+                return block.get("timeit_seconds", 0.0)
+        return 0.0
+
+
+def of(project: Project, workload: Workload, trial: Trial) -> Baseline:
+    assert trial.result
+    observation = trial.result["probe"]["observation"]
+    caps = dict(_caps(project.modules, observation))
+    return Baseline(
+        workload,
+        observation,
+        is_whole=trial.ending == "finished" and not caps,
+        spent_budget=trial.ending == "budget",
+        peak_bytes=trial.peak_bytes,
+        device=trial.result["device"],
+        caps=caps,
+        repeats=tuple(trial.result["repeats"]),
+    )
+
+
+def _caps(modules: Mapping[str, Module], observation: Observation) -> Iterator[tuple[LoopKey, int]]:
+    for block in observation["blocks"]:
+        if block["cap"] is not None:
+            module = modules[block["path"]]
+            loop = next(loop for loop in module.index.loops if loop.lineno == block["start"][0])
+            yield loop_key(module, loop), block["cap"]
+
+
+def awaited_lines(project: Project, script: Module) -> list[int]:
+    """The loops and the statements under timeit that a long run has to get to before it is stopped."""
+    loops = [loop for loop in script.index.loops if _makes_calls(loop)]
+    timers = [
+        call
+        for module, call in project.calls_to(script, "timeit.timeit", "timeit.repeat")
+        if module is script
+    ]
+    lines = [node.lineno for node in (*loops, *timers) if _runs_unconditionally(script, node)]
+    if script.source.is_notebook:
+        lines += [first for first, _, _ in notebook.timeit_spans(script.text)]
+    return lines
+
+
+def _makes_calls(loop: ast.For | ast.While) -> bool:
+    return any(isinstance(node, ast.Call) for statement in loop.body for node in flow.walk_own(statement))
+
+
+def _runs_unconditionally(module: Module, node: ast.AST) -> bool:
+    for outer in module.enclosing(node):
+        if isinstance(outer, ast.If | ast.For | ast.While) and not is_main_guard(outer):
+            return False
+    return True
+
+
+def is_main_guard(node: ast.AST) -> bool:
+    """`if __name__ == "__main__":`, or a condition that asks this among other things."""
+    if not isinstance(node, ast.If):
+        return False
+    parts = list(ast.walk(node.test))
+    has_name = any(isinstance(part, ast.Name) and part.id == "__name__" for part in parts)
+    return has_name and any(isinstance(part, ast.Constant) and part.value == "__main__" for part in parts)
+
+
+def imports_tensorflow(project: Project, module: Module) -> bool:
+    """Or Keras, or a library that is built on either and named after it."""
+    may_import = module.mentions("tf") or any(name in module.text for name in _LIBRARIES)
+    if not may_import or not project.parses(module):
+        return False
+    for statement in module.index.imports:
+        imported = [alias.name for alias in statement.names]
+        if isinstance(statement, ast.ImportFrom):
+            imported.append(statement.module or "")
+        if "tf" in imported or any(library in name for name in imported for library in _LIBRARIES):
+            return True
+    return False

@@ -1,0 +1,200 @@
+"""Run the workloads: once to see what they do, and then on as many versions of the program as need trying."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.observed import Observations
+from tfmigrate.analysis.program.module import position
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.errors import CannotProceed
+from tfmigrate.judge import baseline, diagnose
+from tfmigrate.judge.baseline import Baseline
+from tfmigrate.options import Dialogue, Limits, Running
+from tfmigrate.plan import graphs
+from tfmigrate.source import notebook
+from tfmigrate.trial.launch import Launcher, ScratchCopy, Trial
+from tfmigrate.trial.workload import Workload
+from tfmigrate.worker.messages import ObserveSettings, ProbeSite, TimeitSpan
+
+_GRACE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Version:
+    """The user's program, or an edited form of it, with the functions whose `tf.function` is to run eagerly."""
+
+    project: Project
+    eager: frozenset[str] = frozenset()
+    graph_types: bool = False  # those still take and give tensors, as their graphs do
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs a workload on any version of the program. `observed` gives one that has a baseline for each."""
+
+    original: Project
+    launcher: Launcher
+    running: Running
+    limits: Limits
+    dialogue: Dialogue
+    extra_files: Mapping[str, bytes]
+    observations: Observations = field(default_factory=Observations)
+    baselines: tuple[Baseline, ...] = ()
+
+    @property
+    def patience(self) -> float:
+        return 2 * self.limits.budget + _GRACE_SECONDS
+
+    @property
+    def device(self) -> str:
+        return self.baselines[-1].device
+
+    def observed(self, workloads: Sequence[Workload], targets: Sequence[str], version: Version) -> Runner:
+        observations = Observations()
+        baselines = []
+        for index, (workload, trial) in enumerate(self._first_trials(workloads, targets, version)):
+            if trial.failure:
+                message = diagnose.workload_failure(self.original, workload, trial)
+                self.debug(workload, version, message)
+                raise CannotProceed(message)
+            baselines.append(baseline.of(self.original, workload, trial))
+            observations.add(self.original, index, baselines[-1].observation)
+        return replace(self, observations=observations, baselines=tuple(baselines))
+
+    def reaching(self, region: Region) -> list[int]:
+        """The workloads that run a region, the busiest first."""
+        runs = region.activity.by_workload
+        return sorted((index for index in runs if runs[index]), key=lambda index: -runs[index])
+
+    def timeit_seconds(self, region: Region) -> float:
+        """The time of the statements under timeit that ran a region; zero if none did."""
+        if not any(first.repeats for first in self.baselines):
+            return 0.0
+        own = Region.find(Analysis(self.original, self.observations), region.key)
+        if own is None:
+            return 0.0
+        return sum(first.timeit_seconds(own.module.path, position(own.node)) for first in self.baselines)
+
+    def seconds_around(self, region: Region) -> float:
+        """The time of which a region has to take a share to be hot. Under timeit, nothing else counts."""
+        whole = min(self.baselines[index].seconds for index in self.reaching(region))
+        return min(self.timeit_seconds(region) or whole, whole)
+
+    def expected_calls(self, region: Region, horizon: float) -> float:
+        """Those of the whole run, or of `horizon` seconds where it was cut short or the region is under timeit."""
+        activity = region.activity
+        calls = sum(
+            count * self.baselines[index].expected_stretch(horizon)
+            for index, count in activity.by_workload.items()
+        )
+        if timed := self.timeit_seconds(region):
+            return max(calls, activity.runs * horizon / timed)
+        return calls
+
+    def debug(self, workload: Workload, version: Version, message: str) -> None:
+        """Under `--pdb`, let the user look at a failure."""
+        if self.running.debug:
+            self.dialogue.pause()
+            self.launcher.debug(workload, self.copy_of(version), message)
+
+    def copy_of(
+        self, version: Version, sites: Sequence[ProbeSite] = (), following: Baseline | None = None
+    ) -> ScratchCopy:
+        """With `following`, it leaves loops early and repeats statements just as that baseline did."""
+        project = version.project
+        return ScratchCopy(
+            overlay={**self.extra_files, **self._overlay(project)},
+            sites=tuple(sites),
+            caps=tuple(self._caps(project, following)) if following else (),
+            added_variables=tuple(self._added_variables(project)),
+            undecorated=tuple(_eager_places(version)),
+            graph_types=version.graph_types,
+            timeit_spans=tuple(_timeit_spans(project)),
+            repeats=following.repeats if following else None,
+        )
+
+    def _first_trials(
+        self, workloads: Sequence[Workload], targets: Sequence[str], version: Version
+    ) -> Iterator[tuple[Workload, Trial]]:
+        seconds, jobs = self.limits.budget / 3, self.running.jobs
+        observed = self._worth_observing(targets)
+        for start in range(0, len(workloads), jobs):
+            started = []
+            for workload in workloads[start : start + jobs]:
+                self.dialogue.progress(f"Running {workload.command}")
+                settings = ObserveSettings(
+                    mode="observe", observed=observed, awaited=self._awaited(workload), seconds=seconds
+                )
+                started.append((workload, self.launcher.start(workload, self.copy_of(version), settings)))
+            for workload, process in started:
+                yield workload, process.wait(seconds + _GRACE_SECONDS)
+
+    def _worth_observing(self, targets: Sequence[str]) -> list[str]:
+        project = self.original
+        return [
+            path
+            for path, module in project.modules.items()
+            if (path in targets or baseline.imports_tensorflow(project, module)) and project.parses(module)
+        ]
+
+    def _awaited(self, workload: Workload) -> list[tuple[str, int]]:
+        if workload.entry is None:
+            return []
+        script = self.original.modules.get(os.path.relpath(workload.entry, self.launcher.root))
+        if script is None or not self.original.parses(script):
+            return []
+        return [(script.path, line) for line in baseline.awaited_lines(self.original, script)]
+
+    def _overlay(self, project: Project) -> dict[str, bytes]:
+        overlay = {}
+        for path, module in project.modules.items():
+            old = self.original.modules.get(path)
+            if module.source.is_notebook:
+                overlay[path] = module.text.encode()
+            elif module.text != module.source.text or not old or module.source is not old.source:
+                overlay[path] = module.source.encode(module.text)
+        return overlay
+
+    def _added_variables(self, project: Project) -> Iterator[tuple[str, int]]:
+        for path, module in project.modules.items():
+            old = self.original.modules.get(path)
+            if old and module.text != old.text:
+                known = set(map(str.strip, old.lines))
+                for number, line in enumerate(module.lines, 1):
+                    if ".Variable(" in line and _is_lifted(line, known):
+                        yield path, number
+
+    def _caps(self, project: Project, following: Baseline) -> Iterator[tuple[str, int, int]]:
+        analysis = Analysis(project, self.observations)
+        for key, cap in following.caps.items():
+            region = Region.find(analysis, key)
+            if region and region.loop:
+                yield region.module.path, region.loop.lineno, cap
+
+
+def _is_lifted(line: str, known: set[str]) -> bool:
+    """It makes a variable of what was a plain number."""
+    target = line.partition("=")[0].strip()
+    return line.strip() not in known and any(
+        old.startswith(f"{target} =") and "Variable(" not in old for old in known
+    )
+
+
+def _eager_places(version: Version) -> Iterator[tuple[str, int, int]]:
+    holders = {ref.partition("::")[0] for ref in version.eager}
+    paths = [path for path in version.project.modules if path in holders]
+    for graph in graphs.existing(version.project, paths):
+        if graph.function.ref in version.eager:
+            yield graph.place
+
+
+def _timeit_spans(project: Project) -> Iterator[TimeitSpan]:
+    for path, module in project.modules.items():
+        if module.source.is_notebook:
+            for first, last, setup in notebook.timeit_spans(module.text):
+                yield TimeitSpan(path=path, first=first, last=last, setup=setup)

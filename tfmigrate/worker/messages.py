@@ -1,0 +1,208 @@
+"""Everything that crosses between tfmigrate and a worker, as JSON. Both sides import this, so it has no TensorFlow."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict, Union
+
+from .observation import Observation
+
+WorkloadKind = Literal["script", "module", "code", "notebook"]
+# "enough": the probe had what it came for. "retracing": it gave up on a region that was traced on most calls.
+Ending = Literal["finished", "failed", "enough", "budget", "retracing"]
+Variation = Literal[
+    "a gradient taken from outside",
+    "negated inputs",
+    "inputs of zero",
+    "inputs 100 times as large",
+    "one more row",
+    "one row",
+    "no rows",
+]
+# A call of the workload has its number, counted from 1, and a call on varied inputs the variation's name.
+CallIndex = Union[int, Variation]
+Part = Literal["inputs", "before", "outputs", "after"]
+
+
+class Command(TypedDict):
+    kind: WorkloadKind
+    target: str
+    arguments: list[str]
+    cwd: str
+    environment: dict[str, str]
+
+
+class Variations(TypedDict):
+    """What a function may be put through, beyond the workload's own calls."""
+
+    taped: bool  # a caller takes gradients through it
+    bounded: bool  # it ends whatever its inputs are
+    has_layers: bool
+
+
+class ProbeSite(TypedDict):
+    """Where a region's probe goes: around the function defined at `first`, or around lines `first` to `last`."""
+
+    id: str
+    path: str
+    kind: Literal["function", "statements"]
+    first: int
+    last: int
+    column: int
+    under: int  # decorators that the probe stays outside of, counted from the innermost
+    inputs: list[str]
+    outputs: list[str]
+    local: list[str]  # those inputs and outputs that the statements' own scope can rebind
+    calls: int  # in the baseline
+    variations: Variations
+
+
+class TimeitSpan(TypedDict):
+    """Lines of a notebook under `%timeit` or `%%timeit`."""
+
+    path: str
+    first: int
+    last: int
+    setup: str
+
+
+class ObserveSettings(TypedDict):
+    mode: Literal["observe"]
+    observed: list[str]
+    awaited: list[tuple[str, int]]  # lines that a long run has to get to before it is stopped
+    seconds: float
+
+
+class RecordSettings(TypedDict):
+    mode: Literal["record"]
+    reference: str | None  # the folder of the recording to follow
+    stop_at: dict[str, int] | None  # how many calls of each region that one had made when it stopped
+    nudge: bool
+    pin_stateless: bool
+    open_ended: bool  # the baseline was cut short
+    seconds: float
+    vary_seconds: float
+
+
+class TimeSettings(TypedDict):
+    mode: Literal["time"]
+    socket: str
+    device: str
+
+
+class PlainSettings(TypedDict):
+    """No probe. Under "debug", the terminal is the user's and a failure opens a debugger."""
+
+    mode: Literal["plain", "debug"]
+
+
+Settings = Union[ObserveSettings, RecordSettings, TimeSettings, PlainSettings]
+
+
+class Job(TypedDict):
+    command: Command
+    root: str
+    real_root: str
+    files: dict[str, str]  # the project's name for each file of the scratch copy
+    sites: list[ProbeSite]
+    caps: list[tuple[str, int, int]]  # a loop's path and line, and the iteration at which it is left
+    added_variables: list[tuple[str, int]]
+    undecorated: list[tuple[str, int, int]]
+    graph_types: bool
+    timeit_spans: list[TimeitSpan]
+    repeats: list[int] | None  # how often the baseline ran each statement under timeit, in order
+    settings: Settings
+
+
+class Error(TypedDict):
+    type: str
+    message: str
+    frames: list[tuple[str, int]]  # the project's, outermost first
+    tensors: list[tuple[str, str]]  # each that the failing line names, with its dtype and shape in words
+
+
+class _Typed(TypedDict):
+    type: str
+
+
+class Leaf(_Typed, total=False):
+    """One recorded value. A plain one has `value`. An array has the rest, and its bytes are in the file `arrays`."""
+
+    value: str
+    dtype: str
+    shape: list[int]
+    stored: str  # the dtype of the bytes
+    digest: str
+    at: int | None  # None where the reference has the same bytes
+
+
+Leaves = dict[str, Leaf]
+
+
+class RecordedCall(TypedDict):
+    """One line of the file `calls`."""
+
+    region: str
+    index: CallIndex
+    in_step: bool  # every call before it was recorded too, so both versions come to it in one state
+    error: Error | None
+    inputs: Leaves
+    before: Leaves  # all variables
+    outputs: Leaves
+    after: Leaves
+    position: int  # in the pool of random numbers
+    text: list[tuple[int, int]]  # the bytes of stdout and of stderr that it wrote
+    traces: int
+
+
+class Recorded(TypedDict):
+    calls: dict[str, int]
+    text_end: int | None  # where the workload's own stdout ends
+    retraced: str | None  # the region for which the trial ended in "retracing"
+
+
+class ProbeResult(TypedDict, total=False):
+    observation: Observation
+    recorded: Recorded
+
+
+class Result(TypedDict):
+    ending: Ending
+    error: Error | None
+    device: str
+    peak_bytes: int
+    repeats: list[int]
+    probe: ProbeResult
+
+
+class Turn(TypedDict):
+    """One side of a race runs until it has made this many calls, or this much time has passed."""
+
+    calls: float
+    seconds: float
+
+
+class Sample(TypedDict):
+    region: str
+    seconds: float
+    traces: int
+    cold: bool  # the first of a turn, which finds the caches as the other side left them
+
+
+class Ready(TypedDict):
+    event: Literal["ready"]
+    problem: str | None
+
+
+class Started(TypedDict):
+    event: Literal["started"]
+    pid: int
+
+
+class Ended(TypedDict):
+    event: Literal["ended"]
+    pid: int
+    status: int
+
+
+# The other way, a server is sent nothing but the folders of jobs.
+ServerEvent = Union[Ready, Started, Ended]
