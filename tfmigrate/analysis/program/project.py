@@ -1,28 +1,36 @@
-"""The project's modules together: imports, what a dotted name means, and who refers to a function."""
+"""The project's modules together: what a dotted name means, and who refers to a function."""
 
 from __future__ import annotations
 
 import ast
 import builtins
-import posixpath
 import re
-import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 
+from tfmigrate.analysis.program.imports import Imports, is_library
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.errors import CannotProceed
 
-_ALIASES = re.compile(r"^(?:tensorflow(?:\.compat\.v2|\.python)?\.keras|tf_keras|keras\.src|keras\.api)\b")
-_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+(.*))", re.M)
 Use = tuple[Module, ast.expr]
+
+_ALIASES = {
+    "tensorflow.compat.v2.keras": "keras",
+    "tensorflow.compat.v2": "tensorflow",
+    "tensorflow.python.keras": "keras",
+    "tensorflow.keras": "keras",
+    "tf_keras": "keras",
+    "keras.src": "keras",
+    "keras.api": "keras",
+    **{f"six.moves.{name}": f"builtins.{name}" for name in ("range", "zip", "map", "filter")},
+}
 
 
 def canonical(name: str) -> str:
     """One spelling for every way to reach Keras and TensorFlow 2."""
-    name = re.sub(r"^six\.moves\.(range|zip|map|filter)$", r"builtins.\1", name)
-    return _ALIASES.sub("keras", name).replace("tensorflow.compat.v2", "tensorflow")
+    for alias, meaning in _ALIASES.items():
+        if f"{name}.".startswith(f"{alias}."):
+            return meaning + name.removeprefix(alias)
+    return name
 
 
 class Project:
@@ -30,110 +38,86 @@ class Project:
 
     def __init__(self, modules: Iterable[Module], base: Project | None = None, package: str = "") -> None:
         """`package` is the root folder's name, where the root is itself a package."""
-        self._package: str = base._package if base else package
+        self.modules = {module.path: module for module in modules}
+        # No edit adds an import of one of the project's files.
+        self._imports: Imports = base._imports if base else Imports(self.modules, package)
         # For a quick look at a large project: callers and writers are sought only in the same file.
         self.is_local: bool = bool(base and base.is_local)
-        self.modules = {module.path: module for module in modules}
+        self.unparsable: dict[str, str] = base.unparsable if base else {}
         self._base = base
         self._resolved: dict[ast.AST, str | None] = {}
         self._references: dict[Scope, list[Use]] = {}
         self._related: dict[str, list[Module]] = {}
         self._mentioning: dict[tuple[int, str], list[Module]] = {}
-        self.unparsable: dict[str, str] = base.unparsable if base else {}
+        self._storing: dict[tuple[int, str], list[Module]] = {}
 
     def edited(self, texts: Mapping[str, str]) -> Project:
         modules = (Module(m.source, texts[p]) if p in texts else m for p, m in self.modules.items())
         return Project(modules, self._base or self)
 
     def parses(self, module: Module) -> bool:
-        if module.path not in self.unparsable:
-            try:
-                return bool(module.tree)
-            except CannotProceed as error:
-                self.unparsable[module.path] = str(error)
-        return False
+        if module.path in self.unparsable:
+            return False
+        try:
+            return bool(module.tree)
+        except CannotProceed as error:
+            self.unparsable[module.path] = str(error)
+            return False
 
     def scope(self, ref: str) -> Scope | None:
         path, separator, qualname = ref.partition("::")
-        module = self.modules.get(path) if separator else None
-        return module.index.scopes.get(qualname) if module and self.parses(module) else None
+        if not separator or path not in self.modules:
+            return None
+        module = self.modules[path]
+        return module.index.scopes.get(qualname) if self.parses(module) else None
 
-    @cached_property
-    def _by_suffix(self) -> dict[str, list[str]]:
-        if self._base:
-            return self._base._by_suffix
-        paths: dict[str, list[str]] = defaultdict(list)
-        for path in self.modules:
-            parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
-            for start in range(len(parts) if path.endswith(".py") else 0):
-                paths[".".join(parts[start:])].append(path)
-            if self._package and path.endswith(".py"):
-                paths[".".join([self._package, *parts]).removesuffix(".__init__")].append(path)
-        return paths
+    def classes(self, refs: Iterable[str]) -> list[Scope]:
+        """Those of the references that are the project's classes."""
+        scopes = filter(None, map(self.scope, sorted(refs)))
+        return [scope for scope in scopes if scope.kind == "class"]
 
     def find_module(self, name: str, importer: str, level: int = 0) -> str | None:
-        """The path of an imported module, if it is the project's. Any folder may be on `sys.path`."""
-        folder = posixpath.dirname(importer)
-        if level:
-            base = posixpath.normpath(posixpath.join(folder, *[".."] * (level - 1), *name.split(".")))
-            options = (posixpath.normpath(f"{base}/__init__.py"), f"{base}.py")
-            return next((path for path in options if path in self.modules), None)
-        if self._package and name.partition(".")[0] == self._package:
-            return None if self.is_local else next(iter(self._by_suffix.get(name, ())), None)
-        candidates = []
-        for path in self._by_suffix.get(name, ()):
-            home = path.removesuffix(".py").removesuffix("/__init__")[: -len(name)]
-            # Inside a package, `import math` does not mean a sibling called math.py.
-            in_package = f"{home}__init__.py" in self.modules
-            if path != importer and not (in_package and (home.rstrip("/") != folder or _is_library(name))):
-                candidates.append(path)
-        return max(candidates, key=lambda path: len(posixpath.commonprefix([path, importer])), default=None)
+        """The path of an imported module, if it is the project's."""
+        if self.is_local and not level and self._imports.is_through_root(name):
+            return None
+        return self._imports.find(name, importer, level)
 
-    @cached_property
-    def _imports(self) -> dict[str, set[str]]:
-        """Read from the text, so that files with no bearing on the work are never parsed."""
-        if self._base:
-            return self._base._imports
-        graph: dict[str, set[str]] = {}
-        for path, module in self.modules.items():
-            names = []
-            for origin, members, plain in _IMPORT.findall(module.text):
-                words = re.findall(r"[\w.]+", re.sub(r"#.*", "", members or plain))
-                prefix = f"{origin}." if origin.strip(".") else origin
-                names += [origin, *(prefix + word for word in words)]
-            found = {self.find_module(n.lstrip("."), path, len(n) - len(n.lstrip("."))) for n in set(names)}
-            graph[path] = {name for name in found if name}
-        return graph
-
-    @cached_property
-    def _importers(self) -> dict[str, set[str]]:
-        graph: dict[str, set[str]] = defaultdict(set)
-        for path, imported in self._imports.items():
-            for other in imported:
-                graph[other].add(path)
-        return graph
+    def origin(self, module: Module, statement: ast.ImportFrom) -> Scope | None:
+        """The project's module that `from … import` takes its names from."""
+        path = self.find_module(statement.module or "", module.path, statement.level)
+        return self.scope(f"{path}::") if path else None
 
     def imported_by(self, paths: Iterable[str]) -> set[str]:
-        return _closure(paths, self._imports)
+        return self._imports.imported_by(paths)
 
     def related(self, module: Module) -> list[Module]:
         """Every module that can be in one process with this one. Separate scripts do not affect each other."""
         if self.is_local:
             return self._related.setdefault(module.path, [module])
         if module.path not in self._related:
-            paths = self.imported_by(_closure([module.path], (self._base or self)._importers))
+            paths = self.imported_by(self._imports.importing([module.path]))
             modules = [self.modules[path] for path in sorted(paths)]
+            # Modules of one program share a list, and so the searches that are made in it.
             same = next((known for known in self._related.values() if known == modules), modules)
             self._related[module.path] = same
         return self._related[module.path]
 
     def mentioning(self, module: Module, word: str) -> list[Module]:
+        """The related modules in which a search of the tree for this word can find anything."""
         related = self.related(module)
-        if (id(related), word) not in self._mentioning:
-            self._mentioning[id(related), word] = [
-                m for m in related if word in m.text and m.mentions(word) and self.parses(m)
-            ]
-        return self._mentioning[id(related), word]
+        key = (id(related), word)
+        if key not in self._mentioning:
+            likely = (other for other in related if word in other.text)
+            self._mentioning[key] = [other for other in likely if other.mentions(word) and self.parses(other)]
+        return self._mentioning[key]
+
+    def storing(self, module: Module, name: str) -> list[Module]:
+        """The related modules, less most of those that can only read this attribute."""
+        related = self.related(module)
+        key = (id(related), name)
+        if key not in self._storing:
+            self._storing[key] = [other for other in related if _may_store(other.text, name)]
+        return self._storing[key]
 
     def attributes(
         self, module: Module, name: str, maybe_stored: bool = False
@@ -144,29 +128,14 @@ class Project:
             for node in other.index.attributes.get(name, ()):
                 yield other, node
 
-    def storing(self, module: Module, name: str) -> list[Module]:
-        return [
-            other for other in self.related(module) if f".{name}" in other.text and name in other.maybe_stored
-        ]
-
     def calls_to(self, module: Module, *names: str) -> Iterator[tuple[Module, ast.Call]]:
         """Calls of library functions, by dotted name, anywhere that can share a process with `module`."""
         for last in dict.fromkeys(name.rpartition(".")[2] for name in names):
             for other in self.mentioning(module, last):
-                for node in self._spellings(other, last):
-                    call = other.parent(node)
-                    if (
-                        isinstance(call, ast.Call)
-                        and call.func is node
-                        and self.resolve(other, node) in names
-                    ):
+                for node in _spellings(other, last):
+                    call = call_of(other, node)
+                    if call and self.resolve(other, node) in names:
                         yield other, call
-
-    def _spellings(self, module: Module, name: str) -> Iterator[ast.expr]:
-        renamed = [a.asname for i in module.index.imports for a in i.names if a.name == name and a.asname]
-        for spelling in (name, *renamed):
-            yield from module.index.names.get(spelling, ())
-        yield from module.index.attributes.get(name, ())
 
     def resolve(self, module: Module, node: ast.AST) -> str | None:
         """What a name or dotted name always means, through imports and aliases; None if it can vary."""
@@ -181,47 +150,57 @@ class Project:
     def resolve_name(self, scope: Scope, name: str, seen: frozenset[str] = frozenset()) -> str | None:
         owner = scope.lookup(name)
         if owner is None:
-            starred = self._starred(scope.module, name, seen)
-            return starred or (f"builtins.{name}" if hasattr(builtins, name) else None)
-        meanings = {self._binding(owner.module, binding, seen) for binding in owner.bindings[name]}
+            builtin = f"builtins.{name}" if hasattr(builtins, name) else None
+            return self._starred(scope.module, name, seen) or builtin
+        meanings = {self.resolve_binding(owner.module, binding, seen) for binding in owner.bindings[name]}
         return meanings.pop() if len(meanings) == 1 else None
 
     def _starred(self, module: Module, name: str, seen: frozenset[str]) -> str | None:
-        for alias in module.scope.bindings.get("*", ())[::-1]:
+        stars = module.scope.bindings.get("*", [])
+        for alias in reversed(stars):
             statement = module.parent(alias)
             assert isinstance(statement, ast.ImportFrom)
             path = self.find_module(statement.module or "", module.path, statement.level)
-            if path is None and not hasattr(builtins, name):
-                only = len(module.scope.bindings["*"]) == 1
-                return canonical(f"{statement.module}.{name}") if only else None
-            found = self._member(f"{path}::", name, seen) if path else None
-            if found and not found.startswith("builtins."):
-                return found
+            if path:
+                found = self._member(f"{path}::", name, seen)
+                if found and not found.startswith("builtins."):
+                    return found
+            elif not hasattr(builtins, name):
+                return canonical(f"{statement.module}.{name}") if len(stars) == 1 else None
         return None
 
-    def _binding(self, module: Module, binding: ast.AST, seen: frozenset[str]) -> str | None:
-        parent = module.parent(binding)
-        if isinstance(binding, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            return module.index.opened_by[binding].ref
-        if isinstance(binding, ast.alias) and isinstance(parent, ast.Import):
-            return self._module_named(
-                binding.name if binding.asname else binding.name.partition(".")[0], module
-            )
-        if isinstance(binding, ast.alias) and isinstance(parent, ast.ImportFrom):
-            origin = parent.module or ""
-            submodule = self.find_module(f"{origin}.{binding.name}".lstrip("."), module.path, parent.level)
-            path = self.find_module(origin, module.path, parent.level)
-            found = self._member(f"{path}::", binding.name, seen) if path else None
-            if found or submodule or path or parent.level:
-                return found or (submodule and f"{submodule}::")
-            return canonical(f"{origin}.{binding.name}")
-        if isinstance(parent, ast.Assign) and binding in parent.targets:
-            if isinstance(parent.value, ast.Lambda):
-                return module.index.opened_by[parent.value].ref
-            if module.text_of(parent.value) == "sys.modules[__name__]":
-                return module.scope.ref
-            return self.resolve(module, parent.value)
+    def resolve_binding(
+        self, module: Module, binding: ast.AST, seen: frozenset[str] = frozenset()
+    ) -> str | None:
+        match binding, module.parent(binding):
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef(), _:
+                return module.index.opened_by[binding].ref
+            case ast.alias(name, alias), ast.Import():
+                return self._module_named(name if alias else name.partition(".")[0], module)
+            case ast.alias(name), ast.ImportFrom() as statement:
+                return self._imported(module, statement, name, seen)
+            case _, ast.Assign(targets, value) if binding in targets:
+                return self._assigned(module, value)
         return None
+
+    def _imported(
+        self, module: Module, statement: ast.ImportFrom, name: str, seen: frozenset[str]
+    ) -> str | None:
+        origin, level = statement.module or "", statement.level
+        path = self.find_module(origin, module.path, level)
+        if path and (found := self._member(f"{path}::", name, seen)):
+            return found
+        if submodule := self.find_module(f"{origin}.{name}".lstrip("."), module.path, level):
+            return f"{submodule}::"
+        return None if path or level else canonical(f"{origin}.{name}")
+
+    def _assigned(self, module: Module, value: ast.expr) -> str | None:
+        match value:
+            case ast.Lambda():
+                return module.index.opened_by[value].ref
+            case ast.Subscript(table, ast.Name("__name__")) if self.resolve(module, table) == "sys.modules":
+                return module.scope.ref
+        return self.resolve(module, value)
 
     def _module_named(self, name: str, importer: Module) -> str:
         path = self.find_module(name, importer.path)
@@ -229,78 +208,86 @@ class Project:
 
     def _member(self, base: str, name: str, seen: frozenset[str] = frozenset()) -> str | None:
         if "::" not in base:
-            # A package without `__init__.py` has no file of its own, but its modules do.
-            paths = (
-                self._by_suffix.get(f"{base}.{name}") if not (_is_library(base) or self.is_local) else None
-            )
-            return f"{paths[0]}::" if paths else canonical(f"{base}.{name}")
-        scope = self.scope(base)
-        if scope is None or scope.kind != "module" or f"{base}{name}" in seen:
+            return self._library_member(base, name)
+        scope, ref = self.scope(base), f"{base}{name}"
+        if scope is None or scope.kind != "module" or ref in seen:
             return None
-        if name in scope.bindings or "*" in scope.bindings:
-            found = self.resolve_name(scope, name, seen | {f"{base}{name}"})
-            if found or name in scope.bindings:
-                return found
-        path = self.find_module(name, scope.module.path, 1) if base.endswith("__init__.py::") else None
+        if name in scope.bindings:
+            return self.resolve_name(scope, name, seen | {ref})
+        if "*" in scope.bindings and (found := self.resolve_name(scope, name, seen | {ref})):
+            return found
+        if not base.endswith("__init__.py::"):
+            return None
+        path = self.find_module(name, scope.module.path, 1)
         return path and f"{path}::"
+
+    def _library_member(self, base: str, name: str) -> str:
+        dotted = f"{base}.{name}"
+        if is_library(base) or self.is_local:
+            return canonical(dotted)
+        # A package without `__init__.py` has no file of its own, but its modules do.
+        path = self._imports.named(dotted)
+        return f"{path}::" if path else canonical(dotted)
 
     def global_uses(self, owner: Scope, name: str) -> list[Use]:
         """Every read and write of a variable, including `module.name` elsewhere."""
         module = owner.module
-        uses: list[Use] = [
-            (module, node)
-            for node in module.index.names.get(name, ())
-            if module.scope_of(node).lookup(name) is owner
-        ]
+        uses: list[Use] = []
+        for node in module.index.names.get(name, ()):
+            if module.scope_of(node).lookup(name) is owner:
+                uses.append((module, node))
         if owner.kind == "module":
-            uses += [
-                (m, n) for m, n in self.attributes(module, name) if self.resolve(m, n.value) == owner.ref
-            ]
+            for other, attribute in self.attributes(module, name):
+                if self.resolve(other, attribute.value) == owner.ref:
+                    uses.append((other, attribute))
         return uses
 
     def copies(self, owner: Scope, name: str) -> list[tuple[Scope, str]]:
         """Names that `from module import name` binds elsewhere."""
+        if owner.kind != "module":
+            return []
         found = []
-        for other in self.mentioning(owner.module, name) if owner.kind == "module" else ():
+        for other in self.mentioning(owner.module, name):
             for statement in other.index.imports:
-                if not isinstance(statement, ast.ImportFrom):
-                    continue
                 aliases = [alias for alias in statement.names if alias.name in (name, "*")]
-                if (
-                    aliases
-                    and self.find_module(statement.module or "", other.path, statement.level)
-                    == owner.module.path
-                ):
+                if not aliases or not isinstance(statement, ast.ImportFrom):
+                    continue
+                if self.origin(other, statement) is owner:
                     found += [(other.scope_of(statement), alias.asname or name) for alias in aliases]
         return found
 
     def references(self, function: Scope) -> list[Use]:
         """Every expression that may mean this function or class. A method is matched by its name alone."""
         if function not in self._references:
-            module, name = function.module, function.name
-            found: list[Use] = []
-            if function.owner_class:
-                found += self.attributes(module, name)
-            elif function.parent:
-                found += self.global_uses(function.parent, name)
-                found += [
-                    (other, node)
-                    for other in self.mentioning(module, name)
-                    if other is not module and function.parent.kind == "module"
-                    for node in self._spellings(other, name)
-                    if self.resolve(other, node) == function.ref
-                ]
-            loads = [use for use in found if isinstance(getattr(use[1], "ctx", None), ast.Load)]
+            loads = [use for use in self._mentions(function) if _is_load(use[1])]
             self._references[function] = list(dict.fromkeys(loads))
         return self._references[function]
+
+    def _mentions(self, function: Scope) -> Iterator[Use]:
+        module, name = function.module, function.name
+        if function.owner_class:
+            yield from self.attributes(module, name)
+            return
+        if function.parent is None:
+            return
+        yield from self.global_uses(function.parent, name)
+        if function.parent.kind != "module":
+            return
+        for other in self.mentioning(module, name):
+            if other is not module:
+                nodes = _spellings(other, name)
+                yield from ((other, node) for node in nodes if self.resolve(other, node) == function.ref)
 
     def bases(self, cls: Scope) -> list[Scope | str]:
         """The class and its ancestors, nearest first; a library class ends a line as its dotted name."""
         order: list[Scope | str] = [cls]
         for current in order:
-            for base in getattr(current.node, "bases", ()) if isinstance(current, Scope) else ():
-                name = self.resolve(current.module, base) or "?"  # type: ignore[union-attr]
-                if (parent := self.scope(name) or name) not in order:
+            if isinstance(current, str):
+                continue
+            for base in getattr(current.node, "bases", ()):
+                name = self.resolve(current.module, base) or "?"
+                parent = self.scope(name) or name
+                if parent not in order:
                     order.append(parent)
         return order
 
@@ -308,7 +295,7 @@ class Project:
         """The class that defines a method or class attribute, and the binding."""
         for base in self.bases(cls):
             if isinstance(base, Scope) and name in base.bindings:
-                plain = [b for b in base.bindings[name] if not _is_accessor(b)]
+                plain = [binding for binding in base.bindings[name] if not _is_accessor(binding)]
                 return base, (plain or base.bindings[name])[-1]
         return None
 
@@ -322,22 +309,46 @@ class Project:
         return found[1:]
 
 
+def call_of(module: Module, node: ast.AST) -> ast.Call | None:
+    """The call in which `node` is what is called."""
+    parent = module.parent(node)
+    return parent if isinstance(parent, ast.Call) and parent.func is node else None
+
+
+def _may_store(text: str, name: str) -> bool:
+    """False only for text that cannot assign to the attribute, however it is laid out.
+
+    An attribute comes after a dot, or first on a continued line. A target is not called, indexed or looked into.
+    """
+    if name not in text:
+        return False
+    for found in re.finditer(rf"{re.escape(name)}\b(?![(.\[])", text):
+        start = text.rfind("\n", 0, found.start()) + 1
+        before = text[start : found.start()].rstrip()
+        if before.endswith(".") or (not before and _may_continue(text, start)):
+            return True
+    return False
+
+
+def _may_continue(text: str, start: int) -> bool:
+    """Whether the line before the one at `start` may leave a dot open."""
+    line = text[text.rfind("\n", 0, max(start - 1, 0)) + 1 : start].strip()
+    return not line or "#" in line or line.endswith((".", "\\"))
+
+
+def _spellings(module: Module, name: str) -> Iterator[ast.expr]:
+    yield from module.index.names.get(name, ())
+    for statement in module.index.imports:
+        for alias in statement.names:
+            if alias.name == name and alias.asname:
+                yield from module.index.names.get(alias.asname, ())
+    yield from module.index.attributes.get(name, ())
+
+
+def _is_load(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Load)
+
+
 def _is_accessor(binding: ast.AST) -> bool:
-    return any(
-        getattr(d, "attr", "") in ("setter", "deleter") for d in getattr(binding, "decorator_list", ())
-    )
-
-
-def _is_library(name: str) -> bool:
-    first = name.partition(".")[0]
-    return first in sys.stdlib_module_names or first in ("tensorflow", "numpy", "keras", "tf_keras")
-
-
-def _closure(start: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
-    seen = set(start)
-    pending = list(seen)
-    while pending:
-        fresh = edges.get(pending.pop(), set()) - seen
-        seen |= fresh
-        pending += fresh
-    return seen
+    decorators = getattr(binding, "decorator_list", ())
+    return any(getattr(decorator, "attr", "") in ("setter", "deleter") for decorator in decorators)
