@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfmigrate.analysis.interpreter import calls
+from tfmigrate.analysis.interpreter import signatures
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind
@@ -99,7 +99,7 @@ def _arguments(analysis: Analysis, function: Scope) -> list[str] | None:
         return None
     found = []
     for parameter in (*function.node.args.posonlyargs, *function.node.args.args):
-        if calls.default_of(function, parameter):
+        if signatures.default_of(function, parameter):
             break
         annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
         uses = [

@@ -8,8 +8,7 @@ import math
 from tfmigrate.analysis.interpreter import facts, operators, values
 from tfmigrate.analysis.interpreter.values import TENSORS, Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
-from tfmigrate.analysis.program.module import Scope
-from tfmigrate.analysis.program.project import canonical
+from tfmigrate.analysis.program.project import call_of, canonical
 from tfmigrate.semantics import catalog
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}
@@ -17,6 +16,7 @@ _VARIABLE_LISTS = {
     "trainable_variables", "trainable_weights", "variables", "weights", "non_trainable_variables",
     "non_trainable_weights",
 }  # fmt: skip
+_OF_VARIABLE = {"name": Kind.STR, "path": Kind.STR, "trainable": Kind.BOOL}
 _KERAS_VARIABLE = values.of(Kind.KERAS_VARIABLE)
 _OF_KERAS = {
     **dict.fromkeys(_VARIABLE_LISTS, values.container(Kind.LIST, _KERAS_VARIABLE)),
@@ -46,65 +46,93 @@ def of_name(w: Walker, name: str) -> Value:
     return values.of(Kind.LIBRARY, refs=frozenset({name}))
 
 
+def is_library_data(value: Value, seen: Value) -> bool:
+    """A dotted name looks like a function or a module, but was seen to hold a plain value."""
+    return value.only(Kind.LIBRARY) and not seen.may_be(Kind.LIBRARY, Kind.FUNCTION, Kind.CLASS)
+
+
 def read(w: Walker, node: ast.Attribute) -> Value:
-    if name := w.project.resolve(w.module, node):
+    if name := _steady_name(w, node):
         value = of_name(w, name)
-        seen = None if _is_called(w, node) or value.is_constant else w.observed(node)
-        if seen and value.only(Kind.LIBRARY) and not seen.may_be(Kind.LIBRARY, Kind.FUNCTION, Kind.CLASS):
-            return seen.but(refs=value.refs)
-        return value
+        seen = None if _is_called(w, node) else w.observed(node)
+        return seen.but(refs=value.refs) if seen and is_library_data(value, seen) else value
     holder = w.evaluate(node.value)
+    if not holder.kinds and not w.recording:
+        return values.NOTHING
     if holder.only(Kind.LIBRARY):
         return _of_module(w, node, holder)
-    if holder.may_be(TENSORS, Kind.ARRAY, Kind.SHAPE, Kind.DTYPE) and (known := _of_tensor(w, node, holder)):
-        return known
-    classes = [
-        scope for scope in map(w.project.scope, sorted(holder.refs)) if scope and scope.kind == "class"
-    ]
-    bound = operators.method(w, holder, node.attr)
-    functions = [scope for scope in map(w.project.scope, bound.refs) if scope]
-    if any(function.has_decorator("property", "cached_property") for function in functions):
-        return w.call(node, bound, Arguments())
-    stored = w.analysis.value_of_attribute(classes, node.attr)
-    if functions and not stored.kinds:
-        w.note(facts.Read, node, bound, holder=holder)
-        return bound
-    seen = w.observed(node)
-    if _is_called(w, node) and not stored.kinds and not _is_stored_callable(seen):
-        return bound
-    return _data(w, node, holder, classes, seen, stored)
+    if holder.may_be(TENSORS, Kind.ARRAY, Kind.SHAPE, Kind.DTYPE):
+        if known := _of_tensor(w, node, holder):
+            return known
+    return _of_object(w, node, holder)
+
+
+def _steady_name(w: Walker, node: ast.Attribute) -> str | None:
+    """What the attribute always means, unless it is a module's function that other code replaces."""
+    name = w.project.resolve(w.module, node)
+    if name is None or "::" not in name or not w.observations:
+        return name
+    owner = w.project.scope(w.project.resolve(w.module, node.value) or "")
+    return None if owner and w.analysis.set_elsewhere(owner, node.attr) else name
 
 
 def _is_called(w: Walker, node: ast.Attribute) -> bool:
-    parent = w.module.parent(node)
-    return isinstance(parent, ast.Call) and parent.func is node
+    return call_of(w.module, node) is not None
+
+
+def _of_object(w: Walker, node: ast.Attribute, holder: Value) -> Value:
+    bound = operators.method(w, holder, node.attr)
+    functions = [scope for scope in map(w.project.scope, bound.refs) if scope]
+    if any(function.has_decorator("property", "cached_property") for function in functions):
+        return w.call(node, bound.but(method=""), Arguments())
+    stored = w.analysis.value_of_attribute(w.module, holder, node.attr)
+    seen = w.observed(node)
+    if stored.kinds:
+        data = _data(w, node, holder, seen, stored)
+        # A method that some code replaces is still the class's own until then.
+        return values.join(data, bound) if functions and stored.may_be(values.CALLABLES) else data
+    if functions:
+        w.note(facts.Read, node, bound, holder=holder)
+        return bound
+    if _is_called(w, node) and not _is_stored_callable(seen):
+        return bound
+    return _data(w, node, holder, seen, stored)
 
 
 def _is_stored_callable(seen: Value | None) -> bool:
-    return bool(seen and (seen.may_be(values.KERAS, Kind.OBJECT) or any("::" in ref for ref in seen.refs)))
+    if seen is None:
+        return False
+    return seen.may_be(values.KERAS, Kind.OBJECT) or any("::" in ref for ref in seen.refs)
 
 
-def _data(
-    w: Walker, node: ast.Attribute, holder: Value, classes: list[Scope], seen: Value | None, stored: Value
-) -> Value:
-    value = values.join(seen, values.known(stored)) if seen else stored
-    from_library = not stored.kinds and (holder.may_be(values.KERAS) or node.attr in _VARIABLE_LISTS)
-    if from_library and node.attr in _OF_KERAS:
-        default = _OF_KERAS[node.attr]
-        # Keras builds these lists anew on each read.
-        value = (
-            seen.but(fresh=default.fresh, varies=False, item=seen.item or default.item) if seen else default
-        )
-    elif not value.kinds:
-        value = values.UNKNOWN
+def _data(w: Walker, node: ast.Attribute, holder: Value, seen: Value | None, stored: Value) -> Value:
+    value = _held(node.attr, holder, seen, stored)
     if holder.fresh and holder.may_be(Kind.OBJECT):
-        return values.join(value, holder.item or values.NOTHING) if not seen else value
+        return value if seen else values.join(value, holder.item or values.NOTHING)
     value = value.but(origins=holder.origins | {node})
     if holder.path:
         value = operators.named(value, f"{holder.path}.{node.attr}")
     w.use(node.value, holder, "python")
     w.note(facts.Read, node, value, holder=holder)
     return value
+
+
+def _held(name: str, holder: Value, seen: Value | None, stored: Value) -> Value:
+    is_keras = holder.may_be(values.KERAS) or name in _VARIABLE_LISTS
+    if is_keras and name in _OF_KERAS and not stored.kinds:
+        default = _OF_KERAS[name]
+        # Keras builds these lists anew on each read.
+        return (
+            seen.but(fresh=default.fresh, varies=False, item=seen.item or default.item) if seen else default
+        )
+    if holder.doubtful and holder.may_be(Kind.UNKNOWN):
+        stored = values.join(stored, values.DOUBTFUL)
+    if seen:
+        return values.widened(seen, values.unvarying(stored))
+    if stored.kinds:
+        return stored
+    # No code of the project stores it by name, so it is a setting, which argparse or a file gave.
+    return values.EXTERNAL if holder.only(Kind.OBJECT, Kind.DICT) else values.unknown_part(holder)
 
 
 def _of_module(w: Walker, node: ast.Attribute, holder: Value) -> Value:
@@ -116,38 +144,45 @@ def _of_module(w: Walker, node: ast.Attribute, holder: Value) -> Value:
             continue
         value = w.analysis.value_of_global(scope, node.attr, w.observed(node)).but(origins=frozenset({node}))
         if w.module is w.first_frame.scope.module:
-            value = operators.named(value, w.module.text_of(node))
+            value = operators.named(value, ast.unparse(node))
         w.note(facts.Read, node, value, owner=scope)
         options.append(value)
     return values.join_all(options) if options else values.UNKNOWN
 
 
 def _of_tensor(w: Walker, node: ast.Attribute, holder: Value) -> Value | None:
-    if node.attr == "shape":
+    name = node.attr
+    if name == "shape":
         w.use(node.value, holder, "shape")
         return shape_of(w, node, holder)
-    if node.attr == "dtype":
+    if name == "dtype":
         w.use(node.value, holder, "shape")
         return values.of(Kind.DTYPE, like=holder.like, dtypes=holder.dtypes)
-    if node.attr in ("ndim", "rank", "ndims"):
+    if name in ("ndim", "rank", "ndims"):
         return values.of(Kind.INT)
     if holder.only(Kind.DTYPE):
-        return values.of(
-            Kind.STR if node.attr == "name" else Kind.BOOL if "is_" in node.attr else Kind.UNKNOWN
-        )
-    if holder.may_be(Kind.ARRAY) and node.attr in ("T", "size", "real", "imag"):
+        return _of_dtype(name)
+    if holder.may_be(Kind.ARRAY) and name in ("T", "size", "real", "imag"):
         w.use(node.value, holder, "python")
-        return values.of(Kind.INT, origins=holder.origins) if node.attr == "size" else holder.but(path=None)
-    if holder.may_be(Kind.TENSOR) and node.attr in ("values", "indices", "dense_shape"):
-        dtypes = holder.dtypes if node.attr == "values" else frozenset()
+        return values.of(Kind.INT, origins=holder.origins) if name == "size" else holder.but(path=None)
+    if holder.may_be(Kind.TENSOR) and name in ("values", "indices", "dense_shape"):
+        dtypes = holder.dtypes if name == "values" else frozenset()
         return operators.tensor_from([holder], like=None, dtypes=dtypes)
-    if holder.may_be(values.VARIABLES) and node.attr in ("name", "path", "trainable"):
-        return values.of(Kind.BOOL if node.attr == "trainable" else Kind.STR)
-    if holder.may_be(Kind.KERAS_VARIABLE) and node.attr == "value" and not _is_called(w, node):
+    if holder.may_be(values.VARIABLES) and name in _OF_VARIABLE:
+        return values.of(_OF_VARIABLE[name])
+    if _is_called(w, node):
+        return None
+    if holder.may_be(Kind.KERAS_VARIABLE) and name == "value":
         return holder.but(kinds=frozenset({Kind.VARIABLE}))
-    if holder.only(TENSORS) and not _is_called(w, node):
-        w.note(facts.Call, node, f".{node.attr}", "unknown", holder, (), {}, values.UNKNOWN)
+    if holder.only(TENSORS):
+        w.note(facts.Call, node, f".{name}", "unknown", holder, (), {}, values.UNKNOWN)
     return None
+
+
+def _of_dtype(name: str) -> Value:
+    if name == "name":
+        return values.of(Kind.STR)
+    return values.of(Kind.BOOL) if name.startswith("is_") else values.UNKNOWN
 
 
 def shape_of(w: Walker, node: ast.AST, holder: Value) -> Value:

@@ -1,14 +1,15 @@
-"""Follow a call: into the project's own functions and classes, or out to a library."""
+"""Follow a call to every callee that it may have: the project's own functions and classes, or a library's."""
 
 from __future__ import annotations
 
 import ast
 
-from tfmigrate.analysis.interpreter import facts, library, operators, values
+from tfmigrate.analysis.interpreter import choices, facts, library, operators, signatures, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Frame, Walker
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Function, Scope
+from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.semantics import catalog
 
 MAX_DEPTH = 20
@@ -19,111 +20,217 @@ _TRANSPARENT = (
     "abc.abstractmethod", "typing.override", "typing.final", "tensorflow.custom_gradient",
     "tensorflow.Module.with_name_scope", "keras.utils.register_keras_serializable",
 )  # fmt: skip
+_INSTANCES = values.KERAS | {Kind.OBJECT}
+_FUNCTIONS = frozenset({Kind.FUNCTION, Kind.LIBRARY, Kind.CLASS, Kind.DTYPE})
 
 
 def call(w: Walker, node: ast.AST, callee: Value, arguments: Arguments) -> Value:
-    if callee.method and callee.receiver:
-        return library.method(w, node, callee.receiver, callee.method, arguments)
-    if callee.may_be(values.KERAS, Kind.OBJECT):
-        return _call_object(w, node, callee, arguments)
+    if not callee.kinds and not w.recording:
+        return values.NOTHING
     results = []
+    if callee.method and callee.receiver:
+        results.append(_library_method(w, node, callee.receiver, callee.method, arguments))
+    if callee.may_be(_INSTANCES):
+        results.append(_call_instance(w, node, callee, arguments))
     for ref in sorted(callee.refs):
-        scope = w.project.scope(ref)
-        if scope is None:
-            results.append(library.function(w, node, ref, arguments))
-        elif scope.kind == "class":
-            results.append(_construct(w, node, scope, arguments))
-        else:
-            results.append(enter(w, node, scope, callee, arguments))
-    if not results and not callee.only(Kind.NONE) or callee.may_be(Kind.UNKNOWN):
-        results.append(library.unknown(w, node, "()", callee, arguments))
+        if _is_function(w.project, callee, ref):
+            results.append(_call_named(w, node, ref, callee, arguments))
+    is_unresolved = not results and not callee.only(Kind.NONE)
+    if is_unresolved or callee.may_be(Kind.UNKNOWN):
+        results.append(_unknown(w, node, "()", callee, arguments))
     return values.join_all(results)
 
 
-def _call_object(w: Walker, node: ast.AST, callee: Value, arguments: Arguments) -> Value:
-    own = operators.method(w, callee, "__call__")
-    if own.refs:
-        return call(w, node, own, arguments)
-    if not callee.may_be(values.KERAS):
-        return library.unknown(w, node, "()", callee, arguments)
-    result = library.keras_call(w, node, callee, arguments)
-    inner = operators.method(w, callee, "update_state" if callee.only(Kind.METRIC) else "call")
-    if inner.refs:
-        # Keras converts NumPy inputs, and fills in `training` and `mask` itself.
-        converted = [values.TENSOR if v.only(Kind.ARRAY) else v for v in arguments.positional]
-        spread = arguments.spread or values.of(Kind.BOOL, Kind.NONE)
-        followed = call(w, node, inner, Arguments(converted, arguments.keywords, {}, spread))
-        result = followed if callee.only(Kind.LAYER) and followed.kinds else result
-    library.follow_callbacks(w, node)
+def _is_function(project: Project, callee: Value, ref: str) -> bool:
+    """An instance's references name its class, which the call does not call."""
+    if not callee.may_be(_INSTANCES):
+        return True
+    if not callee.may_be(_FUNCTIONS):
+        return False
+    if scope := project.scope(ref):
+        return scope.kind == "function" or callee.may_be(Kind.CLASS)
+    return not ref.rpartition(".")[2][:1].isupper()
+
+
+def _call_named(w: Walker, node: ast.AST, ref: str, callee: Value, arguments: Arguments) -> Value:
+    scope = w.project.scope(ref)
+    if scope is None:
+        result = library.function(w, node, ref, arguments)
+        return choices.of_function(w, node, ref, arguments, result)
+    if scope.kind == "class":
+        return _construct(w, node, scope, arguments)
+    if scope.kind == "module":
+        return _unknown(w, node, "()", callee, arguments)
+    return enter(w, node, scope, callee, arguments)
+
+
+def _unknown(w: Walker, node: ast.AST, name: str, callee: Value, arguments: Arguments) -> Value:
+    return choices.of_unknown(callee, library.unknown(w, node, name, callee, arguments))
+
+
+def _library_method(w: Walker, node: ast.AST, receiver: Value, name: str, arguments: Arguments) -> Value:
+    if not receiver.kinds and not w.recording:
+        return values.NOTHING
+    result = library.method(w, node, receiver, name, arguments)
+    result = choices.of_method(w, receiver, name, arguments, result)
+    if receiver.doubtful and receiver.may_be(Kind.UNKNOWN) and not receiver.only(Kind.UNKNOWN):
+        return values.join(result, _unknown(w, node, f".{name}", receiver, arguments))
     return result
 
 
-def kind_of_instance(w: Walker, cls: Scope) -> Kind:
-    bases = [base for base in w.project.bases(cls) if isinstance(base, str)]
-    made = [catalog.kind_made_by(base) for base in bases]
-    return next((kind for kind in made if kind in values.KERAS), Kind.OBJECT)
+def _call_instance(w: Walker, node: ast.AST, callee: Value, arguments: Arguments) -> Value:
+    instance = callee.but(kinds=callee.kinds & _INSTANCES)
+    own = operators.method(w, instance, "__call__")
+    results = [call(w, node, own.but(method=""), arguments)] if own.refs else []
+    others = frozenset(ref for ref in callee.refs if not _has_own_call(w.project, callee, ref))
+    if results and not others:
+        return results[0]
+    instance = instance.but(refs=others)
+    if instance.may_be(values.KERAS):
+        results.append(_call_keras(w, node, instance, arguments))
+    if instance.may_be(Kind.OBJECT) and not (own.refs and instance.may_be(values.KERAS)):
+        results.append(_unknown(w, node, "()", instance, arguments))
+    return values.join_all(results)
+
+
+def _has_own_call(project: Project, callee: Value, ref: str) -> bool:
+    """Or is no instance at all, and so is followed as a function."""
+    scope = project.scope(ref)
+    if scope and scope.kind == "class":
+        return project.member(scope, "__call__") is not None
+    return _is_function(project, callee, ref)
+
+
+def _call_keras(w: Walker, node: ast.AST, callee: Value, arguments: Arguments) -> Value:
+    result = choices.of_keras_call(w, callee, arguments, library.keras_call(w, node, callee, arguments))
+    inner = operators.method(w, callee, "update_state" if callee.only(Kind.METRIC) else "call")
+    is_settled = not w.recording and bool(w.observed(node)) and result.only(Kind.TENSOR)
+    if inner.refs and not is_settled:
+        followed = call(w, node, inner.but(method=""), _as_keras_passes(arguments))
+        if callee.only(Kind.LAYER) and followed.kinds:
+            result = values.join(followed, result) if inner.method else followed
+    library.follow_callbacks(w, node)
+    if w.recording:
+        _follow_unrun_callbacks(w, node, callee)
+    return result
+
+
+def _as_keras_passes(arguments: Arguments) -> Arguments:
+    """Keras converts NumPy inputs, and fills in `training` and `mask` itself."""
+    converted = [values.TENSOR if value.only(Kind.ARRAY) else value for value in arguments.positional]
+    return Arguments(converted, arguments.keywords, {}, arguments.spread or values.of(Kind.BOOL, Kind.NONE))
+
+
+def _follow_unrun_callbacks(w: Walker, node: ast.AST, callee: Value) -> None:
+    """Walk the project's layers and activations that a model may have been built with, but was not seen to run."""
+    if not w.observations:
+        return
+    arguments = _as_keras_passes(Arguments([values.TENSOR]))
+    for scope in filter(None, map(w.project.scope, sorted(callee.callbacks))):
+        function = values.of(Kind.FUNCTION, refs=frozenset({scope.ref}))
+        if scope.kind == "class":
+            instance = values.of(kind_of_instance(w.project, scope), refs=function.refs)
+            function = operators.method(w, instance, "__call__" if instance.only(Kind.OBJECT) else "call")
+        for body in filter(None, map(w.project.scope, sorted(function.refs))):
+            if not w.observations.of_function(body).runs and body not in w.stack:
+                with w.guarded(node):
+                    enter(w, node, body, function, arguments)
+
+
+def kind_of_instance(project: Project, cls: Scope) -> Kind:
+    for base in project.bases(cls):
+        kind = catalog.kind_made_by(base) if isinstance(base, str) else None
+        if kind and kind in values.KERAS:
+            return kind
+    return Kind.OBJECT
 
 
 def _construct(w: Walker, node: ast.AST, cls: Scope, arguments: Arguments) -> Value:
-    kind = kind_of_instance(w, cls)
+    kind, refs = kind_of_instance(w.project, cls), frozenset({cls.ref})
     given = [value for _, value in arguments.each()]
     if "typing.NamedTuple" in w.project.bases(cls):
-        return values.sequence(Kind.TUPLE, given).but(refs=frozenset({cls.ref}))
-    instance = values.of(
-        kind, refs=frozenset({cls.ref}), fresh=True, item=values.join_all(given) if given else None
-    )
-    if kind is not Kind.OBJECT:
+        return values.sequence(Kind.TUPLE, given).but(refs=refs)
+    seen = w.observed(node)
+    if seen and seen.only(values.CONTAINERS):
+        kind = min(seen.kinds)  # the class derives from one
+    held = values.container(kind, values.join_all(given) if given else None).item
+    instance = values.of(kind, refs=refs, fresh=True, item=held)
+    initialiser = operators.method(w, instance, "__init__")
+    if kind in values.KERAS:
         w.note(facts.Call, node, cls.name, "create", None, (), {}, instance)
-    elif (initialiser := operators.method(w, instance, "__init__")).refs:
+    elif initialiser.refs and w.recording:
         call(w, node, initialiser, arguments)
     return instance
 
 
 def decorator_names(w: Walker, function: Scope) -> list[str]:
-    return [
-        w.project.resolve(function.module, d.func if isinstance(d, ast.Call) else d) or "?"
-        for d in function.decorators
-    ]
+    names = []
+    for decorator in function.decorators:
+        maker = decorator.func if isinstance(decorator, ast.Call) else decorator
+        names.append(w.project.resolve(function.module, maker) or "?")
+    return names
 
 
 def enter(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: Arguments) -> Value:
-    assert isinstance(function.node, Function)
     problem = _obstacle(w, function)
     w.note(facts.Enter, node, function, problem)
-    if problem in ("recursion", "too deep", "generator") or (not w.recording and len(w.stack) > 6):
-        return (
-            values.of(Kind.ITERATOR, fresh=True)
-            if problem == "generator"
-            else w.observed(node) or values.UNKNOWN
-        )
-    closure = (
-        callee.closure
-        if callee.closure and callee.closure.scope is (function.parent or function).host
-        else None
-    )
-    frame = Frame(function, _bind(w, function, callee, arguments), closure, depth=len(w.guards))
+    if problem in ("recursion", "too deep"):
+        return _not_followed(w, node, problem)
+    names = signatures.bind(w, node, function, callee, arguments)
+    frame = Frame(function, names, _closure(function, callee), depth=len(w.guards))
+    if problem == "generator":
+        return _generator(w, node, frame)
     is_graph = GRAPH_DECORATOR in decorator_names(w, function)
     if is_graph:
         w.work(node)
-    state = {"via": (*w.via, node), "stack": (*w.stack, function), "in_graph": w.in_graph or is_graph}
-    with w.changed(frame=frame, guards=w.guards, **state):
-        if isinstance(function.node, ast.Lambda):
-            return w.evaluate(function.node.body)
-        if w.run(function.body):
-            frame.returns.append(values.NONE)
+    with w.changed(in_graph=w.in_graph or is_graph):
+        _run(w, node, frame)
     result = values.join_all(frame.returns)
     if is_graph and result.only(values.NUMBERS, Kind.ARRAY):
         return values.TENSOR
-    if result.may_be(Kind.UNKNOWN) and (seen := w.observed(node)):
-        return values.join(values.known(result), seen.but(origins=result.origins))
+    seen = w.observed(node)
+    if seen and result.may_be(Kind.UNKNOWN):
+        return values.settled(result, seen.but(origins=result.origins))
     return result
 
 
+def _not_followed(w: Walker, node: ast.AST, problem: str) -> Value:
+    seen = w.observed(node)
+    # The calls around a recursive one give what its other branches return.
+    if problem == "recursion" or not w.observations:
+        return seen or values.UNKNOWN
+    return values.widened(seen or values.NOTHING, values.DOUBTFUL)
+
+
+def _closure(function: Scope, callee: Value) -> Frame | None:
+    frame: Frame | None = callee.closure
+    return frame if frame and frame.scope is (function.parent or function).host else None
+
+
+def _run(w: Walker, node: ast.AST, frame: Frame) -> None:
+    function = frame.scope
+    with w.changed(frame=frame, guards=w.guards, via=(*w.via, node), stack=(*w.stack, function)):
+        if isinstance(function.node, ast.Lambda):
+            frame.returns.append(w.evaluate(function.node.body))
+        elif w.run(function.body):
+            frame.returns.append(values.NONE)
+
+
+def _generator(w: Walker, node: ast.AST, frame: Frame) -> Value:
+    """It stays in Python, so only what it yields is of interest."""
+    if w.observations:
+        with w.changed(recording=False):
+            _run(w, node, frame)
+    item = values.detached(values.join_all(frame.yields))
+    return values.container(Kind.ITERATOR, item if item.kinds else None)
+
+
 def _obstacle(w: Walker, function: Scope) -> str | None:
-    if w.stack.count(function) >= (2 if function.name in ("call", "__call__") else 1):
+    # A layer is often nested in another of its own class.
+    allowed = 2 if function.name in ("call", "__call__") else 1
+    if w.stack.count(function) >= allowed:
         return "recursion"
-    is_far = w.analysis.is_quick and (len(w.stack) >= 2 or function.module is not w.module)
-    if is_far or len(w.stack) >= MAX_DEPTH:
+    if _is_too_far(w, function):
         return "too deep"
     if flow.suspends(function.node):
         return "generator"
@@ -133,47 +240,7 @@ def _obstacle(w: Walker, function: Scope) -> str | None:
     return "decorator" if any(name not in _TRANSPARENT for name in names) else None
 
 
-def _bind(w: Walker, function: Scope, callee: Value, arguments: Arguments) -> dict[str, Value]:
-    assert isinstance(function.node, Function)
-    spec = function.node.args
-    positional = list(arguments.positional)
-    if function.receiver and callee.receiver:
-        if function.has_decorator("classmethod"):
-            positional.insert(0, callee.receiver.but(kinds=frozenset({Kind.CLASS})))
-        elif not callee.receiver.only(Kind.CLASS):
-            positional.insert(0, callee.receiver)
-    slots = [*spec.posonlyargs, *spec.args]
-    names = {parameter.arg: value for parameter, value in zip(slots, positional, strict=False)}
-    declared = {parameter.arg for parameter in (*slots, *spec.kwonlyargs)}
-    names.update({name: value for name, value in arguments.keywords.items() if name in declared})
-    for parameter in (*slots, *spec.kwonlyargs):
-        if parameter.arg in names:
-            continue
-        default = default_of(function, parameter)
-        value = w.analysis.value_of(function.module, default) if default else values.NOTHING
-        if arguments.spread or not default:
-            seen = w.observations.at(function.module, parameter)
-            value = values.join(value, seen or arguments.spread or values.UNKNOWN).but(
-                constant=values.NOT_CONSTANT
-            )
-        names[parameter.arg] = value.but(fresh=False)
-    if spec.vararg:
-        rest = positional[len(slots) :]
-        exact = values.sequence(Kind.TUPLE, rest)
-        names[spec.vararg.arg] = (
-            values.container(Kind.TUPLE, values.join_all([*rest, arguments.spread]))
-            if arguments.spread
-            else exact
-        )
-    if spec.kwarg:
-        extra = [value for name, value in arguments.keywords.items() if name not in declared]
-        names[spec.kwarg.arg] = values.container(Kind.DICT, values.join_all(extra) if extra else None)
-    return names
-
-
-def default_of(function: Scope, parameter: ast.arg) -> ast.expr | None:
-    assert isinstance(function.node, Function)
-    spec = function.node.args
-    slots = [*spec.posonlyargs, *spec.args]
-    defaults = dict(zip(reversed(slots), reversed(spec.defaults), strict=False))
-    return defaults.get(parameter) or dict(zip(spec.kwonlyargs, spec.kw_defaults, strict=True)).get(parameter)
+def _is_too_far(w: Walker, function: Scope) -> bool:
+    if w.analysis.is_quick:
+        return len(w.stack) >= 2 or function.module is not w.module
+    return len(w.stack) >= MAX_DEPTH

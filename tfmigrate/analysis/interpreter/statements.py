@@ -1,219 +1,173 @@
-"""Walk statements: every branch, and each loop until its names stop changing type."""
+"""Walk statements, on every path that another run could take."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import reduce
 
-from tfmigrate.analysis.interpreter import facts, operators, values
+from tfmigrate.analysis.interpreter import assignment, facts, handlers, loops, operators, values
 from tfmigrate.analysis.interpreter.facts import Guard
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.interpreter.walker import Arguments, Names, Walker, merge
+from tfmigrate.analysis.interpreter.walker import Names, Walker, merge
 from tfmigrate.analysis.program import flow
 
 
 def run(w: Walker, block: Sequence[ast.stmt]) -> bool:
     guards = w.guards
     try:
-        return all(execute(w, statement) for statement in block)
+        return _execute_all(w, block)
     finally:
         w.guards = guards
+
+
+def _execute_all(w: Walker, block: Sequence[ast.stmt]) -> bool:
+    return all(execute(w, statement) for statement in block)
 
 
 def execute(w: Walker, node: ast.stmt) -> bool:
     """Walk one statement. After a conditional jump, `w.guards` holds its condition for the rest of the block."""
     reaches_end = _execute(w, node)
+    prefixes = w.frame.prefixes
+    for index, names in enumerate(prefixes):
+        prefixes[index] = merge(w.frame.names, names)
     if w.at_top and w.recording:
-        w.walk.after[node] = dict(w.frame.names)
+        w.walk.after[node] = w.names()
     return reaches_end
 
 
 def _execute(w: Walker, node: ast.stmt) -> bool:
-    value = None
-    if isinstance(node, ast.If):
-        return _if(w, node)
-    if isinstance(node, ast.For | ast.While):
-        _loop(w, node)
-    elif isinstance(node, ast.With):
-        return _with(w, node)
-    elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-        value = w.evaluate(node.value)
-        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            assign(w, target, value, node.value)
-    elif isinstance(node, ast.AugAssign):
-        _augment(w, node)
-    elif isinstance(node, ast.Expr | ast.Return):
-        value = w.evaluate(node.value) if node.value else values.NONE
-    elif isinstance(node, ast.Assert):
-        value = operators.test(w, node.test)
-    elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-        ref = w.module.index.opened_by[node].ref
-        w.frame.names[node.name] = values.of(
-            Kind.FUNCTION, refs=frozenset({ref}), closure=w.frame, fresh=True
-        )
-    elif isinstance(node, ast.Delete):
-        for target in node.targets:
-            if isinstance(target, ast.Attribute | ast.Subscript):
-                assign(w, target, values.NONE)
-    elif isinstance(node, ast.Try | ast.Match | ast.AsyncFor | ast.AsyncWith | ast.TryStar):
-        _every_block(w, node)
-    w.note(facts.Syntax, node, value)
-    if isinstance(node, ast.Return) and value:
-        w.frame.returns.append(
-            staged(value) if any(guard.staged for guard in w.guards[w.frame.depth :]) else value
-        )
-    elif isinstance(node, ast.Break | ast.Continue):
-        w.frame.exits.append(dict(w.frame.names))
-    return not isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
-
-
-def assign(w: Walker, target: ast.expr, value: Value, source: ast.AST | None = None) -> None:
-    if isinstance(target, ast.Name):
-        if target.id in w.frame.scope.declared:
-            w.note(facts.Write, target, None, value)
-        w.frame.names[target.id] = value.but(partial=False) if value.partial else value
-    elif isinstance(target, ast.Starred):
-        assign(w, target.value, values.container(Kind.LIST, value))
-    elif isinstance(target, ast.Tuple | ast.List):
-        exact = value.items is not None and len(value.items) == len(target.elts)
-        if value.only(values.TENSORS) and source is not None and not value.guessed:
-            seen = w.observed(source)
-            if (seen and seen.only(values.TENSORS)) or value.from_shape:
-                w.use(source, value, "iterate")
-        for index, part in enumerate(target.elts):
-            item = operators.element(value)
-            if exact and value.items:
-                item = operators.inherit(value.items[index], value)
-            assign(w, part, item)
-    elif isinstance(target, ast.Attribute | ast.Subscript):
-        holder = w.evaluate(target.value)
-        if isinstance(target, ast.Subscript):
-            w.use(target.slice, w.evaluate(target.slice), "python")
-            operators.grow(w, target.value, value)
-        w.note(facts.Write, target, holder, value)
-
-
-def _augment(w: Walker, node: ast.AugAssign) -> None:
-    before, right = w.evaluate(node.target), w.evaluate(node.value)
-    if before.may_be(values.MUTABLE) and not (before.only(Kind.ARRAY) and right.is_tensor and before.fresh):
-        w.note(facts.Write, node.target, before, right)
-    result = operators.binary(w, node, type(node.op).__name__, (node.target, before), (node.value, right))
-    assign(w, node.target, result.but(fresh=before.fresh))
-
-
-def _with(w: Walker, node: ast.With) -> bool:
-    taped = w.taped
-    for item in node.items:
-        manager = w.evaluate(item.context_expr)
-        w.note(facts.Syntax, item.context_expr, manager)
-        taped = taped or manager.may_be(Kind.TAPE)
-        if item.optional_vars:
-            assign(w, item.optional_vars, manager)
+    reaches_end = True
+    match node:
+        case ast.If():
+            return _if(w, node)
+        case ast.With() | ast.AsyncWith():
+            return handlers.run_with(w, node, _execute_all)
+        case ast.Return() | ast.Raise() | ast.Break() | ast.Continue():
+            _jump(w, node)
+            return False
+        case ast.For() | ast.While():
+            loops.run(w, node)
+        case ast.Try() | ast.TryStar():
+            reaches_end = handlers.run_try(w, node)
+        case ast.Match():
+            _match(w, node)
+        case ast.AsyncFor():
+            _async_for(w, node)
+        case _:
+            w.note(facts.Syntax, node, _simple(w, node))
+            return True
     w.note(facts.Syntax, node)
-    with w.changed(taped=taped):
-        return all(execute(w, statement) for statement in node.body)
+    return reaches_end
 
 
-def _every_block(w: Walker, node: ast.stmt) -> None:
-    if isinstance(node, ast.Match):
-        w.use(node.subject, w.evaluate(node.subject), "python")
-    holders = [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
-    for block in (getattr(h, name, []) for h in holders for name in ("body", "orelse", "finalbody")):
-        before = dict(w.frame.names)
-        with w.guarded(node):
-            w.run(block)
-        w.frame.names = merge(before, w.frame.names)
+def _simple(w: Walker, node: ast.stmt) -> Value | None:
+    """The value that the statement assigns, tests or drops."""
+    match node:
+        case ast.Assign(targets, source):
+            return _assignment(w, targets, source)
+        case ast.AnnAssign(target, _, ast.expr() as source):
+            return _assignment(w, [target], source)
+        case ast.AugAssign():
+            assignment.augment(w, node)
+        case ast.Expr(inner):
+            return w.evaluate(inner)
+        case ast.Assert(test):
+            return operators.test(w, test)
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            w.frame.names[node.name] = assignment.defined(w, node)
+        case ast.Delete(targets):
+            for deleted in targets:
+                if isinstance(deleted, ast.Attribute | ast.Subscript):
+                    assignment.assign(w, deleted, values.NONE)
+    return None
+
+
+def _assignment(w: Walker, targets: Sequence[ast.expr], source: ast.expr) -> Value:
+    value = w.evaluate(source)
+    for target in targets:
+        assignment.assign(w, target, value, source)
+    return value
+
+
+def _jump(w: Walker, node: ast.stmt) -> None:
+    if not isinstance(node, ast.Return):
+        w.note(facts.Syntax, node)
+        if not isinstance(node, ast.Raise):
+            w.frame.exits.append(dict(w.frame.names))
+        return
+    value = w.evaluate(node.value) if node.value else values.NONE
+    w.note(facts.Syntax, node, value)
+    is_staged = any(guard.staged for guard in w.guards[w.frame.depth :])
+    w.frame.returns.append(assignment.staged(value) if is_staged else value)
 
 
 def _if(w: Walker, node: ast.If) -> bool:
     test = operators.test(w, node.test)
     if test.is_constant:
-        return all(execute(w, statement) for statement in (node.body if test.constant else node.orelse))
-    if test.is_tensor:
-        _recall(w, node, flow.binds(*node.body, *node.orelse))
-    before, ends = w.frame.names, []
+        return _execute_all(w, node.body if test.constant else node.orelse)
+    changed = flow.binds(*node.body, *node.orelse) if test.is_tensor else set()
+    assignment.recall(w, node, changed)
+    before = w.frame.names
+    ends = []
     for block, holds in ((node.body, True), (node.orelse, False)):
-        w.frame.names = _narrowed(dict(before), node.test, holds)
+        w.frame.names = _narrowed(before, node.test, holds)
         with w.guarded(node, test.is_tensor):
-            ends.append(w.frame.names if w.run(block) else None)
-    reached = [names for names in ends if names is not None]
-    w.frame.names = merge(*reached) if len(reached) == 2 else reached[0] if reached else before
+            if w.run(block):
+                ends.append(w.frame.names)
+    w.frame.names = reduce(merge, ends) if ends else before
     if test.is_tensor:
-        changed = flow.binds(*node.body, *node.orelse)
-        sides = {name: tuple((names or before).get(name) for names in ends) for name in sorted(changed)}
-        w.note(facts.Branch, node, test, sides if len(reached) == 2 else {})
-        _stage(w, changed)
+        w.note(facts.Branch, node, test, _sides(ends, changed))
+        assignment.stage(w.frame.names, changed)
     if flow.jumps(node):
         w.guards = (*w.guards, Guard(node, test.is_tensor))
-    return bool(reached)
+    return bool(ends)
 
 
-def _narrowed(names: Names, test: ast.expr, holds: bool) -> Names:
-    """After `if x is None:`, each side knows which it is."""
+def _sides(ends: list[Names], changed: set[str]) -> dict[str, tuple[Value | None, Value | None]]:
+    if len(ends) < 2:
+        return {}
+    return {name: (ends[0].get(name), ends[1].get(name)) for name in sorted(changed)}
+
+
+def _narrowed(before: Names, test: ast.expr, holds: bool) -> Names:
+    """After `if x is None:`, the other side knows that it is not."""
+    names = dict(before)
     match test:
         case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as operator], [ast.Constant(None)]):
-            if name in names and isinstance(operator, ast.Is) != holds and names[name].kinds - {Kind.NONE}:
-                names[name] = names[name].but(kinds=names[name].kinds - {Kind.NONE})
+            is_none = isinstance(operator, ast.Is) == holds
+            others = names.get(name, values.NOTHING).kinds - {Kind.NONE}
+            if others and not is_none:
+                names[name] = names[name].but(kinds=others)
     return names
 
 
-def staged(value: Value) -> Value:
-    """AutoGraph turns the Python numbers that tensor control flow sets into tensors."""
-    if value.items:
-        return values.sequence(Kind.TUPLE, map(staged, value.items)).but(kinds=value.kinds, fresh=value.fresh)
-    if value.may_be(values.NUMBERS, Kind.STR):
-        return value.but(staged=True, constant=values.NOT_CONSTANT)
-    return value
+def _match(w: Walker, node: ast.Match) -> None:
+    subject = w.evaluate(node.subject)
+    w.use(node.subject, subject, "python")
+    before = w.frame.names
+    ends = [before]
+    for case in node.cases:
+        w.frame.names = before | dict.fromkeys(_captures(case.pattern), values.unknown_part(subject))
+        with w.guarded(node):
+            if case.guard:
+                operators.test(w, case.guard)
+            if w.run(case.body):
+                ends.append(w.frame.names)
+    w.frame.names = reduce(merge, ends)
 
 
-def _stage(w: Walker, names: set[str]) -> None:
-    for name in names & w.frame.names.keys():
-        w.frame.names[name] = staged(w.frame.names[name])
+def _captures(pattern: ast.pattern) -> list[str]:
+    names = [getattr(part, "name", None) or getattr(part, "rest", None) for part in ast.walk(pattern)]
+    return list(filter(None, names))
 
 
-def _recall(w: Walker, node: ast.stmt, names: set[str]) -> None:
-    """Names that a branch or a loop changes may have been bound before the walk began."""
-    unknown = names - w.frame.names.keys() if not w.frame.whole else set()
-    for name in sorted(unknown and unknown & flow.bound_before(w.module, node)):
-        mentions = [n for n in flow.walk_own(node) if isinstance(n, ast.Name) and n.id == name]
-        loads = [n for n in mentions if isinstance(n.ctx, ast.Load)] if name in flow.needs([node]) else []
-        if mentions:
-            w.frame.names[name] = w.evaluate((loads or mentions)[0])
-
-
-def _loop(w: Walker, node: ast.For | ast.While) -> None:
-    over = w.evaluate(node.iter) if isinstance(node, ast.For) else values.NOTHING
-    if isinstance(node, ast.For):
-        w.use(node.iter, over, "python")
-        if over.may_be(Kind.OBJECT) and any("::" in ref for ref in over.refs):
-            over = w.call(node.iter, operators.method(w, over, "__iter__"), Arguments())
-    changed = flow.binds(*node.body)
-    _recall(w, node, changed & flow.needs([node]))
-    before, exits = dict(w.frame.names), w.frame.exits
-    is_staged, weight = over.is_tensor or over.may_be(Kind.DATASET), 0
-    for recording in (False, w.recording):
-        start, w.frame.exits, weight = dict(w.frame.names), [], w.weight
-        with w.changed(recording=recording):
-            if isinstance(node, ast.While):
-                over = operators.test(w, node.test)
-                is_staged = is_staged or over.is_tensor
-            else:
-                assign(w, node.target, operators.element(over))
-            with w.guarded(node, is_staged, repeats=True):
-                w.run(node.body)
-        end = w.frame.names
-        for names in (start, *w.frame.exits):
-            w.frame.names = merge(w.frame.names, names)
-        if isinstance(node, ast.While) and not is_staged:
-            with w.changed(recording=False):
-                is_staged = operators.test(w, node.test).is_tensor
-        if is_staged:
-            _stage(w, changed)
-            for name in flow.grown(node).keys() & w.frame.names.keys():
-                w.frame.names[name] = w.frame.names[name].but(dynamic=True)
-    w.frame.exits = exits
-    for name in flow.always_binds([node]) & w.frame.names.keys():
-        w.frame.names[name] = w.frame.names[name].but(partial=False)
-    carried = {name: (before.get(name), end[name]) for name in sorted(changed) if name in end}
-    w.note(facts.Iteration, node, over, is_staged, carried, w.weight - weight)
-    w.run(node.orelse)
+def _async_for(w: Walker, node: ast.AsyncFor) -> None:
+    """No graph holds one, so it is enough that nothing is known of the names that it sets."""
+    w.evaluate(node.iter)
+    w.frame.names |= dict.fromkeys(flow.binds(node), values.UNKNOWN)
+    before = dict(w.frame.names)
+    with w.guarded(node, repeats=True):
+        w.run(node.body)
+        w.run(node.orelse)
+    w.frame.names = merge(w.frame.names, before)

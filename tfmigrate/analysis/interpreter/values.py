@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from typing import Any
@@ -17,6 +17,9 @@ CONTAINERS = frozenset({Kind.LIST, Kind.TUPLE, Kind.DICT, Kind.SET, Kind.VIEW})
 MUTABLE = frozenset({Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY})
 KERAS = frozenset({Kind.LAYER, Kind.OPTIMIZER, Kind.METRIC, Kind.LOSS})
 STATEFUL = KERAS | VARIABLES | {Kind.GENERATOR, Kind.OBJECT}
+CALLABLES = KERAS | {Kind.FUNCTION, Kind.CLASS, Kind.LIBRARY, Kind.OBJECT}
+# What a graph's caller can check with `isinstance`, leaf by leaf.
+DATA = TENSORS | NUMBERS | CONTAINERS | {Kind.ARRAY, Kind.STR, Kind.NONE}
 _MAX_DEPTH = 3
 
 
@@ -38,6 +41,10 @@ class Value:
     refs: frozenset[str] = frozenset()  # which functions, classes or library names; for an object, its class
     item: Value | None = None  # any element of a container
     items: tuple[Value, ...] | None = None  # each element, where their number is fixed
+    entries: tuple[tuple[Any, Value], ...] = ()  # code that may be found under these constant keys
+    made_at: frozenset[Hashable] = (
+        frozenset()
+    )  # where in the walk a container was made; its aliases share this
     constant: Any = NOT_CONSTANT
     dtypes: frozenset[str] = frozenset()
     ranks: frozenset[int] = frozenset()
@@ -55,6 +62,9 @@ class Value:
     changed: bool = False  # the workload changed its contents
     partial: bool = False  # bound on some paths only
     guessed: bool = False  # neither observed nor derived, only suggested by how it is used
+    doubtful: bool = False  # code that did not run may give something else, so no observation speaks for it
+    external: bool = False  # what is unknown about it comes from outside the project: a caller, a setting
+    callbacks: frozenset[str] = frozenset()  # the project's code that a library's object was given to run
     receiver: Value | None = None  # what a method is bound to
     method: str = ""  # the name of a library object's method
     closure: Any = field(default=None, compare=False)
@@ -103,7 +113,10 @@ def of(*kinds: Kind, **details: Any) -> Value:
 
 
 NOTHING = Value(frozenset())
+# Three ways not to know. An observation settles the first where its code ran, the second anywhere, the third never.
 UNKNOWN = of(Kind.UNKNOWN)
+EXTERNAL = of(Kind.UNKNOWN, external=True)
+DOUBTFUL = of(Kind.UNKNOWN, doubtful=True)
 TENSOR = of(Kind.TENSOR)
 NONE = of(Kind.NONE, constant=None)
 _CONSTANT_KINDS = {
@@ -129,16 +142,28 @@ def container(kind: Kind, item: Value | None) -> Value:
     return of(kind, item=item and _shallow(item), fresh=True, origins=item.origins if item else frozenset())
 
 
+def with_entries(value: Value, entries: Iterable[tuple[Any, Value]]) -> Value:
+    """A container that remembers under which keys it holds code, since a run shows only one choice for each."""
+    code = [(key, item) for key, item in entries if item.holds(CALLABLES, Kind.UNKNOWN)]
+    kept = tuple((key, _shallow(detached(item))) for key, item in code)
+    return value.but(entries=_join_entries(value.entries, kept)) if kept else value
+
+
 def _shallow(value: Value, depth: int = _MAX_DEPTH) -> Value:
     """Bounds nesting, so that a loop that wraps a value in itself still ends."""
     if value.item is None:
         return value
     if depth == 0:
-        return value.but(
-            item=join_all(leaf.but(item=None, items=None) for leaf in value.leaves()), items=None
-        )
+        return value.but(item=_flattened(value.item), items=None, entries=())
     items = value.items and tuple(_shallow(item, depth - 1) for item in value.items)
-    return value.but(item=_shallow(value.item, depth - 1), items=items)
+    entries = tuple((key, _shallow(item, depth - 1)) for key, item in value.entries)
+    return value.but(item=_shallow(value.item, depth - 1), items=items, entries=entries)
+
+
+def _flattened(value: Value) -> Value:
+    """One level that stands for this and all below it. What lies in it is then not known."""
+    own = value.but(item=None, items=None, entries=())
+    return join(own, _flattened(value.item)) if value.item else own
 
 
 def join(a: Value, b: Value) -> Value:
@@ -147,28 +172,25 @@ def join(a: Value, b: Value) -> Value:
         return b
     if not b.kinds:
         return a
-    items = None
-    if a.items is not None and b.items is not None and len(a.items) == len(b.items):
-        items = tuple(map(join, a.items, b.items))
-    elif not a.may_be(CONTAINERS) or not b.may_be(CONTAINERS):
-        items = a.items if a.items is not None else b.items
     same_constant = type(a.constant) is type(b.constant) and a.constant == b.constant
-    likes = {v.like for v in (a, b) if v.may_be(TENSORS, Kind.DTYPE, Kind.ARRAY)}
-    return Value(
-        kinds=a.kinds | b.kinds,
+    # A value has room for one method of a library.
+    loses_method = bool(a.method and b.method) and a.method != b.method
+    return a.but(
+        kinds=a.kinds | b.kinds | (UNKNOWN.kinds if loses_method else NOTHING.kinds),
         refs=a.refs | b.refs,
-        item=join(a.item, b.item) if a.item and b.item else a.item or b.item,
-        items=items,
+        item=_join_optional(a.item, b.item),
+        items=_join_items(a, b),
+        entries=_join_entries(a.entries, b.entries),
+        made_at=a.made_at | b.made_at,
         constant=a.constant if same_constant else NOT_CONSTANT,
         dtypes=a.dtypes | b.dtypes,
         ranks=a.ranks | b.ranks,
         length=max(a.length, b.length),
         path=a.path if a.path == b.path else None,
-        like=likes.pop() if len(likes) == 1 else None,
+        like=_join_like(a, b),
         origins=a.origins | b.origins,
         producer=a.producer or b.producer,
-        fresh=all(v.fresh or not v.may_be(MUTABLE, STATEFUL, Kind.ITERATOR, Kind.UNKNOWN) for v in (a, b))
-        and (a.fresh or b.fresh),
+        fresh=(a.fresh or b.fresh) and _is_own(a) and _is_own(b),
         staged=a.staged or b.staged,
         dynamic=a.dynamic or b.dynamic,
         from_shape=a.from_shape or b.from_shape,
@@ -177,32 +199,132 @@ def join(a: Value, b: Value) -> Value:
         changed=a.changed or b.changed,
         partial=a.partial or b.partial,
         guessed=a.guessed and b.guessed,
-        receiver=join(a.receiver, b.receiver) if a.receiver and b.receiver else a.receiver or b.receiver,
+        doubtful=a.doubtful or b.doubtful or loses_method,
+        external=(a.external or b.external) and not (_is_opaque(a) or _is_opaque(b)),
+        callbacks=a.callbacks | b.callbacks,
+        receiver=_join_optional(a.receiver, b.receiver),
         method=a.method or b.method,
-        closure=a.closure or b.closure,
+        closure=_join_closure(a, b),
     )
+
+
+def _join_optional(a: Value | None, b: Value | None) -> Value | None:
+    return join(a, b) if a and b else a or b
+
+
+def _join_items(a: Value, b: Value) -> tuple[Value, ...] | None:
+    if a.items is not None and b.items is not None and len(a.items) == len(b.items):
+        return tuple(map(join, a.items, b.items))
+    if a.may_be(CONTAINERS) and b.may_be(CONTAINERS):
+        return None
+    return a.items if a.items is not None else b.items
+
+
+def _join_entries(
+    a: tuple[tuple[Any, Value], ...], b: tuple[tuple[Any, Value], ...]
+) -> tuple[tuple[Any, Value], ...]:
+    if not a or not b:
+        return a or b
+    joined: dict[Any, Value] = {}
+    for key, item in (*a, *b):
+        joined[key] = join(joined.get(key, NOTHING), item)
+    return tuple(sorted(joined.items(), key=lambda entry: repr(entry[0])))
+
+
+def _join_like(a: Value, b: Value) -> str | None:
+    if a.like is None and b.like is None:
+        return None
+    likes = {value.like for value in (a, b) if value.may_be(TENSORS, Kind.DTYPE, Kind.ARRAY)}
+    return likes.pop() if len(likes) == 1 else None
+
+
+def _join_closure(a: Value, b: Value) -> Any:
+    """Without a frame, a function's free names are worked out for every call that may have made it."""
+    if a.closure is b.closure or not b.may_be(Kind.FUNCTION):
+        return a.closure
+    return None if a.may_be(Kind.FUNCTION) else b.closure
+
+
+def _is_own(value: Value) -> bool:
+    return value.fresh or not value.may_be(MUTABLE, STATEFUL, Kind.ITERATOR, Kind.UNKNOWN)
+
+
+def _is_opaque(value: Value) -> bool:
+    return Kind.UNKNOWN in value.kinds and not value.external
 
 
 def join_all(values: Iterable[Value]) -> Value:
     return reduce(join, values, NOTHING)
 
 
+def _mapped(value: Value, change: Callable[[Value], Value], **changes: Any) -> Value:
+    """The value with `change` made to all that it holds."""
+    item = value.item and change(value.item)
+    return value.but(
+        item=item if item and item.kinds else None,
+        items=value.items and tuple(map(change, value.items)),
+        entries=tuple((key, change(part)) for key, part in value.entries),
+        **changes,
+    )
+
+
 def known(value: Value) -> Value:
-    """The value less the possibility that nothing is known about it."""
+    """The value less what is unknown about it, as far as an observation of it can settle that."""
     if value.guessed:
         return NOTHING
-    item = known(value.item) if value.item else None
-    items = value.items and tuple(map(known, value.items))
-    return value.but(
-        kinds=value.kinds - {Kind.UNKNOWN}, item=item if item and item.kinds else None, items=items
-    )
+    kinds = value.kinds if value.doubtful else value.kinds - {Kind.UNKNOWN}
+    return _mapped(value, known, kinds=kinds, external=False)
+
+
+def unseen(value: Value) -> Value:
+    """The value of code that did not run."""
+    if not value.holds(Kind.UNKNOWN):
+        return value
+    return _mapped(value, unseen, doubtful=value.doubtful or _is_opaque(value))
+
+
+def widened(seen: Value, derived: Value) -> Value:
+    """What the workload showed, and whatever else the code could give."""
+    return _assumed(join(seen, known(derived)))
+
+
+def settled(derived: Value, seen: Value) -> Value:
+    """Like `widened`, for a value whose history in the walk is to be kept."""
+    return _assumed(join(known(derived), seen))
+
+
+def _assumed(value: Value) -> Value:
+    """Doubtful data is taken for what it was seen to be, and a graph's caller has to check that.
+
+    Nothing can check what a doubtful function or object would do, so that stays unknown.
+    """
+    if not value.holds(Kind.UNKNOWN):
+        return value
+    rest = value.kinds - {Kind.UNKNOWN}
+    is_checked = value.doubtful and rest and rest <= DATA and not value.holds(CALLABLES)
+    return _mapped(value, _assumed, kinds=rest if is_checked else value.kinds)
+
+
+def unknown_part(whole: Value) -> Value:
+    """An item, attribute or result of something, which is unknown for the same reason."""
+    if not whole.kinds:
+        return NOTHING
+    if whole.doubtful:
+        return DOUBTFUL
+    return EXTERNAL if whole.external or whole.guessed else UNKNOWN
+
+
+def unvarying(value: Value) -> Value:
+    """How often a value changes is the workload's to show."""
+    return _mapped(value, unvarying, varies=False, distinct=0, changed=False)
 
 
 def detached(value: Value) -> Value:
     """The value as seen from another place in the program: its type, without its history."""
-    return value.but(
-        item=value.item and detached(value.item),
-        items=value.items and tuple(map(detached, value.items)),
+    return _mapped(
+        value,
+        detached,
+        made_at=frozenset(),
         constant=NOT_CONSTANT,
         path=None,
         like=None,

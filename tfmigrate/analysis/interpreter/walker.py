@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.facts import Guard, Walk
 from tfmigrate.analysis.interpreter.observed import Observations
-from tfmigrate.analysis.interpreter.values import Value
+from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.analysis.program.project import Project
 
@@ -27,7 +27,10 @@ class Frame:
     whole: bool = True
     depth: int = 0  # how many guards were open when the frame began
     returns: list[Value] = field(default_factory=list)
+    yields: list[Value] = field(default_factory=list)
     exits: list[Names] = field(default_factory=list)  # the names at each `break` and `continue`
+    # For each open block whose errors may be handled, the names at any point so far.
+    prefixes: list[Names] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,16 @@ class Surroundings(Protocol):
     observations: Observations
     is_quick: bool
 
+    def is_unrun(self, module: Module, node: ast.AST) -> bool: ...
+    def is_watched(self, module: Module) -> bool: ...
+    def call_sites(self, function: Scope) -> list[tuple[Module, ast.Call]]: ...
+    def set_elsewhere(self, owner: Scope, name: str) -> list[tuple[Module, ast.expr]]: ...
     def value_of(self, module: Module, node: ast.expr) -> Value: ...
     def value_of_name(self, module: Module, node: ast.Name) -> Value: ...
     def value_of_global(self, owner: Scope, name: str, seen: Value | None) -> Value: ...
+    def value_of_binding(self, module: Module, target: ast.AST) -> Value: ...
     def value_of_parameter(self, function: Scope, parameter: ast.arg) -> Value: ...
-    def value_of_attribute(self, classes: Sequence[Scope], name: str) -> Value: ...
+    def value_of_attribute(self, module: Module, holder: Value, name: str) -> Value: ...
 
 
 class Language(Protocol):
@@ -90,6 +98,10 @@ class Walker:
         self.weight = 0
         self.in_graph = False  # inside a callee that is a tf.function already, whose ops cost no eager call
         self.open_shapes = False  # trace as `reduce_retracing` would, with input shapes unknown
+        self.added: dict[Hashable, Value] = {}  # what each container of the walk's own making has been given
+        self.loop_heads: dict[
+            Hashable, Names
+        ] = {}  # what each loop's names had come to when it was last walked
 
     @property
     def project(self) -> Project:
@@ -112,11 +124,34 @@ class Walker:
         if self.budget < 0:
             raise TooLong
         value = self._language.evaluate(self, node)
-        if self.at_top and (value.origins or value.may_be(values.Kind.ARRAY)):
+        if value.may_be(Kind.LIST, Kind.DICT, Kind.SET):
+            value = self._identified(node, value)
+        if isinstance(node, ast.Call) and value.holds(Kind.UNKNOWN) and self._was_passed_over(node):
+            value = values.unseen(value)
+        if self.at_top and (value.origins or value.may_be(Kind.ARRAY)):
             value = value.but(origins=value.origins | {node})
         if self.recording:
             self.walk.values[node] = values.join(self.walk.values.get(node, values.NOTHING), value)
         return value
+
+    def _identified(self, node: ast.expr, container: Value) -> Value:
+        if container.made_at:
+            return self.filled(container)
+        return container.but(made_at=frozenset({(self.via, node)})) if container.fresh else container
+
+    def _was_passed_over(self, node: ast.Call) -> bool:
+        return self.analysis.is_watched(self.module) and self.observed(node) is None
+
+    def filled(self, value: Value) -> Value:
+        """The value with whatever has been put into it, under any name and in any function."""
+        added = [self.added[place] for place in value.made_at if place in self.added]
+        return grown(value, values.join_all(added)) if added else value
+
+    def names(self) -> Names:
+        """A copy of the frame's names as they stand."""
+        if not self.added:
+            return dict(self.frame.names)
+        return {name: self.filled(value) for name, value in self.frame.names.items()}
 
     def run(self, block: Sequence[ast.stmt]) -> bool:
         """Walk a block. False if no path reaches its end."""
@@ -154,6 +189,17 @@ class Walker:
         return self.changed(guards=(*self.guards, Guard(node, staged, repeats)))
 
 
+def grown(container: Value, item: Value) -> Value:
+    holder = values.container(Kind.LIST, values.join(container.item or values.NOTHING, item))
+    return container.but(item=holder.item, items=None, origins=container.origins | item.origins)
+
+
 def merge(a: Names, b: Names) -> Names:
-    merged = {name: values.join(a[name], b[name]) for name in a.keys() & b.keys()}
-    return {name: merged.get(name) or value.but(partial=True) for name, value in (a | b).items()}
+    """The names after one of two paths."""
+    merged = {}
+    for name, value in (a | b).items():
+        if name in a and name in b:
+            merged[name] = values.join(a[name], b[name])
+        else:
+            merged[name] = value if value.partial else value.but(partial=True)
+    return merged

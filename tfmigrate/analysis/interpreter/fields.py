@@ -1,0 +1,106 @@
+"""The value of an attribute, from every place in the project that stores it or adds to it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfmigrate.analysis.interpreter import bindings, values
+from tfmigrate.analysis.interpreter.bindings import Site
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.interpreter.walker import Surroundings
+from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.project import Project, call_of
+
+
+def may_be_instance(project: Project, value: Value, cls: Scope) -> bool:
+    others = project.classes(value.refs)
+    return any(cls in project.bases(other) or other in project.bases(cls) for other in others)
+
+
+def stored(analysis: Surroundings, module: Module, refs: frozenset[str], name: str) -> Value:
+    """`refs` are the classes that the holder may have, and `module` is where it is read."""
+    project = analysis.project
+    family = _family(project, refs)
+    sites = [site for cls in family for site in _own_stores(cls, name)]
+    if analysis.observations:
+        stores = project.attributes(module, name, maybe_stored=True)
+        others = [
+            (m, node) for m, node in stores if isinstance(node.ctx, ast.Store) and (m, node) not in sites
+        ]
+        sites += [(m, node) for m, node in others if _may_hold(analysis, m, node, refs)]
+    if not sites:
+        return values.NOTHING
+    options = [analysis.value_of_binding(*site) for site in sites]
+    for cls in family:
+        options += _constructor_arguments(analysis, cls, name)
+    value = values.detached(values.join_all(options)).but(varies=False)
+    if value.may_be(Kind.LIST, Kind.DICT, Kind.SET) and analysis.observations:
+        uses = [
+            (m, node) for m, node in project.attributes(module, name) if _may_hold(analysis, m, node, refs)
+        ]
+        value = bindings.with_additions(analysis, value, uses)
+    if values.known(value).kinds:
+        return values.known(value)
+    # Even so, this shows that the attribute is data and no method.
+    return values.EXTERNAL if value.external or value.guessed or not value.kinds else values.UNKNOWN
+
+
+def _family(project: Project, refs: frozenset[str]) -> list[Scope]:
+    bases = (base for cls in project.classes(refs) for base in project.bases(cls))
+    return sorted({base for base in bases if isinstance(base, Scope)}, key=lambda scope: scope.ref)
+
+
+def _own_stores(cls: Scope, name: str) -> Iterator[Site]:
+    module = cls.module
+    for binding in cls.bindings.get(name, ()):
+        if binding not in module.index.opened_by:
+            yield module, binding
+    for node in module.index.attributes.get(name, ()):
+        if isinstance(node.ctx, ast.Store) and module.scope_of(node).host.owner_class is cls:
+            yield module, node
+
+
+def _may_hold(analysis: Surroundings, module: Module, node: ast.Attribute, refs: frozenset[str]) -> bool:
+    """Whether `node` may be an attribute of an object of one of these classes."""
+    project = analysis.project
+    holder = analysis.value_of(module, node.value)
+    if classes := project.classes(refs):
+        return any(may_be_instance(project, holder, cls) for cls in classes)
+    return holder.may_be(Kind.OBJECT) and not refs.isdisjoint(holder.refs)
+
+
+def _constructor_arguments(analysis: Surroundings, cls: Scope, name: str) -> list[Value]:
+    """What the calls of a dataclass, or of a class like one, give to one of its fields."""
+    project = analysis.project
+    if analysis.is_quick or name not in _declared_fields(project, cls):
+        return []
+    found = []
+    for made in (cls, *project.subclasses(cls)):
+        if project.member(made, "__init__"):
+            continue
+        for module, node in project.references(made):
+            call = call_of(module, node)
+            argument = call and _argument(call, _declared_fields(project, made), name)
+            if argument:
+                value = analysis.value_of(module, argument)
+                found.append(values.unseen(value) if analysis.is_unrun(module, argument) else value)
+    return found
+
+
+def _declared_fields(project: Project, cls: Scope) -> list[str]:
+    names = []
+    for base in reversed(project.bases(cls)):
+        if isinstance(base, Scope):
+            annotated = [statement.target for statement in base.body if isinstance(statement, ast.AnnAssign)]
+            names += [target.id for target in annotated if isinstance(target, ast.Name)]
+    return list(dict.fromkeys(names))
+
+
+def _argument(call: ast.Call, declared: list[str], name: str) -> ast.expr | None:
+    for keyword in call.keywords:
+        if keyword.arg == name:
+            return keyword.value
+    if any(isinstance(argument, ast.Starred) for argument in call.args):
+        return None
+    return dict(zip(declared, call.args, strict=False)).get(name)

@@ -1,0 +1,87 @@
+"""What `base[index]` gives."""
+
+from __future__ import annotations
+
+import ast
+
+from tfmigrate.analysis.interpreter import choices, facts, operators, values
+from tfmigrate.analysis.interpreter.values import TENSORS, Kind, Value
+from tfmigrate.analysis.interpreter.walker import Arguments, Walker
+
+_NAMESPACES = ("builtins.globals", "builtins.locals", "builtins.vars")
+
+
+def subscript(w: Walker, node: ast.Subscript) -> Value:
+    base, index = w.evaluate(node.value), w.evaluate(node.slice)
+    if base.only(Kind.OBJECT) and w.project.classes(base.refs):
+        return w.call(node, operators.method(w, base, "__getitem__"), Arguments([index]))
+    w.use(node.slice, index, "python")
+    is_slice = isinstance(node.slice, ast.Slice)
+    if base.may_be(TENSORS) and not base.item:
+        result = _of_tensor(w, node, base, index)
+    elif base.may_be(Kind.ARRAY) or (is_slice and not base.may_be(Kind.UNKNOWN)):
+        result = _part(w, node, base)
+    else:
+        result = _item(w, node, base, index)
+    if not result.is_tensor or not base.may_be(TENSORS):
+        result = result.but(origins=result.origins | index.origins)
+    w.note(facts.Operation, node, "Subscript", (base, index), result)
+    return result
+
+
+def _of_tensor(w: Walker, node: ast.Subscript, base: Value, index: Value) -> Value:
+    w.work(node)
+    w.use(node.value, base, "shape")
+    tensors = [leaf for leaf in index.leaves() if leaf.is_tensor]
+    is_masked = any("bool" in tensor.dtypes for tensor in tensors)
+    is_cut_by_data = bool(tensors) and any(isinstance(part, ast.Slice) for part in ast.walk(node.slice))
+    return operators.tensor_from(
+        [base],
+        dynamic=base.dynamic or is_masked or is_cut_by_data,
+        ranks=(w.observed(node) or values.NOTHING).ranks,
+        doubtful=base.doubtful,
+        callbacks=base.callbacks,
+    )
+
+
+def _part(w: Walker, node: ast.Subscript, base: Value) -> Value:
+    """A slice of a list is a new list, and one of an array is a view."""
+    is_array = base.may_be(Kind.ARRAY)
+    w.use(node.value, base, "python" if is_array else "shape")
+    seen = w.observed(node) or values.NOTHING
+    return base.but(
+        items=None,
+        entries=(),
+        made_at=frozenset(),
+        constant=values.NOT_CONSTANT,
+        path=None,
+        ranks=seen.ranks,
+        varies=seen.varies,
+        fresh=base.fresh or not is_array,
+    )
+
+
+def _item(w: Walker, node: ast.Subscript, base: Value, index: Value) -> Value:
+    items = base.items or ()
+    if type(index.constant) is int and -len(items) <= index.constant < len(items):
+        return operators.inherit(items[index.constant], base)
+    result = operators.element(base)
+    seen = w.observed(node)
+    if seen and (not base.fresh or result.may_be(Kind.UNKNOWN)):
+        others = choices.under_key(base, index)
+        if not index.is_constant and _is_namespace(w, node.value):
+            others = values.DOUBTFUL
+        result = values.widened(seen, others).but(origins=base.origins, dynamic=result.dynamic)
+    if base.path and index.is_constant:
+        return operators.named(result, f"{base.path}[{index.constant!r}]")
+    return result
+
+
+def _is_namespace(w: Walker, node: ast.expr) -> bool:
+    """It holds more than a run can describe."""
+    match node:
+        case ast.Call(function):
+            return w.project.resolve(w.module, function) in _NAMESPACES
+        case ast.Attribute(_, "__dict__"):
+            return True
+    return False
