@@ -132,8 +132,8 @@ def test_changed_follows_callees(converted):
 
 def test_shards_and_jobs_split_the_workloads(converted):
     runs = ("python job.py", "python job.py again", "python job.py more")
-    assert converted.check(runs=runs, shard=(2, 2)).checked[0].calls_compared == 30
-    assert converted.check(runs=runs, jobs=2).checked[0].calls_compared == 90
+    assert converted.check(runs=runs, shard=(2, 2)).checked[0].coverage.calls_compared == 30
+    assert converted.check(runs=runs, jobs=2).checked[0].coverage.calls_compared == 90
 
 
 def test_an_unrepeatable_workload_is_named_as_the_cause(converted):

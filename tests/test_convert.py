@@ -346,7 +346,7 @@ def test_an_endless_job_is_stopped_and_its_checkpoint_is_spared(project):
         open("checkpoint.txt", "w").write("overwritten")
     """
     ).convert()
-    assert outcome.conversions[0].calls_compared > 10
+    assert outcome.conversions[0].coverage.calls_compared > 10
     assert project.read("checkpoint.txt") == "precious"
 
 

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import pytest
 
 from tfmigrate.report import data, markdown, page, wording
-from tfmigrate.results import Conversion, Cost, FileChange, Finding, Outcome, Place, Timing
+from tfmigrate.results import Conversion, Cost, Coverage, FileChange, Finding, Outcome, Place, Timing
 from tfmigrate.trial.race import TimedCall, estimate
 
 HOSTILE = "<script>alert(1)</script> | ``` [x](y) @all\n::error::owned,%"
@@ -16,7 +16,17 @@ PLACE = Place("a, b:c.py", 0, 3, 5)
 DIFF = f"--- a.py\n+++ a.py\n@@ -1 +1,2 @@\n+@tf.function\n-old = '```'\n def step(x):  # {HOSTILE.splitlines()[0]}\n"
 OUTCOME = Outcome(
     conversions=(
-        Conversion(PLACE, HOSTILE, ("@tf.function",), (HOSTILE,), "workload", 20, 3, 0.9, TIMING, diff=DIFF),
+        Conversion(
+            PLACE,
+            HOSTILE,
+            ("@tf.function",),
+            (HOSTILE,),
+            "workload",
+            Coverage(20, 3, 0, 500, "yes"),
+            0.9,
+            TIMING,
+            diff=DIFF,
+        ),
     ),
     kept_eager=(Finding(PLACE, HOSTILE, "print", HOSTILE, "Move it."),),
     costs=(Cost(PLACE, HOSTILE, 0.5),),

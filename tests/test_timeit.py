@@ -41,7 +41,7 @@ def test_a_function_that_is_only_timed_gets_a_graph_with_default_flags(project):
     project.write(document(SETUP, "%timeit power(x)").encode(), "job.ipynb")
     (conversion,) = project.convert("job.ipynb", min_speedup=1.1, xla=False).conversions
     assert "@tf.function\\ndef power" in project.read("job.ipynb")
-    assert conversion.timing and conversion.calls_compared >= 3
+    assert conversion.timing and conversion.coverage.calls_compared >= 3
 
 
 def test_names_that_are_assigned_under_timeit_stay_local(project):
@@ -53,7 +53,7 @@ def test_names_that_are_assigned_under_timeit_stay_local(project):
     )
     project.write(document(SHORT, *cells).encode(), "job.ipynb")
     (conversion,) = project.convert("job.ipynb").conversions
-    assert conversion.calls_compared >= 6
+    assert conversion.coverage.calls_compared >= 6
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge import verify
+from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Version
 
 PROGRAM = """
@@ -45,9 +46,7 @@ def differences(project, *replacements):
         text = text.replace(old, new)
     with project.observed() as runner:
         region = Region.find(Analysis(runner.original, runner.observations), "job.py::step")
-        change = verify.Change(
-            Version(runner.original), Version(runner.original.edited({"job.py": text})), [region]
-        )
+        change = Change(Version(runner.original), Version(runner.original.edited({"job.py": text})), [region])
         return [difference.message for difference in verify.compare(runner, change).differences]
 
 

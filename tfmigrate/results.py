@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Evidence = Literal["workload", "generated inputs", "unverified"]
+# From the most to the least. "partly": rounding alone moves some of it too far. "no": it was not attempted.
+EndCompared = Literal["yes", "partly", "only nan", "too long", "no"]
 
 
 @dataclass(frozen=True, order=True)
@@ -58,6 +60,26 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """How much of the workloads' runs the verification of one region saw."""
+
+    calls_compared: int = 0
+    inputs_varied: int = 0
+    calls_nan: int = 0  # further calls, which gave only NaN on both sides
+    calls_guarded: int = 0
+    end_compared: EndCompared = "no"
+
+    def plus(self, other: Coverage) -> Coverage:
+        return Coverage(
+            self.calls_compared + other.calls_compared,
+            self.inputs_varied + other.inputs_varied,
+            self.calls_nan + other.calls_nan,
+            self.calls_guarded + other.calls_guarded,
+            max(self.end_compared, other.end_compared, key=get_args(EndCompared).index),
+        )
+
+
+@dataclass(frozen=True)
 class Conversion:
     """A change that is in the diff."""
 
@@ -66,8 +88,7 @@ class Conversion:
     steps: tuple[str, ...]
     notes: tuple[str, ...]
     evidence: Evidence
-    calls_compared: int = 0
-    inputs_varied: int = 0
+    coverage: Coverage = Coverage()
     share: float = 0.0
     timing: Timing | None = None
     repairs_bug: bool = False
@@ -147,7 +168,7 @@ class Survey:
 class Checked:
     place: Place
     region: str
-    calls_compared: int
+    coverage: Coverage
     timing: Timing | None = None
 
 

@@ -16,14 +16,16 @@ from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import history, sources, trials, workloads
 from tfmigrate.errors import CannotProceed
-from tfmigrate.judge import measure, sites, verify
+from tfmigrate.judge import measure, sites, verify, whole_run
+from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.judge.verdicts import verdict
-from tfmigrate.judge.verify import Change
+from tfmigrate.judge.verdicts import objection, verdict
+from tfmigrate.judge.verify import Evidence
 from tfmigrate.options import Options
 from tfmigrate.plan import graphs, selection
 from tfmigrate.plan.graphs import Graph
 from tfmigrate.results import Checked, Finding, Timing, Unreached, Verdict
+from tfmigrate.trial.compare import Difference
 from tfmigrate.trial.server import Servers
 
 _RACE_SECONDS = 10.0
@@ -69,12 +71,22 @@ def check(options: Options, request: Request, servers: Servers | None = None) ->
         reached = [region for region in regions if runner.reaching(region)]
         idle = [region for region in regions if region not in reached and not region.activity.traced]
         change = Change(old, Version(project), reached, any(map(_is_compiled, found)))
-        checked, failures = _compare(runner, change, request)
+        evidence = _audit(runner, change)
+        failures = [_failure(runner, change, found, request) for found in evidence.differences]
+        agreeing = _agreeing(change, evidence)
+        timings = {}
+        if request.min_speedup and not failures:
+            timings = _timings(runner, change, list(agreeing.values()), request.min_speedup)
+            failures += _too_slow(agreeing, timings, request.min_speedup)
+    checked = [
+        Checked(region.place, region.name, evidence.coverage[name], timings.get(name))
+        for name, region in agreeing.items()
+    ]
     return Verdict(
         checked=tuple(checked),
         failures=(*bugs, *failures),
         unreached=tuple(Unreached(region.place, region.name) for region in idle),
-        warnings=tuple(loaded.warnings),
+        warnings=(*loaded.warnings, *_suspicions(change, evidence)),
         strict=request.strict,
     )
 
@@ -107,34 +119,47 @@ def _is_compiled(graph: Graph) -> bool:
     return False
 
 
-def _compare(runner: Runner, change: Change, request: Request) -> tuple[list[Checked], list[Finding]]:
+def _audit(runner: Runner, change: Change) -> Evidence:
     if not change.regions:
-        return [], []
+        return Evidence()
     runner.dialogue.progress(f"Comparing {', '.join(region.name for region in change.regions)}")
-    evidence = verify.compare(runner, change, vary=False)
-    by_name = {sites.name_of(region): region for region in change.regions}
-    how = f"since {request.against}" if request.against else "as a graph"
-    failures = []
-    for difference in evidence.differences:
-        region = by_name.get(difference.region or "") or change.regions[0]
-        twin = Region.find(Analysis(change.new.project, runner.observations), region.key) or region
-        rule = "retracing" if difference.is_retracing else "differs"
-        message = f"It differs {how}: {difference.message}"
-        if evidence.unrepeatable:
-            rule, message = "unrepeatable", evidence.unrepeatable
-        failures.append(verdict(twin, rule, f"{message}.", change.place(difference), in_check=True))
-    failed = {failure.region for failure in failures}
-    passed = {name: r for name, r in by_name.items() if evidence.calls.get(name) and r.name not in failed}
-    bar = request.min_speedup
-    timings = _timings(runner, change, list(passed.values()), bar) if bar and not failures else {}
+    return verify.audit(runner, change)
+
+
+def _named(change: Change, name: str | None) -> Region:
+    """A difference outside every region goes to the first."""
+    return next((region for region in change.regions if sites.name_of(region) == name), change.regions[0])
+
+
+def _failure(runner: Runner, change: Change, difference: Difference, request: Request) -> Finding:
+    region = _named(change, difference.region)
+    twin = Region.find(Analysis(change.new.project, runner.observations), region.key) or region
+    if difference.rule in ("differs", "retracing"):
+        how = f"since {request.against}" if request.against else "as a graph"
+        message = f"It differs {how}: {difference.message}."
+    else:
+        _, message = objection(difference)
+    return verdict(twin, difference.rule, message, change.place(difference), in_check=True)
+
+
+def _agreeing(change: Change, evidence: Evidence) -> dict[str, Region]:
+    failed = {_named(change, difference.region).key for difference in evidence.differences}
+    by_name = {sites.name_of(region): region for region in change.regions if region.key not in failed}
+    return {name: region for name, region in by_name.items() if evidence.calls.get(name)}
+
+
+def _suspicions(change: Change, evidence: Evidence) -> Iterator[str]:
+    for stale in evidence.suspicions:
+        region = _named(change, stale["region"])
+        yield f"{region.place}: {region.name}, {whole_run.said(stale)}. No result was seen to differ."
+
+
+def _too_slow(regions: dict[str, Region], timings: dict[str, Timing], bar: float) -> Iterator[Finding]:
     for name, timing in timings.items():
         # Only a loss that noise cannot explain fails, so that a busy machine does not.
-        if bar and name in passed and timing.high < bar:
+        if name in regions and timing.high < bar:
             message = f"It measured {timing.speedup:.2f}x, below {bar:g}x."
-            failures.append(verdict(passed[name], "not-faster", message, in_check=True))
-    return [
-        Checked(r.place, r.name, evidence.calls[name], timings.get(name)) for name, r in passed.items()
-    ], failures
+            yield verdict(regions[name], "not-faster", message, in_check=True)
 
 
 def _timings(runner: Runner, change: Change, regions: list[Region], bar: float) -> dict[str, Timing]:

@@ -163,8 +163,7 @@ def _conversion(runner: Runner, item: Accepted, evidence: Evidence, repairs_bug:
         )
     return replace(
         described,
-        calls_compared=item.calls,
-        inputs_varied=item.varied,
+        coverage=item.coverage,
         share=_share(runner, item),
         timing=item.timing,
     )

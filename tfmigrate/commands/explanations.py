@@ -32,6 +32,11 @@ _VERDICTS = {
         "No workload ran the function",
         "Code that never ran cannot be verified. Add a `--run` that calls it.",
     ),
+    "only-nan": (
+        "Every call gave only NaN",
+        "Any code turns NaN into NaN, so two versions that agree on nothing else have not been compared. Look for missing "
+        "values in the data or a learning rate that diverges; `tf.debugging.enable_check_numerics()` finds the first NaN.",
+    ),
     "unrepeatable": (
         "Two eager runs of the workload differ",
         "Seeds and clocks are pinned during verification, but threads, process ids, `os.urandom` and outside state are "

@@ -23,6 +23,7 @@ _LIBRARIES = ("tensorflow", "keras")
 @dataclass(frozen=True)
 class Baseline:
     workload: Workload
+    trial: Trial
     observation: Observation
     is_whole: bool
     spent_budget: bool
@@ -50,6 +51,10 @@ class Baseline:
             return math.inf
         return self.observation["stretch"] or math.inf
 
+    def whole_seconds(self, stretch: float) -> float:
+        """Of a run that goes on for `stretch` times as long in its loops."""
+        return self.total_seconds + (stretch - 1) * self.seconds
+
     def expected_stretch(self, horizon: float) -> float:
         if self.is_whole:
             return 1
@@ -72,6 +77,7 @@ def of(project: Project, workload: Workload, trial: Trial) -> Baseline:
     caps = dict(_caps(project.modules, observation))
     return Baseline(
         workload,
+        trial,
         observation,
         is_whole=trial.ending == "finished" and not caps,
         spent_budget=trial.ending == "budget",

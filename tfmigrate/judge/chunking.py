@@ -14,8 +14,8 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Lever, Setting
 from tfmigrate.judge import measure, sites, verify
+from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.judge.verify import Change
 from tfmigrate.options import Choice
 from tfmigrate.plan import planner
 from tfmigrate.plan.planner import Plan

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tfmigrate.judge import sites
+from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner
-from tfmigrate.judge.verify import Change
 from tfmigrate.options import Choice
 from tfmigrate.plan.planner import Plan
 from tfmigrate.results import Place, Timing

@@ -11,14 +11,14 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region, RegionKey, graph_decorator
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.judge import chunking, measure, sites, verify
+from tfmigrate.judge.change import Change
 from tfmigrate.judge.measure import Shortlist
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.judge.verdicts import verdict
-from tfmigrate.judge.verify import Change
+from tfmigrate.judge.verdicts import objection, verdict
 from tfmigrate.options import Choice
 from tfmigrate.plan import planner, selection, variants
 from tfmigrate.plan.planner import Plan
-from tfmigrate.results import Conversion, Finding, Timing
+from tfmigrate.results import Conversion, Coverage, Finding, Timing
 from tfmigrate.rewrite import merge
 from tfmigrate.rewrite.edit import Splice
 
@@ -31,8 +31,7 @@ _MAX_ROUNDS = 8
 class Accepted:
     plan: Plan
     timing: Timing | None
-    calls: int
-    varied: int
+    coverage: Coverage
     sequel: Plan | None = None  # a later change that builds on this one
 
 
@@ -255,9 +254,7 @@ class Rounds:
                         ("differs", "No call of it could be compared within the budget."),
                     )
                 if all(shortlist.variants for shortlist in shortlists):
-                    return [
-                        self._accepted(c, evidence.calls[c.name], evidence.varied[c.name]) for c in shortlists
-                    ]
+                    return [self._accepted(c, evidence.coverage[c.name]) for c in shortlists]
             elif len(shortlists) > 1 and evidence.differences[0].region is None:
                 passed = [
                     a.plan for half in (shortlists[::2], shortlists[1::2]) for a in self._verified(half)
@@ -270,16 +267,13 @@ class Rounds:
                 # Later differences may only follow from the first.
                 first = evidence.differences[0]
                 shortlist = next((c for c in shortlists if c.name == first.region), shortlists[0])
-                objection = ("unrepeatable", f"{evidence.unrepeatable}.") if evidence.unrepeatable else None
-                shortlist.drop(
-                    objection or ("differs", f"Converted, it differed: {first.message}."), change.place(first)
-                )
+                shortlist.drop(objection(first), change.place(first))
             shortlists = [shortlist for shortlist in shortlists if shortlist.variants]
         return []
 
-    def _accepted(self, shortlist: Shortlist, calls: int, varied: int) -> Accepted:
+    def _accepted(self, shortlist: Shortlist, coverage: Coverage) -> Accepted:
         timing = self._chosen[shortlist.name].timing if self._chosen is not None else shortlist.timings.get(0)
-        return Accepted(shortlist.variants[0], timing, calls, varied)
+        return Accepted(shortlist.variants[0], timing, coverage)
 
     def _accept(self, accepted: list[Accepted]) -> None:
         if not accepted:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
@@ -45,6 +45,7 @@ class Runner:
     extra_files: Mapping[str, bytes]
     observations: Observations = field(default_factory=Observations)
     baselines: tuple[Baseline, ...] = ()
+    whole_runs: dict[Hashable, Trial] = field(default_factory=dict)  # a cache
 
     @property
     def patience(self) -> float:

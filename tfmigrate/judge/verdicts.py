@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.results import Finding, Place
+from tfmigrate.trial.compare import Difference
 
 _ADVICE = {
     "differs": "Run with --verbose to see the trial's own output.",
     "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
+    "only-nan": "Find where the first NaN comes from, or give a workload that stays finite.",
     "unrepeatable": "Remove what varies between runs, such as threads, clocks or unseeded outside state.",
 }
 _ADVICE_IN_CHECK = {
@@ -23,3 +25,12 @@ def verdict(
     """A finding that comes from a run."""
     advice = (_ADVICE | _ADVICE_IN_CHECK if in_check else _ADVICE)[rule]
     return Finding(place or region.place, region.name, rule, message, advice)
+
+
+def objection(difference: Difference) -> tuple[str, str]:
+    """The rule and the message under which a change is turned down."""
+    if difference.rule == "unrepeatable":
+        return difference.rule, f"{difference.message}."
+    if difference.rule == "only-nan":
+        return difference.rule, f"It cannot be verified: {difference.message}."
+    return "differs", f"Converted, it differed: {difference.message}."

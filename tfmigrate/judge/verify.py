@@ -1,137 +1,218 @@
-"""Run two versions of the program under the workloads, and compare them at each call of a region."""
+"""Run two versions of the program under the workloads, and say whether they agree, and how much was seen."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from tfmigrate.analysis.interpreter.interpret import Analysis
-from tfmigrate.analysis.state.region import Region
-from tfmigrate.judge import sites
+from tfmigrate.judge import whole_run
 from tfmigrate.judge.baseline import MAX_MEMORY_GROWTH
-from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.results import Place
-from tfmigrate.semantics import catalog
-from tfmigrate.trial.compare import Comparison, Difference, Recording
+from tfmigrate.judge.change import Change
+from tfmigrate.judge.runner import Runner
+from tfmigrate.judge.whole_run import Seen, WholeRun
+from tfmigrate.results import Coverage
+from tfmigrate.trial import recording
+from tfmigrate.trial.compare import Comparison, Difference
 from tfmigrate.trial.launch import ScratchCopy
-from tfmigrate.worker.messages import RecordSettings
+from tfmigrate.trial.recording import Recording
+from tfmigrate.worker.messages import RecordSettings, StaleValue
 
 _VARY_SECONDS = 6.0
 _COARSE = 1e-2
 
 
 @dataclass(frozen=True)
-class Change:
-    """The program before and after, and the regions of the first at which the two are compared."""
-
-    old: Version
-    new: Version
-    regions: Sequence[Region]
-    has_xla: bool = False
-
-    def copies(self, runner: Runner, workload: int) -> tuple[ScratchCopy, ScratchCopy]:
-        analysis = Analysis(self.new.project, runner.observations)
-        old_sites, new_sites = [], []
-        for region in self.regions:
-            twin = Region.find(analysis, region.key)
-            if twin and workload in runner.reaching(region):
-                before, after = sites.around(region, twin, workload)
-                old_sites.append(before)
-                new_sites.append(after)
-        baseline = runner.baselines[workload]
-        return runner.copy_of(self.old, old_sites, baseline), runner.copy_of(self.new, new_sites, baseline)
-
-    def place(self, difference: Difference) -> Place | None:
-        """The user's own line, where the converted program failed."""
-        for path, line in difference.frames[-1:]:
-            module = self.new.project.modules[path]
-            return module.source.place(line, 1, module.text)
-        return None
-
-
-@dataclass
 class Evidence:
-    differences: list[Difference] = field(default_factory=list)
-    calls: dict[str, int] = field(default_factory=dict)
-    varied: dict[str, int] = field(default_factory=dict)
-    unrepeatable: str = ""  # how the first version differs from itself
+    differences: Sequence[Difference] = ()
+    coverage: Mapping[str, Coverage] = field(default_factory=dict)
+    suspicions: Sequence[StaleValue] = ()  # values that changed under a graph, to no effect that was seen
+
+    @property
+    def calls(self) -> dict[str, int]:
+        return {name: coverage.calls_compared for name, coverage in self.coverage.items()}
 
 
-def compare(runner: Runner, change: Change, vary: bool = True) -> Evidence:
-    evidence = Evidence()
-    indices = sorted({index for region in change.regions for index in runner.reaching(region)})
-    for index in indices:
-        _under_workload(runner, change, index, evidence, vary)
-        if evidence.differences:
-            break
-    return evidence
+@dataclass(frozen=True)
+class _CallByCall:
+    """What the recordings of one workload showed."""
+
+    differences: list[Difference]
+    coverage: Mapping[str, Coverage] = field(default_factory=dict)
+    drew_in_a_graph: bool = False
 
 
-def _under_workload(runner: Runner, change: Change, index: int, evidence: Evidence, vary: bool) -> None:
-    baseline, (old, new) = runner.baselines[index], change.copies(runner, index)
-    # XLA has random generators of its own. A program that asks for certain numbers has to get them.
-    is_seeded = any(
-        any(change.old.project.calls_to(region.module, *catalog.SEEDERS)) for region in change.regions
-    )
+def compare(runner: Runner, change: Change) -> Evidence:
+    """For a change that tfmigrate offers: any doubt counts against it."""
+    coverage: dict[str, Coverage] = {}
+    for workload in _workloads(runner, change):
+        calls = _call_by_call(runner, change, workload, _VARY_SECONDS)
+        if calls.differences:
+            return _rejected(runner, change, workload, calls.differences)
+        seen = WholeRun(runner, change, workload, calls.drew_in_a_graph).guards_and_end()
+        if seen.difference:
+            return _rejected(runner, change, workload, [seen.difference])
+        _add(coverage, calls.coverage, seen)
+    return Evidence(_without_evidence(coverage), coverage)
+
+
+def audit(runner: Runner, change: Change) -> Evidence:
+    """For the user's own graphs: a value that changes under one is a bug only if a call then comes out otherwise."""
+    coverage: dict[str, Coverage] = {}
+    suspicions: list[StaleValue] = []
+    for workload in _workloads(runner, change):
+        calls = _call_by_call(runner, change, workload, vary_seconds=0)
+        if calls.differences:
+            _add(coverage, calls.coverage, Seen())
+            return replace(_rejected(runner, change, workload, calls.differences), coverage=coverage)
+        seen = WholeRun(runner, change, workload, pooled=False).guards_only()
+        _add(coverage, calls.coverage, seen)
+        if confirmed := _confirmed(runner, change, workload, seen.stale):
+            return Evidence(confirmed, coverage)
+        suspicions += seen.stale
+    return Evidence(_without_evidence(coverage), coverage, suspicions)
+
+
+def _workloads(runner: Runner, change: Change) -> list[int]:
+    return sorted({index for region in change.regions for index in runner.reaching(region)})
+
+
+def _add(total: dict[str, Coverage], compared: Mapping[str, Coverage], seen: Seen) -> None:
+    for name, own in compared.items():
+        own = replace(own, calls_guarded=seen.guarded.get(name, 0), end_compared=seen.end)
+        total[name] = total[name].plus(own) if name in total else own
+
+
+def _without_evidence(coverage: Mapping[str, Coverage]) -> list[Difference]:
+    return [
+        Difference(
+            name, f"all {seen.calls_nan:,} calls gave only NaN, with or without a graph", rule="only-nan"
+        )
+        for name, seen in coverage.items()
+        if seen.calls_nan and not seen.calls_compared
+    ]
+
+
+def _rejected(runner: Runner, change: Change, workload: int, differences: list[Difference]) -> Evidence:
+    runner.dialogue.log(f"Differs: {differences[0].message}")
+    if any(difference.frames for difference in differences):
+        runner.debug(runner.baselines[workload].workload, change.new, differences[0].message)
+    return Evidence(differences)
+
+
+def _confirmed(
+    runner: Runner, change: Change, workload: int, stale: Sequence[StaleValue]
+) -> list[Difference]:
+    """Compare the calls from the one at which each value was found changed."""
+    if not stale:
+        return []
+    by_region = {value["region"]: value for value in stale}
+    first_calls = {region: value["call"] for region, value in by_region.items()}
+    return [
+        replace(
+            found, message=f"{found.message}. The likely cause, at {whole_run.said(by_region[found.region])}"
+        )
+        for found in _call_by_call(runner, change, workload, 0, first_calls).differences
+        if found.region in by_region and found.rule == "differs"
+    ]
+
+
+def _call_by_call(
+    runner: Runner,
+    change: Change,
+    workload: int,
+    vary_seconds: float,
+    first_calls: dict[str, int] | None = None,
+) -> _CallByCall:
+    baseline = runner.baselines[workload]
+    old, new = change.copies(runner, workload)
+    if first_calls:
+        old, new = replace(old, caps=()), replace(new, caps=())
     settings = RecordSettings(
         mode="record",
         reference=None,
         stop_at=None,
+        first_calls=first_calls or {},
         nudge=False,
-        pin_stateless=change.has_xla and (change.old.graph_types or not is_seeded),
+        pool=change.pool,
         open_ended=not baseline.is_whole,
         seconds=runner.limits.budget / 3,
-        vary_seconds=_VARY_SECONDS if vary else 0.0,
+        vary_seconds=vary_seconds,
     )
+    recorder = _Recordings(runner, workload, settings)
+    try:
+        return recorder.compared(old, new)
+    finally:
+        recorder.discard()
 
-    def record(copy: ScratchCopy, nudge: bool = False) -> Recording:
-        process = runner.launcher.start(baseline.workload, copy, {**settings, "nudge": nudge})
-        return Recording(process.wait(runner.patience))
 
-    reference = record(old)
-    recordings = [reference]
-    if reference.trial.failure:
-        evidence.unrepeatable = (
-            f"`{baseline.workload.command}` ran once, and then failed: {reference.trial.failure.summary}"
-        )
-        evidence.differences = [Difference(None, evidence.unrepeatable)]
-        return
-    stop_at = reference.totals["calls"] if reference.trial.ending == "enough" else None
-    settings |= {
-        "reference": str(reference.trial.folder),
-        "stop_at": stop_at,
-        "vary_seconds": 10 * settings["vary_seconds"],
-    }
-    recordings.append(converted := record(new))
-    differences = Comparison(reference, None, runner.limits.tolerance).differences(converted)
-    is_noisy = False
-    if any(difference.numeric for difference in differences):
-        recordings.append(control := record(old, nudge=True))
-        differences = Comparison(reference, control, runner.limits.tolerance).differences(converted)
-        # A workload that varies by itself would pass for rounding noise, and excuse anything.
-        is_noisy = bool(Comparison(reference, None, _COARSE).differences(control))
-    if is_noisy or (differences and not any(difference.frames for difference in differences)):
-        recordings.append(again := record(old))
-        if unsteady := Comparison(
-            reference, None, runner.limits.tolerance if differences else _COARSE
-        ).differences(again):
-            differences = differences or unsteady
-            evidence.unrepeatable = (
-                f"`{baseline.workload.command}` is not repeatable: in two eager runs, {unsteady[0].message}"
-            )
-    peaks = [recording.trial.peak_bytes for recording in (reference, converted)]
-    if not differences and peaks[1] > MAX_MEMORY_GROWTH * peaks[0]:
-        differences = [
-            Difference(None, f"it needed {peaks[1] // 10**6:,} MB of memory, not {peaks[0] // 10**6:,}")
-        ]
-    if differences:
-        runner.dialogue.log(f"Differs: {differences[0].message}")
-    evidence.differences = differences
-    for site in old.sites:
-        calls, varied = reference.counts(site["id"])
-        evidence.calls[site["id"]] = evidence.calls.get(site["id"], 0) + calls
-        evidence.varied[site["id"]] = evidence.varied.get(site["id"], 0) + varied
-    if any(difference.frames for difference in differences):
-        runner.debug(baseline.workload, change.new, differences[0].message)
-    for recording in recordings:
-        recording.discard()
+class _Recordings:
+    """The first recording is the reference, which the later ones follow."""
+
+    def __init__(self, runner: Runner, workload: int, settings: RecordSettings) -> None:
+        self._runner, self._settings = runner, settings
+        self._workload = runner.baselines[workload].workload
+        self._made: list[Recording] = []
+
+    def compared(self, old: ScratchCopy, new: ScratchCopy) -> _CallByCall:
+        reference = self._record(old)
+        if failure := reference.trial.failure:
+            message = f"`{self._workload.command}` ran once, and then failed: {failure.summary}"
+            return _CallByCall([Difference(None, message, rule="unrepeatable")])
+        self._follow(reference)
+        converted = self._record(new)
+        differences = self._differences(old, reference, converted) or _in_memory(reference, converted)
+        coverage = {site["id"]: _coverage(reference, site["id"]) for site in old.sites}
+        drew = reference.totals["drew_in_a_graph"] or converted.totals["drew_in_a_graph"]
+        return _CallByCall(differences, coverage, drew)
+
+    def discard(self) -> None:
+        for made in self._made:
+            made.trial.discard()
+
+    def _record(self, copy: ScratchCopy, nudge: bool = False) -> Recording:
+        process = self._runner.launcher.start(self._workload, copy, {**self._settings, "nudge": nudge})
+        self._made.append(Recording(process.wait(self._runner.patience)))
+        return self._made[-1]
+
+    def _follow(self, reference: Recording) -> None:
+        was_stopped = reference.trial.ending == "enough"
+        self._settings = {
+            **self._settings,
+            "reference": str(reference.trial.folder),
+            "stop_at": reference.totals["calls"] if was_stopped else None,
+            # Each varied input may need a trace.
+            "vary_seconds": 10 * self._settings["vary_seconds"],
+        }
+
+    def _differences(self, old: ScratchCopy, reference: Recording, converted: Recording) -> list[Difference]:
+        tolerance = self._runner.limits.tolerance
+        differences = Comparison(reference, None, tolerance).differences(converted)
+        is_noisy = False
+        if any(difference.numeric for difference in differences):
+            control = self._record(old, nudge=True)
+            differences = Comparison(reference, control, tolerance).differences(converted)
+            # A workload that varies by itself would pass for rounding noise, and excuse anything.
+            is_noisy = bool(Comparison(reference, None, _COARSE).differences(control))
+        has_failed = any(difference.frames for difference in differences)
+        if not is_noisy and (has_failed or not differences):
+            return differences
+        again = self._record(old)
+        unsteady = Comparison(reference, None, tolerance if differences else _COARSE).differences(again)
+        if not unsteady:
+            return differences
+        message = f"`{self._workload.command}` is not repeatable: in two eager runs, {unsteady[0].message}"
+        return [replace(found, message=message, rule="unrepeatable") for found in differences or unsteady]
+
+
+def _in_memory(reference: Recording, converted: Recording) -> list[Difference]:
+    before, after = reference.trial.peak_bytes, converted.trial.peak_bytes
+    if after <= MAX_MEMORY_GROWTH * before:
+        return []
+    return [Difference(None, f"it needed {after // 10**6:,} MB of memory, not {before // 10**6:,}")]
+
+
+def _coverage(reference: Recording, region: str) -> Coverage:
+    calls = reference.own_calls(region)
+    nan = sum(map(recording.gave_only_nan, calls))
+    varied = [call for call in reference.varied_calls(region) if not recording.gave_only_nan(call)]
+    return Coverage(calls_compared=len(calls) - nan, calls_nan=nan, inputs_varied=len(varied))

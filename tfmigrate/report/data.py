@@ -10,7 +10,7 @@ from urllib.parse import quote
 from tfmigrate import __version__
 from tfmigrate.report import wording
 from tfmigrate.report.wording import Remark
-from tfmigrate.results import Finding, Outcome, Result, Survey, Timing
+from tfmigrate.results import Checked, Conversion, Finding, Outcome, Result, Survey, Timing
 
 FORMAT_VERSION = 1
 
@@ -18,11 +18,7 @@ FORMAT_VERSION = 1
 def as_json(result: Result, patch: str = "") -> str:
     body: dict[str, Any]
     if isinstance(result, Outcome):
-        hidden = ("id", "levers", "timing")
-        conversions = [
-            {**{k: v for k, v in asdict(c).items() if k not in hidden}, "timing": _timing(c.timing)}
-            for c in wording.by_gain(result)
-        ]
+        conversions = [_flat(conversion) for conversion in wording.by_gain(result)]
         body = {
             "command": "convert",
             "conversions": conversions,
@@ -36,11 +32,16 @@ def as_json(result: Result, patch: str = "") -> str:
             "files": result.files,
         }
     else:
-        checked = [{**asdict(item), "timing": _timing(item.timing)} for item in result.checked]
+        checked = [_flat(item) for item in result.checked]
         body = {"command": "check", "passed": result.passed, "checked": checked}
     findings = [{**asdict(r.finding), "kind": r.label, "level": r.level} for r in wording.remarks(result)]
     shared = {"findings": findings, "warnings": list(result.warnings), "summary": wording.summary(result)}
     return json.dumps({"version": FORMAT_VERSION, **body, **shared}, indent=2) + "\n"
+
+
+def _flat(item: Conversion | Checked) -> dict[str, Any]:
+    own = {name: value for name, value in asdict(item).items() if name not in ("id", "levers", "coverage")}
+    return {**own, **asdict(item.coverage), "timing": _timing(item.timing)}
 
 
 def _timing(timing: Timing | None) -> dict[str, Any] | None:

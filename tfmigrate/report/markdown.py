@@ -39,7 +39,12 @@ def as_markdown(result: Result) -> str:
             "\n".join(f"- {_text(c.place)} can convert: {_text(c.region)}" for c in result.candidates)
         )
     elif not isinstance(result, Outcome):
-        parts.append("\n".join(f"- {_text(c.place)} agrees: {_text(c.region)}" for c in result.checked))
+        parts.append(
+            "\n".join(
+                f"- {_text(c.place)} agrees: {_text(c.region)} ({wording.calls_seen(c.coverage)})"
+                for c in result.checked
+            )
+        )
     remarks = [(remark.label, remark.finding) for remark in wording.remarks(result)]
     parts.append(
         "\n".join(

@@ -45,7 +45,7 @@ def show(console: Console, result: Result, with_diffs: bool = False, everything:
                 (str(checked.place), "bold"),
                 "  ",
                 ("agrees", "green"),
-                f": {checked.region}  ({wording.count(checked.calls_compared, 'call')}{speed})",
+                f": {checked.region}  ({wording.calls_seen(checked.coverage)}{speed})",
             )
     _show_remarks(console, result, everything or not isinstance(result, Outcome))
     for cost in result.costs if isinstance(result, Outcome) else ():

@@ -6,9 +6,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from tfmigrate.results import Conversion, Finding, Outcome, Result, Survey, Timing, Verdict
+from tfmigrate.results import (
+    Conversion,
+    Coverage,
+    EndCompared,
+    Finding,
+    Outcome,
+    Result,
+    Survey,
+    Timing,
+    Verdict,
+)
 
 COLUMNS = ("Region", "Speedup (95%)", "Tracing", "Traces", "Break-even", "Share")
+_END: dict[EndCompared, str] = {
+    "yes": "The end of the run agreed: printed text, final variables and exit status.",
+    "partly": "The end of the run agreed where it could be compared; rounding alone moves the rest too far.",
+    "only nan": "The run ends in NaN, with or without the change, so its end shows nothing.",
+    "too long": "The end of the run was not compared: it is too long for the --budget.",
+    "no": "The end of the run was not compared.",
+}
 
 
 @dataclass(frozen=True)
@@ -57,9 +74,24 @@ def row(outcome: Outcome, conversion: Conversion) -> tuple[str, ...]:
 def evidence(conversion: Conversion) -> str:
     if conversion.evidence == "unverified":
         return "UNVERIFIED: it was not run."
-    varied = f" and {count(conversion.inputs_varied, 'varied input')}" if conversion.inputs_varied else ""
+    seen = conversion.coverage
+    varied = f" and {count(seen.inputs_varied, 'varied input')}" if seen.inputs_varied else ""
     source = "the workload" if conversion.evidence == "workload" else "generated inputs, not your workload"
-    return f"Verified on {count(conversion.calls_compared, 'call')} of {source}{varied}."
+    sentences = [f"Verified on {count(seen.calls_compared, 'call')} of {source}{varied}."]
+    if seen.calls_nan:
+        sentences.append(f"{seen.calls_nan:,} more gave only NaN, which is no evidence.")
+    if seen.calls_guarded:
+        sentences.append(f"The Python values in its graph held for {count(seen.calls_guarded, 'call')}.")
+    return " ".join([*sentences, _END[seen.end_compared]])
+
+
+def calls_seen(seen: Coverage) -> str:
+    parts = [count(seen.calls_compared, "call")]
+    if seen.calls_nan:
+        parts.append(f"{seen.calls_nan:,} more of only NaN")
+    if seen.calls_guarded:
+        parts.append(f"{seen.calls_guarded:,} guarded")
+    return ", ".join(parts)
 
 
 def remarks(result: Result) -> Iterator[Remark]:
@@ -89,7 +121,7 @@ def summary(result: Result) -> str:
             f"{count(len(result.bugs), 'bug')} in existing tf.functions."
         )
     if isinstance(result, Verdict):
-        calls = sum(checked.calls_compared for checked in result.checked)
+        calls = sum(checked.coverage.calls_compared for checked in result.checked)
         if result.passed:
             return f"Passed: {count(len(result.checked), 'region')} agreed on {count(calls, 'call')}."
         if result.failures:

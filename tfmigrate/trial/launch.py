@@ -77,6 +77,9 @@ class Trial:
             file.seek(start)
             return file.read(-1 if end is None else end - start).decode(errors="replace")
 
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
     def tail(self, stream: str, size: int = 3000) -> str:
         return self.text(stream, max((self.folder / stream).stat().st_size - size, 0))
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
+import sys
 import tempfile
 import types
 from collections.abc import Callable, Iterator
@@ -13,14 +15,27 @@ import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.pyct import loader
 from tensorflow.python.eager import context, record
-from tensorflow.python.framework import func_graph
+from tensorflow.python.eager.polymorphic_function import concrete_function
+from tensorflow.python.framework import func_graph, random_seed
 from tensorflow.python.ops import gen_random_ops, gen_stateless_random_ops_v2, resource_variable_ops
+from tensorflow.python.trackable import data_structures
 
 OWN_VARIABLE = "tfmigrate"
 STATEFUL_RANDOM_OPS = gen_random_ops
 STATELESS_RANDOM_OPS = gen_stateless_random_ops_v2
 EagerTensor = tf.__internal__.EagerTensor
 GraphFunction = tf.__internal__.function.Function
+# What Keras keeps under a private name although it shapes a graph, and what it keeps under a public one although it does not.
+_KERAS_STRUCTURE = {"_layers", "_operations_by_depth", "_nodes_by_depth"}
+_KERAS_SETTINGS = {
+    "_trainable",
+    "_functional",
+    "_learning_rate",
+    "_dtype_policy",
+    "_compile_loss",
+    *_KERAS_STRUCTURE,
+}
+_KERAS_BOOKKEEPING = {"built", "name", "input_spec"}
 
 
 class Tally:
@@ -150,3 +165,95 @@ def public_name(function: Any) -> str | None:
         return f"tensorflow.{names[0]}"
     names = getattr(function, "_api_export_path", None) or getattr(function, "_keras_api_names", None)
     return names if isinstance(names, str) else names[0] if names else None
+
+
+def caller_of_tensorflow() -> types.FrameType | None:
+    """The innermost frame that is neither TensorFlow's nor the worker's."""
+    frame: types.FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("tensorflow", __package__):
+        frame = frame.f_back
+    return frame
+
+
+def watch_op_seeds(asked: Callable[[Any], None]) -> None:
+    """Each random op asks for its seeds just before it is made. `asked` gets the op's own seed, or None."""
+    get_seed = random_seed.get_seed
+
+    def watched(op_seed: Any) -> Any:
+        asked(op_seed)
+        return get_seed(op_seed)
+
+    random_seed.get_seed = watched
+
+
+def watch_graphs(
+    function_called: Callable[[Any], contextlib.AbstractContextManager[None]],
+    traced: Callable[[Callable[[], Any]], Any],
+    graph_called: Callable[[Any], None],
+) -> None:
+    """The three stages of a call: of a `tf.function` with its Python function, perhaps a trace, and of the graph."""
+    concrete = concrete_function.ConcreteFunction
+    call, build, call_flat = GraphFunction.__call__, func_graph.func_graph_from_py_func, concrete._call_flat
+
+    def watched_call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with function_called(self.python_function):
+            return call(self, *args, **kwargs)
+
+    def watched_build(*args: Any, **kwargs: Any) -> Any:
+        return traced(lambda: build(*args, **kwargs))
+
+    def watched_call_flat(self: Any, *args: Any, **kwargs: Any) -> Any:
+        graph_called(self.graph)
+        return call_flat(self, *args, **kwargs)
+
+    GraphFunction.__call__ = watched_call
+    func_graph.func_graph_from_py_func = watched_build
+    concrete._call_flat = watched_call_flat
+
+
+def is_generated_code(path: str) -> bool:
+    return os.path.basename(path).startswith("__autograph_generated_file")
+
+
+def unwrapped(value: Any) -> Any:
+    """A `tf.Module` keeps each dict and tuple that it is given behind a proxy."""
+    is_proxy = type(value) in (data_structures._DictWrapper, data_structures._TupleWrapper)
+    return value.__wrapped__ if is_proxy else value
+
+
+def loaded_keras_packages() -> list[Any]:
+    return [sys.modules[name] for name in ("keras", "tf_keras") if hasattr(sys.modules.get(name), "layers")]
+
+
+def is_keras_structure(name: str) -> bool:
+    return name in _KERAS_STRUCTURE
+
+
+@contextlib.contextmanager
+def keras_reads_reported(report: Callable[[Any, dict[str, Any], str], None]) -> Iterator[None]:
+    """`report` gets the object, its attributes and the name, for each read of a Keras object's setting."""
+    fetch = object.__getattribute__
+
+    def watched(self: Any, name: str) -> Any:
+        if name in _KERAS_SETTINGS or not (name.startswith("_") or name in _KERAS_BOOKKEEPING):
+            own = fetch(self, "__dict__")
+            if name in own:
+                report(self, own, name)
+        return fetch(self, name)
+
+    with contextlib.ExitStack() as undo:
+        for keras in loaded_keras_packages():
+            bases = [
+                keras.layers.Layer,
+                keras.metrics.Metric,
+                keras.losses.Loss,
+                keras.regularizers.Regularizer,
+            ]
+            bases += [keras.optimizers.Optimizer, keras.optimizers.schedules.LearningRateSchedule]
+            if hasattr(keras, "Variable"):
+                bases.append(keras.Variable)
+            for base in bases:
+                if base.__getattribute__ is fetch:
+                    base.__getattribute__ = watched
+                    undo.callback(delattr, base, "__getattribute__")
+        yield

@@ -25,6 +25,7 @@ from .probe import Probe
 from .record import Recorder
 from .stopwatch import Stopwatch
 from .syntax import PROBE_NAME
+from .watch import Watcher
 
 _PR_SET_PDEATHSIG = 1
 
@@ -49,7 +50,7 @@ def run(folder: str) -> None:
     imports.guard_writes(job["real_root"], job["root"])
     internals.keep_generated_code_in(folder)
     repeatable.seed()
-    probe.repeater.take_over_timers(probe.files, pin_durations=isinstance(probe, Recorder))
+    probe.repeater.take_over_timers(probe.files, pin_durations=isinstance(probe, (Recorder, Watcher)))
     probe.start()
     atexit._clear()
     error = _run_workload(job, probe)
@@ -77,6 +78,8 @@ def _probe_for(job: Job, folder: str, finish: Callable[[Ending], None]) -> Probe
         return Observer(job, folder, finish, settings)
     if settings["mode"] == "record":
         return Recorder(job, folder, finish, settings)
+    if settings["mode"] == "watch":
+        return Watcher(job, folder, finish, settings)
     if settings["mode"] == "time":
         return Stopwatch(job, folder, finish, settings)
     return Probe(job, folder, finish)

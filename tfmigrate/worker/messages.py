@@ -72,15 +72,35 @@ class ObserveSettings(TypedDict):
     seconds: float
 
 
+class PoolSettings(TypedDict):
+    """Which random ops read from the pool, beyond the stateful ones without a seed of their own."""
+
+    stateless: bool
+    op_seeds: bool
+
+
 class RecordSettings(TypedDict):
     mode: Literal["record"]
     reference: str | None  # the folder of the recording to follow
     stop_at: dict[str, int] | None  # how many calls of each region that one had made when it stopped
+    first_calls: dict[str, int]  # of the regions whose recording starts later than their first
     nudge: bool
-    pin_stateless: bool
+    pool: PoolSettings
     open_ended: bool  # the baseline was cut short
     seconds: float
     vary_seconds: float
+
+
+class WatchSettings(TypedDict):
+    mode: Literal["watch"]
+    guarded: list[
+        tuple[str, int, int]
+    ]  # a graph function's path, and the lines between which its code starts
+    stop_at_stale: bool
+    pool: PoolSettings | None
+    nudge: int | None  # the seed of the nudges, in a control
+    seconds: float | None  # after the first call, until it may stop or leave a loop that the baseline left
+    limit: float
 
 
 class TimeSettings(TypedDict):
@@ -95,7 +115,7 @@ class PlainSettings(TypedDict):
     mode: Literal["plain", "debug"]
 
 
-Settings = Union[ObserveSettings, RecordSettings, TimeSettings, PlainSettings]
+Settings = Union[ObserveSettings, RecordSettings, WatchSettings, TimeSettings, PlainSettings]
 
 
 class Job(TypedDict):
@@ -132,6 +152,7 @@ class Leaf(_Typed, total=False):
     shape: list[int]
     stored: str  # the dtype of the bytes
     digest: str
+    is_nan: bool  # every element is
     at: int | None  # None where the reference has the same bytes
 
 
@@ -158,11 +179,30 @@ class Recorded(TypedDict):
     calls: dict[str, int]
     text_end: int | None  # where the workload's own stdout ends
     retraced: str | None  # the region for which the trial ended in "retracing"
+    drew_in_a_graph: bool
+
+
+class StaleValue(TypedDict):
+    """A value that a trace read, and that has changed with no new trace."""
+
+    region: str
+    call: int
+    label: str
+    change: tuple[str, str] | None  # what it was and is
+
+
+class Watched(TypedDict):
+    calls: dict[str, int]
+    guarded: dict[str, int]
+    stale: list[StaleValue]
+    left_a_loop: bool
 
 
 class ProbeResult(TypedDict, total=False):
     observation: Observation
     recorded: Recorded
+    watched: Watched
+    final: dict[str, list[Leaf]]  # the variables at the end, by name and shape, in order of creation
 
 
 class Result(TypedDict):

@@ -23,6 +23,7 @@ from .describe import Describer, contents_key, kind_of, trace_key
 from .messages import Ending, Job, ObserveSettings, ProbeResult
 from .observation import BlockSeen, LineSeen, Observation, SiteSeen
 from .probe import Probe
+from .snapshot import FinalVariables
 from .syntax import at, break_unless, probe_call, within
 
 _DENSE_SAMPLES = 40
@@ -144,6 +145,7 @@ class Observer(Probe):
         # For each statement under timeit that is running: when it began, and each block's runs until then.
         self.timing: list[tuple[float, list[int]]] = []
         self.describer = Describer(self.files)
+        self.final = FinalVariables(set())
         self.ops = internals.count_ops()
         self.started = self.last_news = self.now()
         # Or the sampler would wait for a line that lets go of the GIL, and charge it for those before it.
@@ -302,6 +304,11 @@ class Observer(Probe):
                 self.lines[line] = (total + last - previous, max(longest, stretch[1]))
         self.finish("budget")
 
+    def wind_up(self) -> None:
+        began = _clock()
+        self.final.write(self.folder)
+        self.overhead += _clock() - began
+
     def result(self) -> ProbeResult:
         for visit in list(self.visits):
             visit.account()
@@ -318,7 +325,7 @@ class Observer(Probe):
                 for (path, line), (seconds, longest) in list(self.lines.items())
             ],
         )
-        return {"observation": observation}
+        return {"observation": observation, "final": self.final.written}
 
 
 class _Instrumenter(ast.NodeTransformer):

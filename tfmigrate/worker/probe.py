@@ -30,6 +30,12 @@ class Probe:
         self.thread = threading.get_ident()
         self.repeater = Repeater(job["repeats"], self.timeit_event)
 
+    @property
+    def added_lines(self) -> set[tuple[str, int]]:
+        """Those that make a variable which the original does not have."""
+        paths = {name: path for path, name in self.files.items()}
+        return {(paths[name], line) for name, line in self.job["added_variables"]}
+
     def start(self) -> None:
         """Called just before the workload."""
 

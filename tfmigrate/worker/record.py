@@ -49,7 +49,7 @@ class Recorder(RegionProbe):
         self.reference = _read_calls(reference) if reference else None
         self.store = ArrayStore(self.folder, reference)
         self.log = os.open(os.path.join(self.folder, "calls"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        self.spent: collections.Counter[str] = collections.Counter()
+        self.spent: dict[str, float] = collections.defaultdict(float)
         self.bytes: collections.Counter[str] = collections.Counter()
         self.traced: collections.Counter[str] = collections.Counter()
         self.full: set[str] = set()
@@ -59,11 +59,10 @@ class Recorder(RegionProbe):
         self.last_call: dict[str, Any] = {}
         self.noise = np.random.Generator(np.random.PCG64(0))
         self.started = _clock()
-        paths = {name: path for path, name in self.files.items()}
-        self.variables = Variables({(paths[name], line) for name, line in self.job["added_variables"]})
-        internals.watch_variables(self.variables.add)
+        self.drew_in_a_graph = False
+        self.variables = Variables(self.added_lines)
         self.pool = repeatable.RandomPool()
-        self.pool.install(self.settings["pin_stateless"])
+        self.pool.install(self.settings["pool"], self.files.__contains__)
         repeatable.pin_clocks(self.files.__contains__)
         # Warnings are shown once a place and by whichever frame TensorFlow blames, so they cannot be compared.
         warnings.showwarning = lambda *args, **kwargs: None
@@ -130,26 +129,30 @@ class Recorder(RegionProbe):
         index = self.calls[region]
         if self.reference is not None:
             return (region, index) in self.reference
-        share = len(self.sites)
-        over = self.bytes[region] > MAX_BYTES / share or self.spent[region] > 1e6 * _MAX_SECONDS_RECORDING
-        if index > MAX_CALLS or (over and index > MIN_CALLS):
+        recorded = index - self.settings["first_calls"].get(region, 1)
+        is_large = self.bytes[region] > MAX_BYTES / len(self.sites)
+        is_slow = self.spent[region] > _MAX_SECONDS_RECORDING
+        if recorded >= MAX_CALLS or (recorded >= MIN_CALLS and (is_large or is_slow)):
             self.full.add(region)
-        return region not in self.full
+        return recorded >= 0 and region not in self.full
 
     def _stop_if_done(self) -> None:
         """The reference decides where to stop; other runs stop at the same call."""
-        if self.reference is not None:
-            done = self.calls == collections.Counter(self.settings["stop_at"] or {"never": 1})
+        if self.reference is None:
+            is_done = self._has_enough() or _clock() - self.started > self.settings["seconds"]
         else:
-            reached = all(
-                name in self.full or self.calls[name] >= region["calls"]
-                for name, region in self.sites.items()
-            )
-            done = reached and (self.settings["open_ended"] or bool(self.full))
-            done = done or _clock() - self.started > self.settings["seconds"]
-        if done:
+            is_done = self.calls == self.settings["stop_at"]
+        if is_done:
             self.wind_up()
             self.finish("enough")
+
+    def _has_enough(self) -> bool:
+        if first_calls := self.settings["first_calls"]:
+            return self.full >= first_calls.keys()
+        for name, site in self.sites.items():
+            if name not in self.full and self.calls[name] < site["calls"]:
+                return False
+        return self.settings["open_ended"] or bool(self.full)
 
     @contextlib.contextmanager
     def _recording(
@@ -165,6 +168,7 @@ class Recorder(RegionProbe):
         if self.settings["nudge"]:
             self._nudge(inputs)
         start, traces = self._stream_sizes(), self.traces.count
+        draws = self.pool.reads_in_graphs
         recording = _clock() - began
         try:
             with internals.seed_sequence_kept():
@@ -176,6 +180,7 @@ class Recorder(RegionProbe):
             began = _clock()
             text = list(zip(start, self._stream_sizes()))
             traces = self.traces.count - traces
+            self.drew_in_a_graph |= self.pool.reads_in_graphs > draws
             results, after = self._sync(
                 outputs(), theirs["outputs"] if theirs else None, theirs["after"] if theirs else None
             )
@@ -193,7 +198,7 @@ class Recorder(RegionProbe):
                 traces=traces,
             )
             os.write(self.log, json.dumps(call).encode() + b"\n")
-            self.spent[region] += round(1e6 * (recording + _clock() - began))
+            self.spent[region] += recording + _clock() - began
             self.bytes[region] += self.store.size - size
             if isinstance(index, int):
                 self._stop_if_retracing(region, call["traces"])
@@ -276,7 +281,14 @@ class Recorder(RegionProbe):
                     self._recorded_call(region, name, varied_function, varied)
 
     def result(self) -> ProbeResult:
-        return {"recorded": Recorded(calls=dict(self.calls), text_end=self.text_end, retraced=self.retraced)}
+        return {
+            "recorded": Recorded(
+                calls=dict(self.calls),
+                text_end=self.text_end,
+                retraced=self.retraced,
+                drew_in_a_graph=self.drew_in_a_graph,
+            )
+        }
 
 
 def _read_calls(folder: str) -> dict[tuple[str, CallIndex], RecordedCall]:

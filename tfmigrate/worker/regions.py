@@ -31,6 +31,7 @@ class RegionProbe(Probe):
         self.replacements: dict[str, Any] = {}
         self.iterations: dict[int, int] = {}
         self.busy = False
+        self.left_a_loop = False
 
     def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
@@ -61,7 +62,14 @@ class RegionProbe(Probe):
 
     def again(self, loop: int, cap: int) -> bool:
         self.iterations[loop] += 1
-        return self.iterations[loop] <= cap
+        if self.iterations[loop] <= cap or self.may_go_on():
+            return True
+        self.left_a_loop = True
+        return False
+
+    def may_go_on(self) -> bool:
+        """Whether a loop may run past the iteration at which the baseline left it."""
+        return False
 
     def _watching(self) -> bool:
         return not self.busy and threading.get_ident() == self.thread and bool(tf.executing_eagerly())

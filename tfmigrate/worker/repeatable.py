@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import internals
+from .messages import PoolSettings
 
 SEED = 20_240_229
 _POOL_SIZE = 262_139  # a prime, so that draws of a regular size do not come round to the same place
@@ -66,16 +67,29 @@ class RandomPool:
     def __init__(self) -> None:
         self._pool: Any = None
         self.position: Any = None
+        self.reads_in_graphs = 0
+        self._has_op_seed = False
 
-    def install(self, pin_stateless: bool) -> None:
+    def install(self, settings: PoolSettings, is_project_file: Callable[[str], bool]) -> None:
         ops = internals.STATEFUL_RANDOM_OPS
-        ops.random_uniform = lambda shape, dtype, **_: tf.cast(self._draw(shape), dtype)
-        ops.random_standard_normal = lambda shape, dtype, **_: _normal(self._draw(shape), dtype)
-        ops.truncated_normal = lambda shape, dtype, **_: _truncated(self._draw(shape), dtype)
-        ops.random_uniform_int = lambda shape, low, high, **_: _integers(self._draw(shape), low, high)
-        ops.random_shuffle = self._shuffle
-        ops.multinomial = self._multinomial
-        if pin_stateless:
+        pooled: dict[str, Callable[..., Any]] = {
+            "random_uniform": lambda shape, dtype, **_: tf.cast(self._draw(shape), dtype),
+            "random_standard_normal": lambda shape, dtype, **_: _normal(self._draw(shape), dtype),
+            "truncated_normal": lambda shape, dtype, **_: _truncated(self._draw(shape), dtype),
+            "random_uniform_int": lambda shape, low, high, **_: _integers(self._draw(shape), low, high),
+            "random_shuffle": self._shuffle,
+            "multinomial": self._multinomial,
+        }
+        for name, draw in pooled.items():
+            setattr(ops, name, self._unless_seeded(draw, getattr(ops, name)))
+
+        def note_seed(op_seed: Any) -> None:
+            caller = None if op_seed is None else internals.caller_of_tensorflow()
+            self._has_op_seed = caller is not None and is_project_file(caller.f_globals.get("__file__", ""))
+
+        if not settings["op_seeds"]:
+            internals.watch_op_seeds(note_seed)
+        if settings["stateless"]:
             # These agree between eager and graph by themselves, but XLA has generators of its own.
             ops = internals.STATELESS_RANDOM_OPS
             for name, pinned in (
@@ -86,6 +100,14 @@ class RandomPool:
             ):
                 setattr(ops, name, _except_in_initializers(pinned, getattr(ops, name)))
 
+    def _unless_seeded(self, pooled: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+        """An op that the program gives a seed of its own is asked for certain numbers, which the pool would hide."""
+
+        def draw(*args: Any, **kwargs: Any) -> Any:
+            return (real if self._has_op_seed else pooled)(*args, **kwargs)
+
+        return draw
+
     def prepare(self) -> None:
         """Made on first use, because the program may still want to configure devices."""
         if self._pool is None:
@@ -95,6 +117,7 @@ class RandomPool:
                 self.position = internals.unwatched_variable(np.int64(0))
 
     def _read(self, shape: Any, start: Any) -> Any:
+        self.reads_in_graphs += not tf.executing_eagerly()
         shape = tf.convert_to_tensor(shape, dtype_hint=tf.int32)
         index = tf.range(tf.cast(tf.reduce_prod(shape), tf.int64))
         return tf.reshape(tf.gather(self._pool, (start + index) % _POOL_SIZE), shape)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import hashlib
 import os
 import re
@@ -19,6 +20,8 @@ from .messages import Leaf, Leaves
 
 _MAX_ITEMS = 64
 _MAX_DEPTH = 4
+_MAX_FINAL_VARIABLES = 5_000
+_MAX_FINAL_BYTES = 128_000_000
 
 
 class ArrayStore:
@@ -43,6 +46,8 @@ class ArrayStore:
             while data:
                 written = os.write(self._file, data)
                 self.size, data = self.size + written, data[written:]
+        if array.dtype.kind == "f" and array.size and np.isnan(array.flat[0]) and np.isnan(array).all():
+            leaf["is_nan"] = True
         return {**leaf, "stored": array.dtype.str, "digest": digest, "at": self._offsets.get(digest)}
 
     def reference(self, leaf: Leaf) -> Any:
@@ -135,13 +140,10 @@ class Variables:
         self._named: dict[str, weakref.ref[Any]] = {}
         self._seen: collections.Counter[str] = collections.Counter()
         self._added_lines = added_lines
+        internals.watch_variables(self._add)
 
-    def add(self, variable: Any) -> None:
-        frame: Any = sys._getframe(2)
-        while frame and frame.f_globals.get("__name__", "").startswith("tensorflow."):
-            frame = frame.f_back
-        # A variable that the change introduced has no twin in the original.
-        if not frame or (frame.f_code.co_filename, frame.f_lineno) not in self._added_lines:
+    def _add(self, variable: Any) -> None:
+        if not _is_added(self._added_lines):
             self._references.append(weakref.ref(variable))
 
     def named(self) -> dict[str, Any]:
@@ -153,15 +155,65 @@ class Variables:
             if variable is None or not isinstance(handle, internals.EagerTensor) or id(handle) in handles:
                 continue
             handles.add(id(handle))
-            # A trace puts its own scopes and numbers into a name.
-            word = re.sub(r"(_\d+)?:\d+$", "", variable.name.rpartition("/")[2])
-            name = f"variable {word} {variable.shape}"
-            self._seen[name] += 1
-            if word != internals.OWN_VARIABLE:
-                self._named[name + (f" #{self._seen[name]}" if self._seen[name] > 1 else "")] = weakref.ref(
-                    variable
-                )
+            if name := _name_of(variable):
+                self._seen[name] += 1
+                numbered = f"{name} #{self._seen[name]}" if self._seen[name] > 1 else name
+                self._named[numbered] = weakref.ref(variable)
         self._references = []
-        return {
-            name: variable for name, reference in self._named.items() if (variable := reference()) is not None
-        }
+        alive = {name: reference() for name, reference in self._named.items()}
+        return {name: variable for name, variable in alive.items() if variable is not None}
+
+
+class FinalVariables:
+    """Keeps the program's first variables alive, since those of a `main` function are gone when the program ends."""
+
+    def __init__(self, added_lines: set[tuple[str, int]]) -> None:
+        self._added_lines = added_lines
+        self._by_handle: dict[int, Any] = {}
+        self._bytes = 0
+        self.written: dict[str, list[Leaf]] = {}
+        internals.watch_variables(self._add)
+
+    def _add(self, variable: Any) -> None:
+        handle = variable.handle
+        is_new = isinstance(handle, internals.EagerTensor) and id(handle) not in self._by_handle
+        if not is_new or len(self._by_handle) >= _MAX_FINAL_VARIABLES:
+            return
+        if not variable.dtype.is_numpy_compatible or _is_added(self._added_lines):
+            return
+        size = (variable.shape.num_elements() or 0) * variable.dtype.size
+        if _name_of(variable) and self._bytes + size <= _MAX_FINAL_BYTES:
+            self._by_handle[id(handle)] = variable
+            self._bytes += size
+
+    def variables(self) -> list[Any]:
+        return list(self._by_handle.values())
+
+    def write(self, folder: str) -> None:
+        store = ArrayStore(folder, None)
+        written: dict[str, list[Leaf]] = {}
+        for variable in self.variables():
+            # One that was declared and never given a value cannot be read.
+            with contextlib.suppress(tf.errors.OpError):
+                value = np.asarray(variable.numpy())
+                name = f"variable {_word_of(variable)} {value.shape}"
+                written.setdefault(name, []).append(store.put("variable", value))
+        self.written = written
+
+
+def _is_added(added_lines: set[tuple[str, int]]) -> bool:
+    """The variable that is being made was introduced by the change, and has no twin in the original."""
+    if not added_lines:
+        return False
+    frame = internals.caller_of_tensorflow()
+    return frame is not None and (frame.f_code.co_filename, frame.f_lineno) in added_lines
+
+
+def _word_of(variable: Any) -> str:
+    """A trace puts its own scopes and numbers into a name."""
+    return re.sub(r"(_\d+)?:\d+$", "", variable.name.rpartition("/")[2])
+
+
+def _name_of(variable: Any) -> str | None:
+    word = _word_of(variable)
+    return None if word == internals.OWN_VARIABLE else f"variable {word} {variable.shape}"

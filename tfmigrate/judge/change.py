@@ -1,0 +1,80 @@
+"""Two versions of the program, as the judge runs them side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.program.module import Module, position
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.judge import sites
+from tfmigrate.judge.runner import Runner, Version
+from tfmigrate.plan import graphs
+from tfmigrate.results import Place
+from tfmigrate.semantics import catalog
+from tfmigrate.trial.compare import Difference
+from tfmigrate.trial.launch import ScratchCopy
+from tfmigrate.worker.messages import PoolSettings
+
+
+@dataclass(frozen=True)
+class Change:
+    """The program before and after, and the regions of the first at which the two are compared."""
+
+    old: Version
+    new: Version
+    regions: Sequence[Region]
+    has_xla: bool = False
+
+    def copies(self, runner: Runner, workload: int) -> tuple[ScratchCopy, ScratchCopy]:
+        analysis = Analysis(self.new.project, runner.observations)
+        old_sites, new_sites = [], []
+        for region in self.regions:
+            twin = Region.find(analysis, region.key)
+            if twin and workload in runner.reaching(region):
+                before, after = sites.around(region, twin, workload)
+                old_sites.append(before)
+                new_sites.append(after)
+        baseline = runner.baselines[workload]
+        return runner.copy_of(self.old, old_sites, baseline), runner.copy_of(self.new, new_sites, baseline)
+
+    def place(self, difference: Difference) -> Place | None:
+        """The user's own line, where the converted program failed."""
+        if not difference.frames:
+            return None
+        path, line = difference.frames[-1]
+        module = self.new.project.modules[path]
+        return module.source.place(line, 1, module.text)
+
+    def new_graphs(self) -> list[tuple[str, int, int]]:
+        """Each function that is a graph only afterwards: its file, its first decorator's line, and its own."""
+        old, new = self.old.project, self.new.project
+        holders = {ref.partition("::")[0] for ref in self.old.eager}
+        paths = [path for path, module in new.modules.items() if path in holders or _has_changed(old, module)]
+        before = {graph.function.ref for graph in graphs.existing(old, old.modules.keys() & paths)}
+        left_out = (before - self.old.eager) | self.new.eager
+        functions = [graph.function for graph in graphs.existing(new, paths)]
+        return [
+            (
+                function.module.path,
+                position((*function.decorators, function.node)[0])[0],
+                position(function.node)[0],
+            )
+            for function in functions
+            if function.ref not in left_out
+        ]
+
+    @property
+    def pool(self) -> PoolSettings:
+        """A program that asks for certain numbers has to get them, unless it was a graph from the start."""
+        was_a_graph = self.old.graph_types
+        project = self.old.project
+        is_seeded = any(any(project.calls_to(region.module, *catalog.SEEDERS)) for region in self.regions)
+        # XLA has random generators of its own.
+        return PoolSettings(stateless=self.has_xla and (was_a_graph or not is_seeded), op_seeds=was_a_graph)
+
+
+def _has_changed(old: Project, module: Module) -> bool:
+    return module.path not in old.modules or old.modules[module.path].text != module.text

@@ -1,0 +1,167 @@
+"""What comes after the calls that are compared one by one: guards for as long as time allows, and the run's end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from tfmigrate.judge.change import Change
+from tfmigrate.judge.runner import Runner
+from tfmigrate.results import EndCompared
+from tfmigrate.trial import ends
+from tfmigrate.trial.compare import Difference
+from tfmigrate.trial.ends import End
+from tfmigrate.trial.launch import ScratchCopy, Trial
+from tfmigrate.worker.messages import StaleValue, Watched, WatchSettings
+
+# Parts of the budget: the longest original that is run to its end, and how long the calls of a longer one are guarded.
+_WHOLE_RUN = 1 / 20
+_GUARDED_RUN = 1 / 50
+_SLACK_SECONDS = 20.0
+# One control can stay close by chance where rounding decides the course of a run.
+_CONTROLS = 2
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Of one workload."""
+
+    guarded: Mapping[str, int] = field(default_factory=dict)
+    stale: tuple[StaleValue, ...] = ()
+    difference: Difference | None = None
+    end: EndCompared = "no"
+
+
+def said(stale: StaleValue) -> str:
+    change = "has changed since the trace"
+    if stale["change"]:
+        change = "was {} at the trace and is now {}".format(*stale["change"])
+    return f"call {stale['call']}: `{stale['label']}` {change}, but the graph keeps the old value"
+
+
+class WholeRun:
+    """With `pooled`, random ops read from the pool, since a graph of the change would draw other numbers."""
+
+    def __init__(self, runner: Runner, change: Change, workload: int, pooled: bool) -> None:
+        self._runner, self._change, self._baseline = runner, change, runner.baselines[workload]
+        self._workload = workload
+        self._old, self._new = change.copies(runner, workload)
+        self._affordable = runner.limits.budget * _WHOLE_RUN
+        self._settings = WatchSettings(
+            mode="watch",
+            guarded=[],
+            stop_at_stale=True,
+            pool=change.pool if pooled else None,
+            nudge=None,
+            seconds=None,
+            limit=3 * (self._baseline.total_seconds + self._affordable) + _SLACK_SECONDS,
+        )
+
+    def guards_only(self) -> Seen:
+        watched = _watched(self._guarded_trial(stop_at_stale=False))
+        return Seen(watched["guarded"], tuple(watched["stale"]))
+
+    def guards_and_end(self) -> Seen:
+        trial = self._guarded_trial(stop_at_stale=True)
+        watched = _watched(trial)
+        seen = Seen(watched["guarded"], tuple(watched["stale"]))
+        if seen.stale:
+            return replace(seen, difference=Difference(seen.stale[0]["region"], said(seen.stale[0])))
+        if trial.failure:
+            return replace(seen, difference=self._own_failure(trial))
+        if not _ran_to_its_end(trial) or not self._can_finish_the_original(watched):
+            return replace(seen, end="too long")
+        return self._with_end(seen, End(trial))
+
+    def _guarded_trial(self, stop_at_stale: bool) -> Trial:
+        settings: WatchSettings = {
+            **self._settings,
+            "guarded": self._change.new_graphs(),
+            "stop_at_stale": stop_at_stale,
+        }
+        if not self._baseline.is_whole:
+            is_short = self._baseline.whole_seconds(self._baseline.stretch) <= self._affordable
+            settings["seconds"] = self._affordable if is_short else self._runner.limits.budget * _GUARDED_RUN
+        return self._run(self._new, settings)
+
+    def _run(self, copy: ScratchCopy, settings: WatchSettings) -> Trial:
+        process = self._runner.launcher.start(self._baseline.workload, copy, settings)
+        return process.wait(settings["limit"] + _SLACK_SECONDS)
+
+    def _own_failure(self, trial: Trial) -> Difference | None:
+        """The converted program may only have got to where the original fails too, which is worth waiting for."""
+        assert trial.failure
+        if _watched(trial)["left_a_loop"]:
+            return None
+        limit = max(self._runner.limits.budget / 3, self._settings["limit"])
+        if self._run(self._old, {**self._settings, "limit": limit}).failure:
+            return None
+        return Difference(
+            None,
+            f"later in the run, the program failed: {trial.failure.summary}",
+            frames=trial.failure.frames,
+        )
+
+    def _can_finish_the_original(self, watched: Watched) -> bool:
+        if self._baseline.is_whole:
+            return True
+        # Now that one version has finished, its calls tell how much of the run the baseline saw.
+        stretches = [watched["calls"].get(site["id"], 0) / max(site["calls"], 1) for site in self._new.sites]
+        stretch = min(self._baseline.stretch, max(stretches, default=1))
+        return self._baseline.whole_seconds(stretch) <= self._baseline.total_seconds + self._affordable
+
+    def _with_end(self, seen: Seen, got: End) -> Seen:
+        tolerance = self._runner.limits.tolerance
+        # The baseline is a whole run already. It read the real clock, so only its agreement counts.
+        if self._baseline.is_whole and not self._settings["pool"]:
+            agreement = ends.compare(End(self._baseline.trial), got, [], tolerance)
+            if agreement.difference is None:
+                return replace(seen, end=_extent(agreement, got))
+        original = self._original()
+        if original.failure:
+            message = f"the program ran to its end, where the original failed: {original.failure.summary}"
+            return replace(seen, difference=Difference(None, message))
+        if not _ran_to_its_end(original):
+            return replace(seen, end="too long")
+        want = End(original)
+        controls: list[End] = []
+        agreement = ends.compare(want, got, controls, tolerance)
+        while agreement.difference and len(controls) < _CONTROLS:
+            control = self._run(self._new, {**self._settings, "nudge": len(controls)})
+            if control.ending == "budget":
+                return replace(seen, end="too long")
+            controls.append(End(control))
+            agreement = ends.compare(want, got, controls, tolerance)
+        if agreement.difference:
+            return replace(seen, difference=Difference(None, agreement.difference))
+        return replace(seen, end=_extent(agreement, got))
+
+    def _original(self) -> Trial:
+        """Every variant that is tried against one version shares its run."""
+        old = self._old
+        key = (
+            self._workload,
+            tuple(old.overlay.items()),
+            old.undecorated,
+            str(self._settings["pool"]),
+            *(site["id"] for site in old.sites),
+        )
+        if key not in self._runner.whole_runs:
+            self._runner.whole_runs[key] = self._run(old, self._settings)
+        return self._runner.whole_runs[key]
+
+
+def _watched(trial: Trial) -> Watched:
+    if trial.result is None:
+        return Watched(calls={}, guarded={}, stale=[], left_a_loop=False)
+    return trial.result["probe"]["watched"]
+
+
+def _ran_to_its_end(trial: Trial) -> bool:
+    return trial.ending == "finished" and not _watched(trial)["left_a_loop"]
+
+
+def _extent(agreement: ends.Agreement, got: End) -> EndCompared:
+    if got.is_nan:
+        return "only nan"
+    return "partly" if agreement.is_partial else "yes"
