@@ -7,17 +7,11 @@ import sys
 import textwrap
 
 import pytest
+from programs_in_lines import parsed
 
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.source import file
-
-
-def parsed(text):
-    """Lines are separated by `|`, and indented by their leading dots."""
-    lines = [line.strip() for line in text.split("|")]
-    code = "\n".join("    " * (len(line) - len(line.lstrip("."))) + line.lstrip(".") for line in lines)
-    return Module(file.decode("job.py", f"{code}\n".encode()))
 
 
 def marked(text):
@@ -25,8 +19,8 @@ def marked(text):
     return module, module.statement(module.index.names["HERE"][0])
 
 
-QUIET = "class Quiet: | .def __exit__(self, *error): | ..return {} |"
-GUARD = "@contextmanager | def guard(): | .try: | ..yield | .{}: | ..pass |"
+QUIET = "class Quiet: | .def __exit__(self, *error): | ..return {} | "
+GUARD = "@contextmanager | def guard(): | .try: | ..yield | .{}: | ..pass | "
 LIVE = {
     "read next": "HERE | f(x)",
     "back edge": "for i in r: | .f(x) | .HERE",

@@ -5,18 +5,27 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.state import failures
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.state.sharing import Sharing
 
-# Besides these, a footprint holds names, and attributes with a leading dot.
+# Besides these, a footprint holds names, attributes with a leading dot, and the objects of `Sharing`.
 VARIABLES = "<variables>"
 OPS = "<ops>"
-_SHARED = {"print": "<output>", "io": "<output>", "random": "<random>", "next": "<random>", "draw": "<draws>"}
+OUTPUT = "<output>"
+_ANY_ATTRIBUTE = "<attributes>"
+_UNSEEN = "<what unseen code changes>"
+_SHARED = {"print": OUTPUT, "io": OUTPUT, "random": "<random>", "next": "<random>", "draw": "<draws>"}
 _ONLY_READS = (".result", ".read_value", ".value", ".gradient", ".watch", ".get_layer")
+_HAVE_VARIABLES = values.KERAS | values.VARIABLES | {Kind.GENERATOR, Kind.STRATEGY}
+_SHARING: WeakKeyDictionary[Scene, Sharing] = WeakKeyDictionary()
 
 
 @dataclass
@@ -34,42 +43,99 @@ class Footprint:
 def of_node(scene: Scene, node: ast.AST) -> Footprint:
     found = of_facts(scene, scene.within(node))
     found.reads |= flow.reads(node)
+    found.reads |= _sharing(scene).read_by(ast.walk(node))
     found.writes |= flow.binds(node)
-    if isinstance(node, ast.stmt) and flow.jumps(node):
-        found.barrier = True
+    if not isinstance(node, ast.stmt):
+        return found
+    found.barrier |= bool(flow.jumps(node))
+    if OPS not in found.reads:
+        # Where an error is handled, it matters what came before it.
+        if flow.binds(node) & failures.names_seen(scene.region, node):
+            found.writes.add(OPS)
+        if failures.may_fail_unannounced(scene.region, node):
+            found.reads.add(VARIABLES)
     return found
 
 
 def of_facts(scene: Scene, happenings: Iterable[Fact]) -> Footprint:
-    found = Footprint()
+    found, sharing = Footprint(), _sharing(scene)
+    has_check = False
     for fact in happenings:
-        if isinstance(fact, facts.Read):
-            found.reads.add(_resource(fact.node))
-            if fact.holder and fact.value.holds(Kind.KERAS_VARIABLE):
-                found.reads.add(VARIABLES)  # they exist only once the layer has been called
-            found.reads.add(_resource(fact.node).lstrip(".") if fact.owner else "")
-        elif isinstance(fact, facts.Use) and fact.value.holds(values.VARIABLES) and fact.role != "shape":
-            found.reads.add(VARIABLES)
-        elif isinstance(fact, facts.Write):
-            _add_change(scene, found, fact, fact.node)
-            if fact.holder and fact.holder.may_be(values.KERAS):
-                found.writes.add(VARIABLES)
-        elif isinstance(fact, facts.Call):
-            _add_call(scene, found, fact)
-        elif isinstance(fact, facts.Work):
-            found.reads.add(OPS)
-        elif isinstance(fact, facts.Enter) and fact.problem:
-            found.barrier = True
-        elif isinstance(fact, facts.Syntax) and isinstance(fact.node, ast.Raise | ast.Assert | ast.Try):
-            # A check guards the work after it.
-            found.barrier = found.barrier or not fact.via
-    # Where an error is handled, it matters which effects came before it.
+        found.reads |= sharing.read_by([fact.node])
+        found.writes |= sharing.written_by(fact)
+        _add(scene, found, fact)
+        if failures.is_check(fact):
+            has_check = True
+            found.barrier |= _guards_everything(scene, fact)
     if OPS not in found.reads and found.writes and scene.region.caught:
         found.writes.add(OPS)
+    if has_check:
+        found.writes.add(OUTPUT)  # even where it ends the program, what was printed or saved shows
     return found
 
 
+def _sharing(scene: Scene) -> Sharing:
+    if scene not in _SHARING:
+        _SHARING[scene] = Sharing(scene.region.analysis, scene.walk)
+    return _SHARING[scene]
+
+
+def _guards_everything(scene: Scene, check: Fact) -> bool:
+    is_own = not check.via and isinstance(check, facts.Syntax)
+    return is_own or failures.is_survived(scene.region, check)
+
+
+def _add(scene: Scene, found: Footprint, fact: Fact) -> None:
+    match fact:
+        case facts.Read():
+            _add_read(scene, found, fact)
+        case facts.Use() if fact.value.holds(values.VARIABLES) and fact.role != "shape":
+            found.reads.add(VARIABLES)
+        case facts.Write():
+            _add_write(scene, found, fact)
+        case facts.Call():
+            _add_call(scene, found, fact)
+        case facts.Work():
+            found.reads.add(OPS)
+        case facts.Enter() if fact.problem:
+            found.barrier = True
+        case facts.Syntax(node=ast.Try()) if not fact.via:
+            found.barrier = True
+
+
+def _add_read(scene: Scene, found: Footprint, read: facts.Read) -> None:
+    found.reads.add(_resource(read.node))
+    if read.owner:
+        found.reads.add(last_word(read.node))
+    if isinstance(read.node, ast.Attribute) or read.holder:
+        found.reads.add(_ANY_ATTRIBUTE)
+    if read.holder and read.value.holds(Kind.KERAS_VARIABLE):
+        found.reads.add(VARIABLES)  # they exist only once the layer has been called
+    if _sharing(scene).has_unseen_code and _is_changed_elsewhere(scene, read):
+        found.reads.add(_UNSEEN)
+
+
+def _is_changed_elsewhere(scene: Scene, read: facts.Read) -> bool:
+    """By some function, which a generator or a callback could run."""
+    if scene.region.analysis.is_quick or (read.owner is scene.region.scope and read.owner.kind == "function"):
+        return False
+    site = scene.changer(read)
+    return site is not None and site[0].scope_of(site[1]).host is not scene.region.scope
+
+
+def _add_write(scene: Scene, found: Footprint, write: facts.Write) -> None:
+    _add_change(scene, found, write, write.node)
+    if write.holder is None:
+        return
+    if write.holder.may_be(values.KERAS):
+        found.writes.add(VARIABLES)
+    if isinstance(write.node, ast.Subscript) and not write.holder.only(values.MUTABLE):
+        found.writes.add(_ANY_ATTRIBUTE)  # an object's items may be its attributes
+
+
 def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
+    if call.effect in ("next", "unknown"):
+        found.writes.add(_UNSEEN)
     if call.effect in _SHARED:
         found.writes.add(_SHARED[call.effect])
     elif call.effect == "mutate":
@@ -84,20 +150,23 @@ def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
         found.writes |= {VARIABLES, *_SHARED.values()}
         found.writes |= _containers_named(scene, call.anchor)
     elif call.name == "tensorflow.print":
-        found.writes.add(_SHARED["print"])
-    elif call.receiver and call.receiver.may_be(
-        values.KERAS, values.VARIABLES, Kind.GENERATOR, Kind.STRATEGY
-    ):
+        found.writes.add(OUTPUT)
+    elif call.name == ".assign":  # a variable's slice has this method too
+        found.writes.add(VARIABLES)
+    elif call.receiver and call.receiver.may_be(_HAVE_VARIABLES):
         reads_only = call.name in _ONLY_READS or call.effect != "op" or call.receiver.only(Kind.LOSS)
         (found.reads if reads_only else found.writes).add(VARIABLES)
-    if call.effect == "random" and call.name.endswith("shuffle"):
-        found.writes |= _containers_named(scene, call.anchor)
 
 
 def _add_change(scene: Scene, found: Footprint, fact: Fact, target: ast.AST) -> None:
+    resource = _resource(target)
     is_local = fact.via and isinstance(target, ast.Name) and target.id in fact.scope.bindings
     if not is_local:
-        found.writes |= {_resource(target), _resource(target).lstrip(".")}
+        found.writes |= {resource, resource.lstrip(".")}
+    if resource in (".__dict__", "vars"):
+        found.writes.add(_ANY_ATTRIBUTE)
+    if resource == "globals":
+        found.barrier = True
     if fact.via:
         found.writes |= _containers_named(scene, fact.anchor)
 

@@ -1,254 +1,235 @@
-"""Find the code, run or not, that can change something after a region has been traced."""
+"""Whether something that a region reads from Python stays the same once the region has been traced.
+
+It is steady only if that is shown: every use of it, under every name, is a read, or no write can come between two
+runs of the region. Code that analysis cannot read, or any limit, makes the answer NOT_KNOWN.
+"""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.facts import Read
-from tfmigrate.analysis.interpreter.interpret import argument_for
+from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Module, Scope, last_word, root_name
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word
+from tfmigrate.analysis.state import escape, lifetime
+from tfmigrate.analysis.state.answers import Answer, Verdict, worst
+from tfmigrate.analysis.state.answers import Site as Site
+from tfmigrate.analysis.state.escape import Change, Findings
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.semantics import catalog
 
-Site = tuple[Module, ast.AST]
-_CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "build")
-_CHANGES_FIRST_ARGUMENT = (
-    "shuffle",
-    "copyto",
-    "put",
-    "putmask",
-    "place",
-    "fill_diagonal",
-    "heappush",
-    "heappop",
-    "at",
-)
-_MAX_ALIASES = 4
+_DATA = values.NUMBERS | values.CONTAINERS | {Kind.STR, Kind.NONE, Kind.ARRAY, Kind.UNKNOWN}
+_MANY_MODULES = 100
+_QUICK: WeakKeyDictionary[Analysis, Analysis] = WeakKeyDictionary()
+
+
+def steadiness(region: Region, read: Read) -> Verdict:
+    """For a region that is a graph already, the question is only whether it CHANGES, and doubts are not sought."""
+    return worst(_verdicts(region, read))
 
 
 def changer(region: Region, read: Read) -> Site | None:
-    """Some code that can make this read give another value later."""
+    """Some code that can make this read give another value later, or that may."""
+    verdict = steadiness(region, read)
+    return None if region.is_graph and verdict.answer is not Answer.CHANGES else verdict.site
+
+
+def _search(region: Region) -> escape.Search:
+    analysis = region.analysis
+    if region.is_graph and len(region.project.related(region.module)) > _MANY_MODULES:
+        # Working out one type in full can mean reading all of a large library.
+        if analysis not in _QUICK:
+            _QUICK[analysis] = Analysis(analysis.project, analysis.observations, is_quick=True)
+        analysis = _QUICK[analysis]
+    return escape.Search(analysis, wants_proof=region.is_graph)
+
+
+def _verdicts(region: Region, read: Read) -> Iterator[Verdict]:
     if read.owner:
-        name = last_word(read.node)
-        rebound = rebindings(region, read.owner, name) or set_by_name(region, read.owner)
-        uses: Iterable[Site] = _uses_with_copies(region, read.owner, name)
+        yield from _rebindings(region, read, read.owner, last_word(read.node))
+        yield from _set_by_name(region, read.owner, last_word(read.node), read.value.may_be(_DATA))
+    elif not read.value.fresh:  # what Keras computes on each read cannot be stored to
+        yield from _attribute_stores(region, read)
+    if not read.value.fresh:
+        yield of_contents(region, read.module, read.node, read.value)
+
+
+def of_contents(region: Region, module: Module, node: ast.AST, value: Value) -> Verdict:
+    """Whether the container that an expression gives is changed in place."""
+    keys = _keys_read(module, node)
+    is_container = value.holds(values.MUTABLE, Kind.VIEW)
+    is_indexed = isinstance(module.parent(node), ast.Subscript) and value.may_be(Kind.OBJECT, Kind.UNKNOWN)
+    if not is_container and not is_indexed:
+        return Verdict(Answer.STEADY)
+    found = _search(region).contents(module, node, keys)
+    verdict = worst([*(_timed(region, change) for change in found.changes), *_lost(region, found)])
+    return verdict if is_container else Verdict(min(verdict.answer, Answer.NOT_KNOWN), verdict.site)
+
+
+def _keys_read(module: Module, node: ast.AST) -> tuple[str, ...]:
+    """`("slope", "rate")`, where `groups` stands in `groups["slope"]["rate"]`."""
+    keys: list[str] = []
+    while True:
+        match module.parent(node):
+            case ast.Subscript(container, ast.Constant(str(key))) as item if container is node:
+                keys.append(key)
+                node = item
+            case _:
+                return tuple(keys)
+
+
+def _timed(region: Region, change: Change) -> Verdict:
+    module, node = change.site
+    if region.is_graph and not change.is_sure:
+        return Verdict(Answer.NOT_KNOWN, change.site)
+    if change.is_lasting:
+        answer = Answer.NOT_KNOWN if region.timing.may_outlast(module, node) else Answer.STEADY
     else:
-        assert read.holder and isinstance(read.node, ast.Attribute)
-        # What Keras computes on each read cannot be stored to.
-        rebound = [] if read.value.fresh else list(_attribute_stores(region, read.holder, read.node.attr))
-        uses = region.project.attributes(region.module, read.node.attr)
-    if rebound:
-        return rebound[0]
-    if read.value.holds(values.MUTABLE) and not read.value.fresh:
-        return next(
-            (site for use in uses for site in _mutations(region, *use) if not _is_early(region, *site)), None
-        )
-    return None
+        subject = lifetime.owning_name(region.analysis, module, change.target)
+        answer = region.timing.between_runs(module, node, subject)
+    return _verdict(answer if change.is_sure else min(answer, Answer.NOT_KNOWN), change.site)
 
 
-def rebindings(region: Region, owner: Scope, name: str) -> list[Site]:
-    """Bindings of a variable that can run after the region has. The first of all cannot."""
-    sites: list[Site] = [(owner.module, binding) for binding in owner.bindings.get(name, ())]
-    sites += [
-        (module, node)
-        for module, node in region.analysis.set_elsewhere(owner, name)
-        if owner.kind == "module"
-    ]
+def _verdict(answer: Answer, site: Site) -> Verdict:
+    return Verdict(answer, None if answer is Answer.STEADY else site)
+
+
+def _lost(region: Region, found: Findings) -> Iterator[Verdict]:
+    return (Verdict(Answer.NOT_KNOWN, site) for site in found.lost)
+
+
+def _rebindings(region: Region, read: Read, owner: Scope, name: str) -> Iterator[Verdict]:
+    module = owner.module
+    sites: list[Site] = [(module, binding) for binding in owner.bindings.get(name, ())]
+    if owner.kind == "module":
+        sites += region.analysis.set_elsewhere(owner, name)
     if owner.kind == "function" and not _encloses(owner, region.scope):
-        # A closure made elsewhere: only code that keeps running after it was made can rebind its cells.
-        return sites[1:] or [site for site in sites if _in_loop(*site)]
-    late = [site for site in sites if not isinstance(site[1], ast.arg) and not region.precedes(*site)]
-    if len(sites) == 1 and not _in_loop(*sites[0]) and sites[0][0].scope_of(sites[0][1]).host is owner:
-        return []
-    return late
+        yield from _rebound_under_closure(region, read, owner, sites)
+        return
+    yield from _imported_again(region, read, owner, name)
+    if len(sites) == 1 and _is_bound_once(owner, sites[0]):
+        return
+    for site in sites:
+        if not isinstance(site[1], ast.arg):
+            yield _verdict(region.timing.between_runs(*site, owner=owner), site)
+
+
+def _is_bound_once(owner: Scope, site: Site) -> bool:
+    """Nothing can have read a name before its only binding."""
+    module, node = site
+    is_repeated = any(isinstance(outer, Loop) for outer in module.enclosing(node))
+    return module.scope_of(node).host is owner and not is_repeated
+
+
+def _rebound_under_closure(region: Region, read: Read, owner: Scope, sites: list[Site]) -> Iterator[Verdict]:
+    """A closure made elsewhere sees only the bindings that can run after it was made."""
+    module, closure = owner.module, read.scope
+    while closure.parent and closure.parent.host is not owner:
+        closure = closure.parent
+    later = flow.after(module, [closure.node])
+    for site in sites:
+        node = site[1]
+        if isinstance(node, ast.arg) or (len(sites) == 1 and _is_bound_once(owner, site)):
+            continue
+        is_own = module.scope_of(node).host is owner
+        if not is_own or any(part in later for part in (node, *module.enclosing(node))):
+            yield _verdict(region.timing.between_runs(*site), site)
+
+
+def _imported_again(region: Region, read: Read, owner: Scope, name: str) -> Iterator[Verdict]:
+    """`from settings import rate` in a function fetches the current value on each call."""
+    for binding in owner.bindings.get(name, ()) if owner.kind == "function" else ():
+        origin = escape.imported_from(region.project, owner.module, binding)
+        if origin and isinstance(binding, ast.alias):
+            yield from _rebindings(region, read, origin, binding.name)
 
 
 def _encloses(outer: Scope, scope: Scope | None) -> bool:
     return scope is not None and (scope is outer or _encloses(outer, scope.parent))
 
 
-def _in_loop(module: Module, node: ast.AST) -> bool:
-    return any(isinstance(outer, ast.For | ast.While) for outer in module.enclosing(node))
-
-
 def set_by_name(region: Region, owner: Scope) -> list[Site]:
     """`globals()[…] = …`, `exec` and `setattr(module, …)` can rebind any global."""
+    return [verdict.site for verdict in _set_by_name(region, owner, None, True) if verdict.site]
+
+
+def _set_by_name(region: Region, owner: Scope, name: str | None, is_data: bool) -> Iterator[Verdict]:
     if owner.kind != "module":
-        return []
-    found: list[Site] = []
-    for module, call in region.project.calls_to(
-        owner.module, "builtins.globals", "builtins.exec", "builtins.setattr", "builtins.vars"
-    ):
-        name = getattr(call.func, "id", "")
-        if name in ("setattr", "vars") and call.args:
-            target = call.args[0]
-            if region.project.resolve(module, target) != owner.ref and "sys.modules" not in module.text_of(
-                target
-            ):
-                continue
-        elif module is not owner.module:
+        return
+    found = _search(region).globals(owner)
+    for change in found.changes:
+        is_named = name is None or change.key in (None, name)
+        if is_named and (is_data or not change.is_escape):
+            yield _named(_timed(region, change), change)
+    if is_data:
+        yield from _lost(region, found)
+    for node in owner.module.index.names.get("exec", ()):
+        yield _timed(region, Change((owner.module, node), owner.node))
+
+
+def _named(verdict: Verdict, change: Change) -> Verdict:
+    """A write under a computed name may be to another attribute."""
+    if change.key is None and verdict.answer is Answer.CHANGES:
+        return Verdict(Answer.NOT_KNOWN, verdict.site)
+    return verdict
+
+
+def _attribute_stores(region: Region, read: Read) -> Iterator[Verdict]:
+    assert read.holder
+    holder_node, name = _attribute_read(read.node)
+    analysis = region.analysis
+    for module, node in region.project.attributes(region.module, name, maybe_stored=True):
+        if isinstance(node.ctx, ast.Load):
             continue
-        if name in ("exec", "setattr") or any(_mutations(region, module, call)):
-            found.append((module, call))
-    return [site for site in found if not region.precedes(*site)]
+        if escape.may_be_same(analysis, read.holder, analysis.value_of(module, node.value)):
+            yield _timed(region, Change((module, node), node.value, name, is_sure=True))
+    found = _search(region).attributes(read.module, holder_node)
+    # A library has no reason to replace a method or a model, nor the settings of a layer that it is given.
+    is_exposed = read.value.may_be(_DATA) and not read.holder.may_be(values.KERAS)
+    for change in found.changes:
+        if change.key in (None, name) and (is_exposed or not change.is_escape):
+            yield _named(_timed(region, change), change)
+    for change in _set_by_type(region, read.holder, name, is_lost=bool(found.lost) and not region.is_graph):
+        yield _timed(region, change)
 
 
-def _uses_with_copies(region: Region, owner: Scope, name: str) -> Iterator[Site]:
-    project = region.project
-    for binding in owner.bindings.get(name, ()):
-        statement = owner.module.parent(binding)
-        if isinstance(binding, ast.alias) and isinstance(statement, ast.ImportFrom):
-            path = project.find_module(statement.module or "", owner.module.path, statement.level)
-            if path and (origin := project.scope(f"{path}::")):
-                owner, name = origin, binding.name
-                break
-    for scope, spelling in [(owner, name), *project.copies(owner, name)]:
-        yield from project.global_uses(scope, spelling)
-
-
-def _attribute_stores(region: Region, holder: Value, name: str) -> Iterator[Site]:
-    sites: list[tuple[Module, ast.AST, ast.expr]] = [
-        (module, node, node.value)
-        for module, node in region.project.attributes(region.module, name, maybe_stored=True)
-        if not isinstance(node.ctx, ast.Load)
-    ]
-    for module, call in region.project.calls_to(region.module, "builtins.setattr"):
-        is_named = len(call.args) == 3 and getattr(call.args[1], "value", None) == name
-        if is_named or (_is_computed(call) and _may_reach(region, holder, module, call.args[0])):
-            sites.append((module, call, call.args[0]))
-    for module, node in region.project.attributes(region.module, "__dict__"):
-        sites += [(module, node, node.value) for _ in _mutations(region, module, node)][:1]
-    for module, site, target in sites:
-        if not _is_early(region, module, site) and may_be_same(
-            region, holder, region.analysis.value_of(module, target)
-        ):
-            yield module, site
-
-
-def _may_reach(region: Region, holder: Value, module: Module, target: ast.expr) -> bool:
-    """A class that sets its own attributes by name does not set those of a library's objects."""
-    is_own = getattr(target, "id", None) == module.scope_of(target).host.receiver
-    return not is_own or not holder.refs or any("::" in ref for ref in holder.refs)
-
-
-def _is_computed(call: ast.Call) -> bool:
-    return len(call.args) == 3 and not isinstance(call.args[1], ast.Constant)
-
-
-def may_be_same(region: Region, a: Value, b: Value) -> bool:
-    if not a.kinds or not b.kinds or a.may_be(Kind.UNKNOWN) or b.may_be(Kind.UNKNOWN):
-        return True
-    classes = [scope for scope in map(region.project.scope, a.refs) if scope and scope.kind == "class"]
-    if classes and any("::" in ref for ref in b.refs):
-        return any(region.analysis.may_be_instance(b, cls) for cls in classes)
-    return bool(a.kinds & b.kinds)
-
-
-def _is_early(region: Region, module: Module, node: ast.AST) -> bool:
-    """It runs while an object is being made, or before the region first runs."""
-    function = module.scope_of(node).host
-    if function.receiver and _changed_name(node) == function.receiver and _constructs(region, function):
-        return True
-    return region.precedes(module, node)
-
-
-def _changed_name(node: ast.AST) -> str:
+def _attribute_read(node: ast.AST) -> tuple[ast.expr, str]:
     match node:
-        case ast.Call(ast.Name("setattr"), [target, *_]):
-            return root_name(target)
-    return root_name(node)
+        case ast.Attribute(holder, name) | ast.Call(_, [holder, ast.Constant(str(name)), *_]):
+            return holder, name
+    raise AssertionError(f"{type(node).__name__} reads no attribute")
 
 
-def _constructs(region: Region, method: Scope, depth: int = 0) -> bool:
-    if method.name in _CONSTRUCTORS:
-        return True
-    callers = [module.scope_of(node).host for module, node in region.project.references(method)]
-    return (
-        bool(callers) and depth < 3 and all(c.receiver and _constructs(region, c, depth + 1) for c in callers)
-    )
-
-
-def _mutations(region: Region, module: Module, node: ast.AST, depth: int = 0) -> Iterator[Site]:
-    """Where the container that `node` names is changed in place, also through another name."""
-    parent = module.parent(node)
-    stored = not isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
-    if (
-        isinstance(parent, ast.AugAssign)
-        and parent.target is node
-        or stored
-        and isinstance(node, ast.Subscript)
-    ):
-        yield module, node
-    elif stored:
-        # `self.table = table`: whoever passed it in can still change it.
-        source = getattr(parent, "value", None)
-        if isinstance(source, ast.Name) and isinstance(parent, ast.Assign) and depth < _MAX_ALIASES:
-            yield from _through_sources(region, module, source, depth + 1)
-    elif isinstance(parent, ast.Subscript) and parent.value is node:
-        yield from _mutations(region, module, parent, depth)
-    elif isinstance(parent, ast.Attribute) and parent.attr in catalog.MUTATING_METHODS:
-        yield module, parent
-    elif isinstance(parent, ast.keyword) and parent.arg == "out":
-        yield module, node
-    elif depth < _MAX_ALIASES:
-        yield from _through_aliases(region, module, node, depth + 1)
-
-
-def _through_sources(region: Region, module: Module, source: ast.Name, depth: int) -> Iterator[Site]:
-    owner = module.scope_of(source).lookup(source.id)
-    for other, use in region.project.global_uses(owner, source.id) if owner else ():
-        if use is not source:
-            yield from _mutations(region, other, use, depth)
-    parameter = next((p for p in owner.parameters if p.arg == source.id), None) if owner else None
-    for caller, call in region.analysis.call_sites(owner) if owner and parameter else ():
-        argument = argument_for(owner, parameter, call)  # type: ignore[arg-type]
-        if isinstance(argument, ast.Name) and depth < _MAX_ALIASES:
-            yield from _through_sources(region, caller, argument, depth + 1)
-
-
-def _through_aliases(region: Region, module: Module, node: ast.AST, depth: int) -> Iterator[Site]:
-    parent, project = module.parent(node), region.project
-    aliases: list[Site] = []
-    if isinstance(parent, ast.Assign | ast.For) and node in (
-        getattr(parent, "value", None),
-        getattr(parent, "iter", None),
-    ):
-        for target in parent.targets if isinstance(parent, ast.Assign) else [parent.target]:
-            if isinstance(target, ast.Name) and (owner := module.scope_of(target).lookup(target.id)):
-                if region.analysis.value_of(module, target).may_be(values.MUTABLE, Kind.UNKNOWN):
-                    aliases += project.global_uses(owner, target.id)
-            elif isinstance(target, ast.Attribute):
-                aliases += project.attributes(module, target.attr)
-    call = module.parent(parent) if isinstance(parent, ast.keyword) else parent
-    if isinstance(call, ast.Call) and call.func is not node:
-        if last_word(call.func) in _CHANGES_FIRST_ARGUMENT and call.args[:1] == [node]:
-            yield module, call
-        for function in filter(None, map(project.scope, region.analysis.value_of(module, call.func).refs)):
-            for parameter in function.parameters if function.kind == "function" else ():
-                if argument_for(function, parameter, call) is node:
-                    aliases += project.global_uses(function, parameter.arg)
-    for other, use in aliases:
-        if use is not node and (
-            isinstance(getattr(use, "ctx", None), ast.Load) or isinstance(other.parent(use), ast.AugAssign)
-        ):
-            yield from _mutations(region, other, use, depth)
+def _set_by_type(region: Region, holder: Value, name: str, is_lost: bool) -> Iterator[Change]:
+    """`setattr` and the like on whatever may be the holder, for where its names could not all be followed."""
+    analysis, project = region.analysis, region.project
+    found: list[tuple[Module, ast.AST, ast.expr, str | None]] = []
+    for module, call in project.calls_to(region.module, "builtins.setattr", "builtins.delattr"):
+        if len(call.args) > 1:
+            found.append((module, call, call.args[0], getattr(call.args[1], "value", None)))
+    for module, call in project.calls_to(region.module, "builtins.vars") if is_lost else ():
+        found += [(module, call, target, None) for target in call.args]
+    for module, node in project.attributes(region.module, "__dict__") if is_lost else ():
+        found.append((module, node, node.value, None))
+    for module, site, target, key in found:
+        is_named = key == name
+        if is_named or (is_lost and not isinstance(key, str)):
+            if escape.may_be_same(analysis, holder, analysis.value_of(module, target)):
+                yield Change((module, site), target, name, is_sure=is_named)
 
 
 def late_settings(region: Region) -> Iterator[tuple[Module, ast.Attribute, Value]]:
     """Stores to attributes of Keras objects that can run after the region has."""
     for module in region.project.related(region.module):
         for node in module.index.stored_attributes if region.project.parses(module) else ():
-            function = module.scope_of(node).host
-            if (
-                _changed_name(node) == function.receiver
-                and isinstance(node.value, ast.Name)
-                and node.attr != "trainable"
-            ):
+            is_own = getattr(node.value, "id", "") == module.scope_of(node).host.receiver
+            if is_own and node.attr != "trainable":
                 continue  # a class's own attribute, which is followed where it is read
-            if not _is_early(region, module, node):
-                holder = region.analysis.value_of(module, node.value)
-                if holder.may_be(values.KERAS) or node.attr == "trainable":
+            holder = region.analysis.value_of(module, node.value)
+            if holder.may_be(values.KERAS) or node.attr == "trainable":
+                if _timed(region, Change((module, node), node.value, is_sure=True)).site:
                     yield module, node, holder

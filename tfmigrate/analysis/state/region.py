@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +15,13 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Activity, LoopKey, loop_key
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word, position
+from tfmigrate.analysis.program.module import Loop, Module, Scope
 from tfmigrate.analysis.program.project import Project, Use
+from tfmigrate.analysis.state import entrances, handlers
+from tfmigrate.analysis.state.answers import Answer, Site
+from tfmigrate.analysis.state.entrances import Entrances
+from tfmigrate.analysis.state.timing import Timing
 from tfmigrate.results import Place
-from tfmigrate.semantics import catalog
 
 RegionKey = str | LoopKey
 _SHORT_EPOCH = 300
@@ -141,31 +145,19 @@ class Region:
         return not self.defines_in_place or name in flow.binds(self.anchor)
 
     @cached_property
+    def _ways_in(self) -> Entrances:
+        is_a_glance = self.is_graph or self.analysis.is_quick
+        return entrances.find(self.analysis, self.scope, self.node, follows_imports=not is_a_glance)
+
+    @cached_property
     def entrances(self) -> list[Use]:
         """Every expression through which the project can come to run the region."""
-        found: list[Use] = []
-        pending, seen = [self.scope] if self.scope.kind != "module" else [], {self.scope}
-        while pending and len(seen) < 500:
-            function = pending.pop()
-            uses = list(self.project.references(function))
-            cls = function.owner_class
-            if cls and (function.name.startswith("__") or function.name in catalog.KERAS_HOOKS):
-                uses += [
-                    use for c in (cls, *self.project.subclasses(cls)) for use in self.project.references(c)
-                ]
-            found += uses
-            callers = [module.scope_of(node).host for module, node in uses]
-            callers += filter(
-                None, map(self.project.scope, self.analysis.observations.of_function(function).callers)
-            )
-            if function.name == "<lambda>" and function.parent:
-                found.append((function.module, function.node))  # type: ignore[arg-type]
-                callers.append(function.parent.host)
-            for caller in callers:
-                if caller.kind == "function" and caller not in seen:
-                    seen.add(caller)
-                    pending.append(caller)
-        return found
+        return list(dict.fromkeys([*self._ways_in.called, *self._ways_in.passed]))
+
+    @cached_property
+    def timing(self) -> Timing:
+        loop = self.anchor if self.loop else None
+        return Timing(self.analysis, self.scope, self._ways_in, loop, self.defines_in_place)
 
     def surroundings(self) -> Iterator[tuple[Module, ast.AST]]:
         """Every statement that can be open, somewhere up the stack, while the region runs."""
@@ -183,49 +175,25 @@ class Region:
 
     @cached_property
     def caught(self) -> set[str]:
-        """The last word of each exception class that some caller handles."""
-        names = set()
-        for module, outer in self.surroundings():
-            kinds = [handler.type for handler in getattr(outer, "handlers", ())]
-            for item in getattr(outer, "items", ()):
-                text = module.text_of(item.context_expr)
-                if isinstance(item.context_expr, ast.Call) and ("aises" in text or "suppress" in text):
-                    kinds += item.context_expr.args[:1]
-            for node in (inner for kind in kinds if kind for inner in ast.walk(kind)):
-                names.add(last_word(node))
+        """The last word of each exception class that some caller handles, or that a `finally` acts on."""
+        names = handlers.of_decorators(self.project, self.scope)
+        for module, node in self._calls_on_the_way():
+            names |= handlers.of_decorators(self.project, module.scope_of(node).host)
+            for inner, outer in itertools.pairwise([node, *module.enclosing(node)]):
+                names |= handlers.caught(self.project, module, outer, inner)
         return names
 
-    def precedes(self, module: Module, node: ast.AST, depth: int = 0) -> bool:
-        """Whether `node` has run for the last time before the region first runs."""
-        scope = module.scope_of(node).host
-        starts: list[ast.AST] = [n for m, n in self.entrances if m.scope_of(n).host is scope]
-        if scope is self.scope:
-            if self.loop is None:
-                return False
-            if self.defines_in_place:
-                return not module.contains(self.anchor, node)
-            starts.append(self.anchor)
-        loops = [outer for outer in module.enclosing(node) if isinstance(outer, Loop)]
-        if any(
-            position(start) <= position(node) or any(module.contains(x, start) for x in loops)
-            for start in starts
-        ):
-            # Each turn of a loop around the definition makes a new function, which has not been traced yet.
-            definition = self.anchor if self.defines_in_place else self.scope.node
-            renewed = module is self.module and loops and all(module.contains(x, definition) for x in loops)
-            if not renewed or position(definition) < position(node):
-                return False
-        if scope.kind in ("module", "class") or self._is_made_by(scope):
-            return True
-        uses = self.project.references(scope)
-        return len(uses) == 1 and depth < 4 and self.precedes(*uses[0], depth + 1)
+    def _calls_on_the_way(self) -> Iterator[Site]:
+        """The loop and the entrances; and where the region is handed on, the calls that may then run it."""
+        if self.loop:
+            yield self.module, self.loop
+        yield from self.entrances
+        if not self._ways_in.are_direct:
+            yield from entrances.calls_of_values(self.analysis, self.module, self._ways_in)
 
-    def _is_made_by(self, function: Scope) -> bool:
-        """Each call of `function` defines the graph function afresh."""
-        outer = self.scope if self.defines_in_place else self.scope.parent
-        while outer and outer is not function:
-            outer = outer.parent
-        return outer is function
+    def precedes(self, module: Module, node: ast.AST) -> bool:
+        """Whether `node` has run for the last time before the region first runs."""
+        return self.timing.after_first_run(module, node) is Answer.STEADY
 
 
 def graph_decorator(project: Project, function: Scope) -> ast.expr | None:
