@@ -17,6 +17,8 @@ from tfmigrate.commands.check import Request, check
 from tfmigrate.commands.convert import convert
 from tfmigrate.commands.scan import scan
 from tfmigrate.judge.runner import Version
+from tfmigrate.levers import all_levers
+from tfmigrate.levers.base import Tried
 from tfmigrate.options import Options
 from tfmigrate.plan import variants
 from tfmigrate.results import Conversion, Place, Timing
@@ -27,6 +29,7 @@ from tfmigrate.trial.server import Servers
 
 REPOSITORY = Path(__file__).parent.parent
 IMPORTS = "import sys\n\nimport numpy as np\nimport tensorflow as tf\n\n"
+USUAL = tuple(lever.name for lever in all_levers() if lever.tried is Tried.ALWAYS)
 NUMBER = re.compile(r"-?\d+\.\d*(?:e[-+]?\d+)?")
 
 
@@ -69,10 +72,12 @@ class Project:
         write.write(self.root, outcome.files)
         return outcome
 
-    def convert_with(self, region, *levers):
+    def convert_with(self, region, *levers, then=()):
         """Whether a lever is faster is for the benchmark to say, so the choice is given here."""
         timing = Timing(1e-2, 1e-3, 9, 11, 0.1, 1, 10)
-        chosen = Conversion(Place("job.py", 0, 1), "", (), (), "workload", timing=timing, levers=levers)
+        chosen = Conversion(
+            Place("job.py", 0, 1), "", (), (), "workload", timing=timing, levers=levers, sequel_levers=then
+        )
         outcome = convert(self.options(min_speedup=1.1), self.servers, {region: chosen})
         write.write(self.root, outcome.files)
         return outcome
@@ -89,9 +94,7 @@ class Project:
         """The text of job.py under each way of converting a region that would be timed."""
         with self.observed() as runner:
             found = Region.find(Analysis(runner.original, runner.observations), region)
-        return [
-            plan.texts["job.py"] for plan in variants.plans(found, Setting(), variants.TIMED) if plan.texts
-        ]
+        return [plan.texts["job.py"] for plan in variants.timed(found, Setting(), all_levers()) if plan.texts]
 
     def check(self, *paths, request=None, **settings):
         return check(self.options(*paths, **settings), request or Request(), self.servers)
@@ -127,9 +130,9 @@ class Project:
         with self._same_output(source):
             return self.convert(**settings)
 
-    def converts_with(self, source, region, *levers):
+    def converts_with(self, source, region, *levers, then=()):
         with self._same_output(source):
-            (conversion,) = self.convert_with(region, *levers).conversions
+            (conversion,) = self.convert_with(region, *levers, then=then).conversions
             return conversion
 
     @contextlib.contextmanager

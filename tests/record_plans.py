@@ -8,10 +8,10 @@ from pathlib import Path
 
 import replay
 
+from tfmigrate.analysis.state import graphs
 from tfmigrate.commands import sources, trials, workloads
 from tfmigrate.judge.runner import Version
 from tfmigrate.options import Options
-from tfmigrate.plan import graphs
 from tfmigrate.trial.server import Servers
 
 

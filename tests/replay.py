@@ -3,15 +3,18 @@
 import difflib
 import gzip
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state import graphs
+from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.judge import chunking
-from tfmigrate.plan import graphs, selection, variants
+from tfmigrate.levers import all_levers
+from tfmigrate.plan import bugs, selection, variants
 from tfmigrate.source import file
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -41,39 +44,27 @@ def analysed(files, observation):
     return Analysis(project, observations)
 
 
+def variants_of(region, setting):
+    """Every plan that would be timed, with those that build on the plainest."""
+    if graphs.of(region) and not bugs.in_graph(
+        Analysis(region.project, Observations()), graphs.of(region)[0], setting
+    ):
+        return variants.for_graph(region, setting, all_levers())
+    plans = variants.timed(region, setting, all_levers())
+    step = plans[0]
+    converted = step.edited and Region.find(step.analysis(), region.key)
+    later = replace(setting, taken=frozenset(step.functions), has_seeded_graph=step.draws_under_a_seed)
+    for lever in all_levers() if converted else ():
+        plans += [sequel.plan for sequel in variants.sequels(step, converted, later, all_levers(), lever)]
+    return plans
+
+
 def planned(analysis, entry=ENTRY):
-    """Each region that ran more than once or takes arguments, with every variant that would be timed."""
-    setting = Setting(entry_scripts=(entry,))
-    static = Analysis(analysis.project, Observations())
+    """Each region that ran more than once or takes arguments, with its variants."""
     for region in selection.hot_regions(analysis, analysis.project.modules):
-        if region.activity.runs < 2 and (region.loop or not region.scope.parameters):
-            continue
-        if region.graph_decorator:
-            own = [
-                g
-                for g in graphs.existing(analysis.project, [region.module.path])
-                if g.function is region.scope
-            ]
-            if not graphs.bugs(static, own[0], setting):
-                continue
-        plans = variants.plans(region, setting, variants.TIMED)
-        yield region, plans + _sequels(plans[0], setting)
-
-
-def _sequels(step, setting):
-    if not step.texts:
-        return []
-    region = step.region
-    retyped = [name for _, name in step.variables]
-    converted = Analysis(region.project.edited(step.texts), region.analysis.observations.without(retyped))
-    setting = Setting(
-        setting.entry_scripts, taken=frozenset(step.functions), has_seeded_graph=step.draws_under_a_seed
-    )
-    return [
-        plan
-        for loop in chunking._driving_loops(converted, region)
-        for plan, _ in chunking._plans(loop, step, setting, True)
-    ]
+        if region.activity.runs > 1 or (region.scope.parameters and not region.loop):
+            if plans := variants_of(region, Setting(entry_scripts=(entry,))):
+                yield region, plans
 
 
 def described(analysis, entry=ENTRY):
@@ -88,7 +79,7 @@ def described(analysis, entry=ENTRY):
 
 
 def _variant(plan):
-    lines = [f"--- {'; '.join(plan.steps)}", *(f"note: {note}" for note in plan.notes)]
+    lines = [f"--- {'; '.join(plan.labels)}", *(f"note: {note}" for note in plan.notes)]
     for path, text in sorted(plan.texts.items()):
         before = plan.region.project.modules[path].text
         lines += list(difflib.unified_diff(before.split("\n"), text.split("\n"), n=1, lineterm=""))[2:]

@@ -8,9 +8,7 @@ import subprocess
 import pytest
 
 from tfmigrate.cli import config
-from tfmigrate.commands import sources
 from tfmigrate.errors import CannotProceed
-from tfmigrate.rewrite import merge
 from tfmigrate.source import diff
 
 SCRIPT = """\
@@ -221,12 +219,3 @@ def test_a_config_may_have_a_bom_and_crlf(tmp_path):
         b'\xef\xbb\xbf[tool.tfmigrate]\r\nrun = "python a.py"\r\nbudget = 9\r\n'
     )
     assert config.read(tmp_path, []) == {"configured_runs": ("python a.py",), "budget": 9.0}
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [("a\n\nb\n", "a\nc\n"), ("a\nc\n", "a\n\nb\n"), ("a\n", "a\n\n"), ("a\n\n", "a\n"), ("", "a\n")],
-)
-def test_a_change_at_the_end_of_a_file_leaves_no_stray_line(project, old, new):
-    loaded = sources.load(project.write(old, imports="").options().inputs).project
-    assert merge.merged(loaded, [merge.splices_between(loaded, {"job.py": new})]) == {"job.py": new}

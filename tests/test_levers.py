@@ -1,8 +1,7 @@
 """Each lever's rewrite is right."""
 
 import pytest
-
-from tfmigrate.judge import chunking
+from conftest import USUAL
 
 SERIES = """
     def step(x):
@@ -18,7 +17,7 @@ SERIES = """
 
 
 def test_a_long_loop_goes_into_the_graph_under_xla(project):
-    conversion = project.converts_with(SERIES, "job.py::step", "vectorize", "graph loops", "xla")
+    conversion = project.converts_with(SERIES, "job.py::step", *USUAL, "graph loops", "xla")
     assert "@tf.function(jit_compile=True)" in project.read()
     assert "for i in tf.range(1, 20):" in project.read()
     assert any("XLA" in note for note in conversion.notes)
@@ -35,14 +34,12 @@ def test_vectorized_and_still_eager(project):
         for rows in (2, 5, 3):
             print(f"{step(tf.ones([rows, 4])):.4f}")
     """
-    project.converts_with(source, "job.py::step", "vectorize", "no graph")
+    project.converts_with(source, "job.py::step", "no graph")
     assert "tf.function" not in project.read()
     assert "for row in" not in project.read()
 
 
-@pytest.mark.parametrize(
-    "levers", [(chunking.CHUNKS,), (chunking.CHUNKS, chunking.XLA_CHUNKS)], ids=["graph", "xla"]
-)
+@pytest.mark.parametrize("levers", [("chunks",), ("chunks", "xla")], ids=["graph", "xla"])
 def test_steps_run_in_chunks_with_a_short_last_one(project, levers):
     source = """
         STEPS = 7 if sys.argv[1:] else 230
@@ -59,7 +56,7 @@ def test_steps_run_in_chunks_with_a_short_last_one(project, levers):
                 print(i, f"{loss:.4f}")
         print(i, len(losses), f"{loss:.4f} {w[1]:.4f} {rng.random():.4f}")
     """
-    conversion = project.converts_with(source, "job.py::|for i in range(STEPS):|0", "vectorize", *levers)
+    conversion = project.converts_with(source, "job.py::|for i in range(STEPS):|0", *USUAL, then=levers)
     assert "100 steps a call in train_steps" in conversion.steps
 
 
@@ -76,7 +73,7 @@ def test_steps_that_python_watches_do_not_run_in_chunks(project, after):
             {after}
         print(i, f"{{w.numpy():.3f}} {{np.sum(seen):.1f}}")
     """
-    project.converts_with(source, "job.py::|for i in range(150):|0", "vectorize", chunking.CHUNKS)
+    project.converts_with(source, "job.py::|for i in range(150):|0", *USUAL, then=("chunks",))
     assert "TensorArray" not in project.read()
 
 
@@ -89,7 +86,7 @@ def test_a_slight_graph_can_lose_its_decorator(project):
         for i in range(5):
             print(f"{step(tf.constant(2.0), tf.constant(float(i))):.1f}")
     """
-    assert project.converts_with(source, "job.py::step").steps == ("took the decorator off",)
+    assert project.converts_with(source, "job.py::step", "no decorator").steps == ("took the decorator off",)
     assert "tf.function" not in project.read()
 
 
@@ -115,7 +112,7 @@ def test_chunks_carry_tensors_and_a_decaying_rate(project):
                 print(i, f"{rate:.5f}", gap.numpy().round(3))
         print(f"{rate:.6f} {x[0]:.4f} {v[0]:.4f} {gap[0]:.4f}")
     """
-    project.converts_with(source, "job.py::|for i in range(STEPS):|0", "vectorize", chunking.CHUNKS)
+    project.converts_with(source, "job.py::|for i in range(STEPS):|0", *USUAL, then=("chunks",))
     assert "def loop_steps(" in project.read()
 
 
@@ -136,14 +133,14 @@ LOGGING_STEP = """
 
 
 def test_a_step_that_logs_runs_in_chunks(project):
-    project.converts_with(LOGGING_STEP, "job.py::train_step", "vectorize", chunking.CHUNKS)
+    project.converts_with(LOGGING_STEP, "job.py::train_step", *USUAL, then=("chunks",))
     assert "def train_step(x):\n    '''One update.'''" in project.read()
     assert "def train_steps(" in project.read()
 
 
 @pytest.mark.parametrize("more", ["train_step(np.ones(4, 'float32'), 1)", "loss = 0"], ids=["caller", "name"])
 def test_a_step_keeps_its_python_if_other_code_would_notice(project, more):
-    project.converts_with(f"{LOGGING_STEP}    {more}\n", "job.py::train_step", "vectorize", chunking.CHUNKS)
+    project.converts_with(f"{LOGGING_STEP}    {more}\n", "job.py::train_step", *USUAL, then=("chunks",))
     assert "def train_step(x, step):" in project.read()
 
 
@@ -162,9 +159,7 @@ def test_a_methods_chunks_are_a_method(project):
 
         Trainer().fit(5 if sys.argv[1:] else 230)
     """
-    project.converts_with(
-        source, "job.py::Trainer.fit|for i in range(steps):|0", "vectorize", chunking.CHUNKS
-    )
+    project.converts_with(source, "job.py::Trainer.fit|for i in range(steps):|0", *USUAL, then=("chunks",))
     assert "    def _train_steps(self, count):" in project.read()
 
 
@@ -178,7 +173,7 @@ def test_layers_that_build_themselves_verify_under_xla(project):
         for _ in range(3):
             step(tf.ones([2, 2]))
     """)
-    assert project.convert_with("job.py::step", "vectorize", "graph loops", "xla").conversions
+    assert project.convert_with("job.py::step", *USUAL, "graph loops", "xla").conversions
     assert "jit_compile=True" in project.read()
 
 
@@ -221,7 +216,7 @@ def test_chunks_end_at_a_log_line_that_reads_the_weights(project, bounds, test):
                 print(i, f"{{loss:.3f}} {{w.numpy():.4f}} {{rng.random():.3f}}")
         print(f"{{w.numpy():.4f}}")
     """
-    project.converts_with(source, "job.py::step", "vectorize", chunking.CHUNKS)
+    project.converts_with(source, "job.py::step", *USUAL, then=("chunks",))
     assert "# Each chunk ends with a step" in project.read()
 
 

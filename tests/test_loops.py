@@ -1,8 +1,9 @@
 """Loops that go into a graph or become batched ops give what they gave, also on input that the tool never saw."""
 
 import pytest
+from conftest import USUAL
 
-ROLLED = ("vectorize", "graph loops")
+ROLLED = (*USUAL, "graph loops")
 
 
 def test_a_solver_keeps_its_count_of_turns(project):
@@ -178,7 +179,7 @@ def test_a_growing_sequence_goes_into_a_buffer_under_xla(project, header):
         for shape in ([3, 1], [1, 12]) if sys.argv[1:] else [[2, 3]] * 3:
             print(complete(tf.ones(shape, tf.int32)).numpy())
     """
-    project.converts_with(source, "job.py::complete", "buffer", "vectorize", "xla")
+    project.converts_with(source, "job.py::complete", "buffer", *USUAL, "xla")
     assert "jit_compile=True" in project.read()
     assert "tf.concat" not in project.read()
 

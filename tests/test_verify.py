@@ -3,10 +3,12 @@
 import pytest
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge import verify
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Version
+from tfmigrate.source import file
 
 PROGRAM = """
     scale = 1.0
@@ -46,7 +48,11 @@ def differences(project, *replacements):
         text = text.replace(old, new)
     with project.observed() as runner:
         region = Region.find(Analysis(runner.original, runner.observations), "job.py::step")
-        change = Change(Version(runner.original), Version(runner.original.edited({"job.py": text})), [region])
+        change = Change(
+            Version(runner.original),
+            Version(runner.original.edited([Module(file.decode("job.py", text.encode()))])),
+            [region],
+        )
         return [difference.message for difference in verify.compare(runner, change).differences]
 
 

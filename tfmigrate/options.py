@@ -48,6 +48,11 @@ class Choice:
     verify: bool = True
     only: tuple[str, ...] = ()
 
+    @property
+    def levers_off(self) -> tuple[str, ...]:
+        """A flag that turns a lever off has the lever's name."""
+        return tuple(flag.name for flag in fields(self) if getattr(self, flag.name) is False)
+
 
 class Dialogue:
     """How a command talks to its user while it works. This one says nothing and agrees to nothing."""

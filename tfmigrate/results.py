@@ -94,6 +94,7 @@ class Conversion:
     repairs_bug: bool = False
     id: str = ""
     levers: tuple[str, ...] = ()
+    sequel_levers: tuple[str, ...] = ()  # of a second change that builds on the first
     diff: str = ""  # this change alone, for reading
 
 

@@ -12,6 +12,8 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, end_position, last_word, position
+from tfmigrate.analysis.state import graphs
+from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import history, sources, trials, workloads
@@ -22,8 +24,7 @@ from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import objection, verdict
 from tfmigrate.judge.verify import Evidence
 from tfmigrate.options import Options
-from tfmigrate.plan import graphs, selection
-from tfmigrate.plan.graphs import Graph
+from tfmigrate.plan import bugs, selection
 from tfmigrate.results import Checked, Finding, Timing, Unreached, Verdict
 from tfmigrate.trial.compare import Difference
 from tfmigrate.trial.server import Servers
@@ -53,11 +54,11 @@ def check(options: Options, request: Request, servers: Servers | None = None) ->
         if not found:
             return _nothing_to_do(f"No tf.function is affected by the changes since {request.changed}.")
     setting = Setting(ignored=inputs.ignored)
-    bugs = tuple(dict.fromkeys(bug for graph in found for bug in graphs.bugs(static, graph, setting)))
+    silent = bugs.in_graphs(static, found, setting)
 
     runs = workloads.choose(inputs, options.running, options.dialogue, loaded)
     if not runs and options.running.shard[1] > 1:
-        return _nothing_to_do("This shard has no workload.", bugs)
+        return _nothing_to_do("This shard has no workload.", silent)
     if not runs:
         raise CannotProceed(
             "There is no workload to check with. Give one with --run, or as `run` under [tool.tfmigrate]."
@@ -70,7 +71,7 @@ def check(options: Options, request: Request, servers: Servers | None = None) ->
         regions = _regions(runner, loaded, found, request)
         reached = [region for region in regions if runner.reaching(region)]
         idle = [region for region in regions if region not in reached and not region.activity.traced]
-        change = Change(old, Version(project), reached, any(map(_is_compiled, found)))
+        change = Change(old, Version(project), reached, any(graph.is_compiled for graph in found))
         evidence = _audit(runner, change)
         failures = [_failure(runner, change, found, request) for found in evidence.differences]
         agreeing = _agreeing(change, evidence)
@@ -84,15 +85,15 @@ def check(options: Options, request: Request, servers: Servers | None = None) ->
     ]
     return Verdict(
         checked=tuple(checked),
-        failures=(*bugs, *failures),
+        failures=(*silent, *failures),
         unreached=tuple(Unreached(region.place, region.name) for region in idle),
         warnings=(*loaded.warnings, *_suspicions(change, evidence)),
         strict=request.strict,
     )
 
 
-def _nothing_to_do(why: str, bugs: tuple[Finding, ...] = ()) -> Verdict:
-    return Verdict(failures=bugs, warnings=(why,), is_empty_by_request=True)
+def _nothing_to_do(why: str, failures: tuple[Finding, ...] = ()) -> Verdict:
+    return Verdict(failures=failures, warnings=(why,), is_empty_by_request=True)
 
 
 def _standard(root: Path, loaded: sources.Sources, request: Request) -> Version:
@@ -110,13 +111,6 @@ def _regions(
     if request.against:
         return _changed_regions(old, Analysis(loaded.project, runner.observations), loaded.targets)
     return [Region(old, function) for function in dict.fromkeys(graph.function for graph in found)]
-
-
-def _is_compiled(graph: Graph) -> bool:
-    for keyword in getattr(graph.written, "keywords", ()):
-        if keyword.arg == "jit_compile":
-            return not isinstance(keyword.value, ast.Constant) or bool(keyword.value.value)
-    return False
 
 
 def _audit(runner: Runner, change: Change) -> Evidence:

@@ -12,7 +12,7 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.commands import scan, workloads
+from tfmigrate.commands import workloads
 from tfmigrate.commands.sources import Sources
 from tfmigrate.plan import selection
 from tfmigrate.trial.workload import Workload, default_interpreter
@@ -51,8 +51,8 @@ def write(root: Path, sources: Sources) -> Driver | None:
     project = sources.project
     analysis = Analysis(project, Observations())
     planned = []
-    for module in (project.modules[path] for path in sources.targets):
-        if module.source.is_notebook or not scan.may_use_tensorflow(project, module):
+    for module in selection.using_tensorflow(project, sources.targets):
+        if module.source.is_notebook:
             continue
         if any(
             workloads.is_script(project, project.modules[p])

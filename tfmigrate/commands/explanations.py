@@ -10,7 +10,7 @@ from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.plan import planner
+from tfmigrate.plan import variants
 from tfmigrate.rules import all_rules
 from tfmigrate.rules.base import Rule
 from tfmigrate.source import file
@@ -51,17 +51,21 @@ def summaries() -> dict[str, str]:
     }
 
 
+def program(example: str) -> str:
+    return PREAMBLE + textwrap.dedent(example).strip() + "\n"
+
+
 def before(rule: Rule) -> str:
-    return PREAMBLE + textwrap.dedent(rule.example).strip() + "\n"
+    return program(rule.example)
 
 
 def after(rule: Rule) -> str:
     if rule.by_hand:
-        return PREAMBLE + textwrap.dedent(rule.by_hand).strip() + "\n"
+        return program(rule.by_hand)
     project = Project([Module(file.decode("example.py", before(rule).encode()))])
     region = Region.find(Analysis(project, Observations()), "example.py::step")
     assert region
-    return planner.plan(region, Setting(entry_scripts=("example.py",))).texts["example.py"]
+    return variants.plainest(region, Setting(entry_scripts=("example.py",))).texts["example.py"]
 
 
 def as_markdown(name: str) -> str:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge import sites
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.plan import graphs
 from tfmigrate.results import Place
 from tfmigrate.semantics import catalog
 from tfmigrate.trial.compare import Difference
@@ -26,7 +26,7 @@ class Change:
     old: Version
     new: Version
     regions: Sequence[Region]
-    has_xla: bool = False
+    compiles: bool = False
 
     def copies(self, runner: Runner, workload: int) -> tuple[ScratchCopy, ScratchCopy]:
         analysis = Analysis(self.new.project, runner.observations)
@@ -45,8 +45,7 @@ class Change:
         if not difference.frames:
             return None
         path, line = difference.frames[-1]
-        module = self.new.project.modules[path]
-        return module.source.place(line, 1, module.text)
+        return self.new.project.modules[path].place_of_line(line)
 
     def new_graphs(self) -> list[tuple[str, int, int]]:
         """Each function that is a graph only afterwards: its file, its first decorator's line, and its own."""
@@ -73,7 +72,7 @@ class Change:
         project = self.old.project
         is_seeded = any(any(project.calls_to(region.module, *catalog.SEEDERS)) for region in self.regions)
         # XLA has random generators of its own.
-        return PoolSettings(stateless=self.has_xla and (was_a_graph or not is_seeded), op_seeds=was_a_graph)
+        return PoolSettings(stateless=self.compiles and (was_a_graph or not is_seeded), op_seeds=was_a_graph)
 
 
 def _has_changed(old: Project, module: Module) -> bool:

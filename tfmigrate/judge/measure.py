@@ -9,8 +9,8 @@ from tfmigrate.judge import sites
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner
 from tfmigrate.options import Choice
-from tfmigrate.plan.planner import Plan
 from tfmigrate.results import Place, Timing
+from tfmigrate.rewrite.plans import Plan
 from tfmigrate.trial import race
 
 _RACE_SECONDS = 5.0
@@ -70,14 +70,13 @@ def rank(
 
 
 def _is_hopeless(shortlist: Shortlist, number: int) -> bool:
-    if "fixed shapes" in shortlist.variants[number].levers:
-        # Its many traces are slow to time, and it does not catch up with a compiled loop.
-        return any(
-            shortlist.variants[other].is_xla and t.low > _plainest(shortlist)
-            for other, t in shortlist.timings.items()
-        )
-    is_tiny = any(timing.eager_seconds < _HOPELESS_SECONDS for timing in shortlist.timings.values())
-    return is_tiny and shortlist.variants[number].steps[-1].startswith("@")
+    needs, timings = shortlist.variants[number].needs, shortlist.timings
+    if needs.traces_often:
+        # It does not catch up with a compiled variant that has beaten the plainest.
+        compiled = [timing for other, timing in timings.items() if shortlist.variants[other].needs.compiles]
+        return any(timing.low > _plainest(shortlist) for timing in compiled)
+    is_tiny = any(timing.eager_seconds < _HOPELESS_SECONDS for timing in timings.values())
+    return is_tiny and not needs.is_plain_python
 
 
 def _plainest(shortlist: Shortlist) -> float:
@@ -93,10 +92,12 @@ def _race(
     change: Callable[[Sequence[Plan]], Change],
 ) -> None:
     plans = [shortlist.variants[number] for shortlist in shortlists]
-    runner.dialogue.progress(f"Timing {', '.join(plan.region.name for plan in plans)}: {plans[0].steps[-1]}")
+    runner.dialogue.progress(f"Timing {', '.join(plan.region.name for plan in plans)}: {plans[0].labels[-1]}")
     baseline = runner.baselines[index]
     setup = 2 * baseline.total_seconds
-    patience = setup + (COMPILE_SECONDS if any(plan.is_xla for plan in plans) else runner.limits.budget / 3)
+    patience = setup + (
+        COMPILE_SECONDS if any(plan.needs.compiles for plan in plans) else runner.limits.budget / 3
+    )
     best = max(
         (timing.speedup for shortlist in shortlists for timing in shortlist.timings.values()), default=0.0
     )

@@ -10,12 +10,13 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.errors import CannotProceed
 from tfmigrate.judge import baseline, diagnose
 from tfmigrate.judge.baseline import Baseline
 from tfmigrate.options import Dialogue, Limits, Running
-from tfmigrate.plan import graphs
+from tfmigrate.rewrite import variables
 from tfmigrate.source import notebook
 from tfmigrate.trial.launch import Launcher, ScratchCopy, Trial
 from tfmigrate.trial.workload import Workload
@@ -158,17 +159,12 @@ class Runner:
             if module.source.is_notebook:
                 overlay[path] = module.text.encode()
             elif module.text != module.source.text or not old or module.source is not old.source:
-                overlay[path] = module.source.encode(module.text)
+                overlay[path] = module.raw
         return overlay
 
     def _added_variables(self, project: Project) -> Iterator[tuple[str, int]]:
         for path, module in project.modules.items():
-            old = self.original.modules.get(path)
-            if old and module.text != old.text:
-                known = set(map(str.strip, old.lines))
-                for number, line in enumerate(module.lines, 1):
-                    if ".Variable(" in line and _is_lifted(line, known):
-                        yield path, number
+            yield from ((path, line) for line in variables.lines_added(project, module))
 
     def _caps(self, project: Project, following: Baseline) -> Iterator[tuple[str, int, int]]:
         analysis = Analysis(project, self.observations)
@@ -176,14 +172,6 @@ class Runner:
             region = Region.find(analysis, key)
             if region and region.loop:
                 yield region.module.path, region.loop.lineno, cap
-
-
-def _is_lifted(line: str, known: set[str]) -> bool:
-    """It makes a variable of what was a plain number."""
-    target = line.partition("=")[0].strip()
-    return line.strip() not in known and any(
-        old.startswith(f"{target} =") and "Variable(" not in old for old in known
-    )
 
 
 def _eager_places(version: Version) -> Iterator[tuple[str, int, int]]:

@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.results import Finding
-from tfmigrate.rewrite.partition import Core
+from tfmigrate.rewrite.cores import Core, EagerWhen
 from tfmigrate.rules import all_rules
-from tfmigrate.rules.base import EagerWhen, Hazard, Rule
+from tfmigrate.rules.base import Hazard, Rule
 
 _IGNORE = re.compile(r"#\s*tfmigrate:\s*ignore(?:\[([^\]]*)\])?")
 
@@ -25,20 +26,18 @@ class Found:
 
     def finding(self, region: Region) -> Finding:
         fact = self.hazard.fact
-        return Finding(
-            fact.module.place(fact.node), region.name, self.rule.name, self.hazard.message, self.rule.advice
-        )
+        place = fact.module.place(fact.node)
+        return Finding(place, region.name, self.rule.name, self.hazard.message, self.rule.advice)
 
 
 def in_code(scene: Scene) -> list[Found]:
-    return _kept(scene, (Found(rule, hazard) for rule in all_rules().values() for hazard in rule.find(scene)))
+    rules = all_rules().values()
+    return _kept(scene, (Found(rule, hazard) for rule in rules for hazard in rule.find(scene)))
 
 
 def at_boundary(scene: Scene, core: Core) -> list[Found]:
-    return _kept(
-        scene,
-        (Found(rule, hazard) for rule in all_rules().values() for hazard in rule.at_boundary(scene, core)),
-    )
+    rules = all_rules().values()
+    return _kept(scene, (Found(rule, hazard) for rule in rules for hazard in rule.at_boundary(scene, core)))
 
 
 def is_ignored(region: Region) -> bool:
@@ -47,28 +46,24 @@ def is_ignored(region: Region) -> bool:
     return any(_marks(region.module, node) == set() for node in outers if isinstance(node, ast.stmt))
 
 
+def is_waived(scene: Scene, fact: Fact, rule: str) -> bool:
+    if rule in scene.setting.ignored:
+        return True
+    if scene.region.is_graph and _marks(fact.module, fact.node) == set():
+        return True
+    places = [(fact.module, fact.node), (fact.module, fact.scope.node)]
+    places += [(scene.module, fact.anchor), (scene.module, scene.region.node)]
+    return any(rule in (_marks(module, node) or ()) for module, node in places if hasattr(node, "lineno"))
+
+
 def _kept(scene: Scene, found: Iterable[Found]) -> list[Found]:
-    def is_waived(item: Found) -> bool:
-        fact = item.hazard.fact
-        places = [(fact.module, fact.node), (fact.module, fact.scope.node), (scene.module, fact.anchor)]
-        places.append((scene.module, scene.region.node))
-        marks = [_marks(module, node) for module, node in places if hasattr(node, "lineno")]
-        return item.rule.name in scene.setting.ignored or any(
-            item.rule.name in mark for mark in marks if mark
-        )
+    unsettled = (item for item in found if not _is_settled(item.hazard))
+    return [item for item in unsettled if not is_waived(scene, item.hazard.fact, item.rule.name)]
 
-    def is_fenced(item: Found) -> bool:
-        return scene.region.is_graph and _marks(item.hazard.fact.module, item.hazard.fact.node) == set()
 
-    def is_settled(item: Found) -> bool:
-        """A callee that is a graph does the same inside another, unless it has a bug that may yet be repaired."""
-        return (
-            item.hazard.fact.in_graph
-            and not item.hazard.silent
-            and not isinstance(item.hazard.repair, EagerWhen)
-        )
-
-    return [item for item in found if not (is_waived(item) or is_fenced(item) or is_settled(item))]
+def _is_settled(hazard: Hazard) -> bool:
+    """A callee that is a graph does the same inside another, unless it has a bug that may yet be repaired."""
+    return hazard.fact.in_graph and not hazard.silent and not isinstance(hazard.repair, EagerWhen)
 
 
 def _marks(module: Module, node: ast.AST) -> set[str] | None:
@@ -81,7 +76,5 @@ def _marks(module: Module, node: ast.AST) -> set[str] | None:
 
 def marked_statements(scene: Scene) -> list[ast.AST]:
     """A bare mark on any other statement keeps that one in Python."""
-    if "tfmigrate:" not in scene.module.text:
-        return []
     statements = (node for top in scene.region.body for node in ast.walk(top) if isinstance(node, ast.stmt))
     return [node for node in statements if _marks(scene.module, node) == set()]

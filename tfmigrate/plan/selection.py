@@ -11,6 +11,7 @@ from tfmigrate.analysis.interpreter.observed import loop_key
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.plan import hazards
 from tfmigrate.semantics import catalog
@@ -20,21 +21,23 @@ def can_be_region(region: Region) -> bool:
     scope, node = region.scope, region.scope.node
     if hazards.is_ignored(region) or scope.kind == "class" or _is_test_file(region.module.path):
         return False
+    if _is_keras_hook(region):
+        return False
     if region.loop:
-        return not _is_keras_hook(region)
+        return True
     if isinstance(node, ast.Lambda):
-        statement = region.module.parent(node)
-        return isinstance(statement, ast.Assign) and scope.name != "<lambda>" and len(statement.targets) == 1
-    suspends = flow.suspends(node)
+        match region.module.parent(node):
+            case ast.Assign([ast.Name()]):
+                return True
+        return False
+    if not isinstance(node, ast.FunctionDef) or not region.body or flow.suspends(node):
+        return False
     is_special = scope.name.startswith("__") and scope.name != "__call__"
-    has_own_gradient = scope.has_decorator("custom_gradient") or bool(
-        scope.parent and scope.parent.has_decorator("custom_gradient")
-    )
-    return (
-        isinstance(node, ast.FunctionDef)
-        and bool(region.body)
-        and not (suspends or is_special or has_own_gradient or _is_keras_hook(region))
-    )
+    return not is_special and not _has_own_gradient(scope)
+
+
+def _has_own_gradient(function: Scope) -> bool:
+    return any(scope.has_decorator("custom_gradient") for scope in (function, function.parent) if scope)
 
 
 def _is_test_file(path: str) -> bool:
@@ -47,9 +50,21 @@ def _is_keras_hook(region: Region) -> bool:
     if cls is None or region.scope.name not in catalog.KERAS_HOOKS:
         return False
     bases = [base for base in region.project.bases(cls) if isinstance(base, str)]
-    return any(base.startswith("keras.") or catalog.kind_made_by(base) in values.KERAS for base in bases) or (
-        region.scope.name in ("call", "build") and len(bases) > 0
-    )
+    if bases and region.scope.name in ("call", "build"):
+        return True
+    return any(base.startswith("keras.") or catalog.kind_made_by(base) in values.KERAS for base in bases)
+
+
+def using_tensorflow(project: Project, paths: Iterable[str]) -> Iterator[Module]:
+    for module in (project.modules[path] for path in paths):
+        may_import = "tensorflow" in module.text or module.may_look_up("tf")
+        if may_import and project.parses(module) and any(map(_imports_tensorflow, module.index.imports)):
+            yield module
+
+
+def _imports_tensorflow(statement: ast.Import | ast.ImportFrom) -> bool:
+    names = [getattr(statement, "module", None) or "", *(alias.name for alias in statement.names)]
+    return any(part in ("tensorflow", "tf") for name in names for part in name.split("."))
 
 
 def hot_regions(analysis: Analysis, targets: Iterable[str]) -> list[Region]:
@@ -60,7 +75,8 @@ def hot_regions(analysis: Analysis, targets: Iterable[str]) -> list[Region]:
         ref = key if isinstance(key, str) else key[0]
         if activity.ops and activity.runs and ref.partition("::")[0] in paths:
             region = Region.find(analysis, key)
-            found += [region] if region and can_be_region(region) else []
+            if region and can_be_region(region):
+                found.append(region)
     return sorted(found, key=lambda region: (-region.activity.ops, -region.activity.seconds))
 
 

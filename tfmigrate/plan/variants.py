@@ -2,84 +2,111 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Sequence
-from dataclasses import replace
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.analysis.state.scene import Lever, Setting
-from tfmigrate.plan import planner, selection
-from tfmigrate.plan.planner import Plan
-from tfmigrate.rewrite import buffers, loops, rolling, vectorize
-
-Levers = frozenset[Lever]
-_PLAIN: Levers = frozenset({"vectorize"})
-_XLA: Levers = _PLAIN | {"xla"}
-_LOOPS: Levers = _PLAIN | {"graph loops"}
-# Without timing, a second variant is only a fallback for one that does not verify.
-UNTIMED: tuple[Levers, ...] = (_PLAIN, frozenset())
-TIMED: tuple[Levers, ...] = (
-    _PLAIN,
-    _LOOPS | _XLA,
-    _LOOPS,
-    _XLA,
-    frozenset({"xla", "graph loops"}),
-    _PLAIN | {"no graph"},
-    frozenset(),
-)
-# XLA takes up to half a minute over an unrolled loop.
-_MAX_OPS_FOR_XLA = 300
-_MAX_SHAPES_UNROLLED = 24
-_COMPACT = frozenset({rolling.STEP, buffers.STEP, vectorize.STEP})
+from tfmigrate.analysis.state.scene import Scene, Setting
+from tfmigrate.levers import all_levers
+from tfmigrate.levers.base import Lever, Sequel, Tried
+from tfmigrate.plan import hazards, planner
+from tfmigrate.rewrite.plans import Plan
 
 
-def plans(region: Region, setting: Setting, levers: Sequence[Levers]) -> list[Plan]:
+@dataclass
+class _Search:
+    region: Region
+    setting: Setting
+    levers: Sequence[Lever]
+    found: list[Plan] = field(default_factory=list)
+
+    @property
+    def usual(self) -> list[Lever]:
+        return [lever for lever in self.levers if lever.tried is Tried.ALWAYS]
+
+    def allows(self, lever: Lever) -> bool:
+        return lever in self.levers
+
+    def plan(self, *levers: Lever, region: Region | None = None, improve: bool = True) -> Plan:
+        def again_with(extra: Lever) -> Plan:
+            return replace(planner.plan(best.region, self.setting, [*levers, extra]), levers=best.levers)
+
+        best = planner.plan(region or self.region, self.setting, levers)
+        for lever in self.levers if improve else ():
+            best = lever.improve(best, again_with) or best
+        return best
+
+    def add(self, plan: Plan) -> None:
+        if plan.edited and all(plan.texts != other.texts for other in self.found):
+            self.found.append(plan)
+
+    def is_worth_going_on(self) -> bool:
+        """Where the plainest plan converts nothing, only a lever for loops may do better."""
+        return bool(self.found[0].edited) or any(self.region.walk.of(facts.Iteration))
+
+
+def allowed_levers(without: Collection[str] = ()) -> list[Lever]:
+    """All but those that the user has turned off."""
+    return [lever for lever in all_levers() if lever.name not in without]
+
+
+def plainest(region: Region, setting: Setting) -> Plan:
+    search = _Search(region, setting, all_levers())
+    return search.plan(*search.usual)
+
+
+def untimed(region: Region, setting: Setting) -> list[Plan]:
+    """The first is there even if it converts nothing, for its findings. A second is for when it does not verify."""
+    search = _Search(region, setting, all_levers(), [plainest(region, setting)])
+    if search.found[0].pulled or not search.found[0].edited and search.is_worth_going_on():
+        search.add(search.plan())
+    return search.found
+
+
+def timed(region: Region, setting: Setting, levers: Sequence[Lever]) -> list[Plan]:
     """The first is there even if it converts nothing, for its findings."""
-    found = [planner.plan(region, replace(setting, levers=levers[0]))]
-    has_loops = any(not isinstance(key, str) for key in selection.reach(region))
-    for others in levers[1:] if found[0].texts or has_loops else ():
-        plan = planner.plan(region, replace(setting, levers=others))
-        if plan.texts and all(plan.texts != other.texts for other in found):
-            found.append(plan)
-    if _has_unseen_callers(region):
-        found = [plan for plan in found if not (plan.is_xla and loops.OPEN_STEP in plan.steps)]
-    buffered = _buffered(region, setting) if _XLA in levers and has_loops else []
-    if _XLA in levers and any(loops.GROWING_STEP in plan.steps for plan in found):
-        return [plan for plan in found if not plan.is_xla] + (buffered or _through_its_loop(region, setting))
-    found += buffered
-    if _LOOPS in levers and found[0].shapes and found[0].texts and has_loops:
-        found += _unrolled_for_each_shape(region, setting, found)
-    compact = [plan for plan in found if plan.is_xla and not _COMPACT.isdisjoint(plan.steps)]
-    is_long = region.activity.ops > _MAX_OPS_FOR_XLA * region.activity.runs
-    return [plan for plan in found if plan in compact or not (compact and is_long and plan.is_xla)]
+    search = _Search(region, setting, levers)
+    search.found.append(search.plan(*search.usual))
+    if not search.is_worth_going_on():
+        return search.found
+    for combination in _combinations(search):
+        search.add(search.plan(*combination))
+    for lever in levers:
+        for plan in lever.variants(search):
+            search.add(plan)
+    return [plan for plan in search.found if all(lever.admits(plan, search.found) for lever in levers)]
 
 
-def _has_unseen_callers(region: Region) -> bool:
-    """They may pass other ranks, and under XLA a value of a loop cannot change its shape."""
-    observations = region.analysis.observations
-    return not all(observations.ran(*use) for use in region.entrances)
+def _combinations(search: _Search) -> Iterator[tuple[Lever, ...]]:
+    """Most levers first, since a clear winner ends the later races early."""
+    combined = [lever for lever in search.levers if lever.tried is Tried.COMBINED]
+    for count in range(len(combined), 0, -1):
+        yield from ((*search.usual, *chosen) for chosen in itertools.combinations(combined, count))
+    if any(lever.name in plan.pulled for lever in search.usual for plan in search.found):
+        yield tuple(combined)
+        yield ()
 
 
-def _unrolled_for_each_shape(region: Region, setting: Setting, found: list[Plan]) -> list[Plan]:
-    """A graph loop shares one trace among all lengths, but each of its turns costs more."""
-    plan = planner.plan(region, replace(setting, levers=_PLAIN | {"fixed shapes"}))
-    is_new = plan.texts and all(plan.texts != other.texts for other in found)
-    return [plan] if is_new and plan.shapes <= _MAX_SHAPES_UNROLLED and rolling.STEP not in plan.steps else []
+def for_graph(region: Region, setting: Setting, levers: Sequence[Lever]) -> list[Plan]:
+    """Ways to speed up a `tf.function` that has no bug. Its options stay as the user chose them."""
+    own = graphs.of(region)
+    if not own or hazards.is_ignored(region):
+        return []
+    search = _Search(region, setting, levers)
+    if any(edit for lever in search.usual for edit in lever.edits(Scene.of(region, setting))):
+        rewritten = search.plan(*search.usual, improve=False)
+        if rewritten.pulled and not rewritten.functions:
+            search.add(rewritten)
+    for lever in levers:
+        search.add(lever.for_graph(region, own[0]) or Plan(region))
+    return search.found
 
 
-def _buffered(region: Region, setting: Setting) -> list[Plan]:
-    plan = planner.plan(region, replace(setting, levers=_XLA | {"buffer"}))
-    return [plan] if plan.is_xla and buffers.STEP in plan.steps else []
-
-
-def _through_its_loop(region: Region, setting: Setting) -> list[Plan]:
-    """XLA cannot compile a loop whose shapes grow, but it can compile the loop's body for each shape."""
-    inner = [
-        Region(region.analysis, region.scope, s) for s in region.body if isinstance(s, ast.For | ast.While)
-    ]
-    found = [planner.plan(loop, replace(setting, levers=_XLA)) for loop in inner[:1]]
-    return [
-        replace(plan, region=region, covered_loops=frozenset({plan.region.key}))
-        for plan in found
-        if plan.is_xla
-    ]
+def sequels(
+    step: Plan, converted: Region, setting: Setting, levers: Sequence[Lever], lever: Lever
+) -> Iterator[Sequel]:
+    """What a lever can build on an accepted plan. `converted` is the plan's region in the project as it now is."""
+    yield from lever.sequels(_Search(converted, setting, levers), step)

@@ -40,7 +40,11 @@ def as_json(result: Result, patch: str = "") -> str:
 
 
 def _flat(item: Conversion | Checked) -> dict[str, Any]:
-    own = {name: value for name, value in asdict(item).items() if name not in ("id", "levers", "coverage")}
+    own = {
+        name: value
+        for name, value in asdict(item).items()
+        if name not in ("id", "levers", "sequel_levers", "coverage")
+    }
     return {**own, **asdict(item.coverage), "timing": _timing(item.timing)}
 
 

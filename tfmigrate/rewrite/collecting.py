@@ -9,7 +9,8 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import loops, naming, text
+from tfmigrate.rewrite import loops, naming
+from tfmigrate.rewrite.code import Part, assign, attribute, code
 from tfmigrate.rewrite.edit import Draft
 
 
@@ -31,7 +32,7 @@ class Collected:
 
 
 def lists(scene: Scene, loop: facts.Iteration) -> list[Collected]:
-    """Those that get exactly one item in each turn."""
+    """Those that get exactly one item in each iteration."""
     node = loop.node
     if not isinstance(node, ast.For) or any(map(flow.jumps, node.body)):
         return []
@@ -47,89 +48,108 @@ def lists(scene: Scene, loop: facts.Iteration) -> list[Collected]:
 
 
 def _collected(scene: Scene, loop: facts.Iteration, holder: ast.Name, call: ast.Call) -> Collected | None:
-    module, node, name = loop.module, loop.node, holder.id
-    assert isinstance(node, ast.For)
+    start, use = loops.last_mention(loop.module, loops.node_of(loop), holder.id), _only_use(loop, holder)
+    if use is None or not scene.value(call.args[-1]).only(Kind.TENSOR):
+        return None
+    match start, loop.module.parent(use):
+        case ast.Assign([ast.Name()], ast.List([])) as empty, ast.Call(
+            function, [first, *rest], keywords
+        ) as stack:
+            given = [*rest, *(keyword.value for keyword in keywords)]
+            axis = scene.value(given[0]).constant if given else 0
+            is_stack = scene.project.resolve(loop.module, function) == "tensorflow.stack" and first is use
+            if is_stack and len(given) < 2 and type(axis) is int:
+                return Collected(holder.id, empty, call, stack, axis)
+    return None
+
+
+def _only_use(loop: facts.Iteration, holder: ast.Name) -> ast.Name | None:
+    """The one read of the list after the loop, if the loop only adds to it and nothing else can see it."""
+    module, node, name = loop.module, loops.node_of(loop), holder.id
     block = module.block(node)
-    earlier, later = block[: block.index(node)], block[block.index(node) + 1 :]
-    start = next((s for s in reversed(earlier) if name in flow.binds(s) | flow.reads(s)), None)
-    user = next((s for s in later if name in flow.binds(s) | flow.reads(s)), None)
-    match start:
-        case ast.Assign([ast.Name()], ast.List([])) if user and text.owns_lines(module, start):
-            uses = [n for s in (node, user) for n in ast.walk(s) if _is_read(n, name) and n is not holder]
-        case _:
-            return None
+    later = block[block.index(node) + 1 :]
+    user = next(
+        (statement for statement in later if name in flow.binds(statement) | flow.reads(statement)), None
+    )
+    if user is None or name in flow.binds(node) or name in flow.shared(module, loop.scope):
+        return None
     is_spent = name in flow.always_binds([user]) or name not in flow.live_after(module, user)
-    if len(uses) != 1 or not is_spent or name in flow.binds(node) or name in flow.shared(module, loop.scope):
-        return None
-    stack = module.parent(uses[0])
-    if not isinstance(stack, ast.Call) or not module.contains(user, stack) or stack.args[:1] != uses:
-        return None
-    given = [*stack.args[1:], *(keyword.value for keyword in stack.keywords)]
-    axis = scene.value(given[0]).constant if given else 0
-    is_stacked = scene.project.resolve(module, stack.func) == "tensorflow.stack" and len(given) < 2
-    if not is_stacked or type(axis) is not int or not scene.value(call.args[-1]).only(Kind.TENSOR):
-        return None
-    return Collected(name, start, call, stack, axis)
+    uses = _reads(user, name)
+    return uses[0] if is_spent and len(uses) == 1 and _reads(node, name) == [holder] else None
 
 
-def _is_read(node: ast.AST, name: str) -> bool:
-    return isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load)
+def _reads(statement: ast.stmt, name: str) -> list[ast.Name]:
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return [node for node in names if node.id == name and isinstance(node.ctx, ast.Load)]
 
 
 def into_arrays(
-    scene: Scene, loop: facts.Iteration, draft: Draft, found: list[Collected], count: str, index: str = ""
+    scene: Scene, loop: facts.Iteration, draft: Draft, found: list[Collected], count: Part, index: str = ""
 ) -> bool:
-    """`count` is the number of turns, and `index` the loop's variable if that counts them from zero."""
-    module, node = loop.module, loop.node
-    assert isinstance(node, ast.For)
-    if not all(text.owns_lines(module, statement) for statement in (node, *node.body)):
-        return False
-    tf = draft.library(module, node)
-    is_static = not any(scene.value(part).dynamic for part in ast.walk(node.iter))
-    lines = []
-    block = module.block(node)
-    if not (count.isidentifier() or count.isdigit()) or count in flow.binds(*block[block.index(node) :]):
-        name = naming.variable(scene, ast.Pass(), "count", "turns", scope=loop.scope)
-        lines, count = [f"{name} = {count}"], name
+    """`count` is the number of iterations, and `index` the loop's variable if that counts them from zero."""
+    node = loops.node_of(loop)
+    setup: list[Part] = []
+    if not _is_lasting(loop, count):
+        name = naming.fresh(scene, "count", "turns", scope=loop.scope)
+        setup.append(assign(name, count))
+        count = name
     if index in ("", "_"):
-        index = naming.variable(scene, ast.Pass(), "index", "position", scope=loop.scope)
-        lines.append(f"{index} = 0")
-        end = text.last_line(node)
-        draft.lines(module, end + 1, end, [f"{text.indent_of(module, node.body[0])}{index} += 1"])
-    for item in found:
-        dtype, stacked = _dtype(scene, loop, item, tf), f"{item.name}.stack()"
-        value = scene.value(item.item)
-        # An empty list stacks to a float32 vector along the first axis, and to an error along any other.
-        name = getattr(item.item, "id", "")
-        is_scalar = value.ranks == {0} and not (
-            name in loop.carried and loops.may_broadcast(scene, loop, name)
-        )
-        is_alike = item.axis or loops.constant_turns(scene, loop) or (is_scalar and value.dtype == "float32")
-        empty = "" if is_alike else f" if {count} > 0 else {tf}.zeros(0)"
-        if dtype is None or (empty and not is_static and value.dtype != "float32"):
+        index = naming.fresh(scene, "index", "position", scope=loop.scope)
+        setup.append(assign(index, 0))
+        draft.after(node.body[-1], code("{index} += 1", index=index))
+    for collected in found:
+        dtype, stacked = _dtype(scene, loop, collected), _stacked(scene, loop, collected, count)
+        if dtype is None or stacked is None:
             return False
-        if item.axis:
-            stacked = f"{tf}.experimental.numpy.moveaxis({stacked}, 0, {item.axis})"
-        is_bare = not empty or isinstance(module.parent(item.stack), ast.Assign | ast.Return)
-        place = f"{count} - 1 - {index}" if item.is_backwards else index
-        lines.append(f"{item.name} = {tf}.TensorArray({dtype}, size={count})")
-        draft.lines(module, item.start.lineno, item.start.lineno, _comment(loop, item.start))
-        opening = module.span(item.call)[0], module.span(item.item)[0]
-        draft.splice(module, *opening, f"{item.name} = {item.name}.write({place}, ")
-        draft.replace(module, item.stack, stacked + empty if is_bare else f"({stacked}{empty})")
-    draft.before(module, node, *lines)
+        setup.append(
+            code(
+                "{name} = tf.TensorArray({dtype}, size={count})",
+                name=collected.name,
+                dtype=dtype,
+                count=count,
+            )
+        )
+        place = code("{count} - 1 - {index}", count=count, index=index) if collected.is_backwards else index
+        write = code(
+            "{name} = {name}.write({place}, {item})", name=collected.name, place=place, item=collected.item
+        )
+        draft.remove(collected.start).replace(loop.module.statement(collected.call), write)
+        draft.replace(collected.stack, stacked)
+    draft.before(node, *setup)
     return True
 
 
-def _comment(loop: facts.Iteration, start: ast.Assign) -> list[str]:
-    _, mark, words = loop.module.lines[start.lineno - 1].partition("#")
-    return [f"{text.indent_of(loop.module, start)}#{words}"] if mark else []
+def _is_lasting(loop: facts.Iteration, count: Part) -> bool:
+    """It is a number, or a name that still holds it when the list is stacked."""
+    if not isinstance(count, ast.Name):
+        return isinstance(count, ast.Constant)
+    node = loops.node_of(loop)
+    block = loop.module.block(node)
+    return count.id not in flow.binds(*block[block.index(node) :])
 
 
-def _dtype(scene: Scene, loop: facts.Iteration, found: Collected, tf: str) -> str | None:
+def _stacked(scene: Scene, loop: facts.Iteration, collected: Collected, count: Part) -> Part | None:
+    """An empty list stacks to a float32 vector along the first axis, and to an error along any other."""
+    stacked = code("{name}.stack()", name=collected.name)
+    if collected.axis:
+        return code(
+            "tf.experimental.numpy.moveaxis({stacked}, 0, {axis})", stacked=stacked, axis=collected.axis
+        )
+    value, name = scene.value(collected.item), getattr(collected.item, "id", "")
+    may_grow = name in loop.carried and loops.may_broadcast(scene, loop, name)
+    is_float_scalar = value.ranks == {0} and value.dtype == "float32" and not may_grow
+    if is_float_scalar or loops.constant_count(scene, loop):
+        return stacked
+    header = getattr(loop.node, "iter", loop.node)
+    if value.dtype != "float32" and any(scene.value(part).dynamic for part in ast.walk(header)):
+        return None
+    return code("{stacked} if {count} > 0 else tf.zeros(0)", stacked=stacked, count=count)
+
+
+def _dtype(scene: Scene, loop: facts.Iteration, collected: Collected) -> Part | None:
     """A graph loop keeps the dtype of what it carries."""
-    name = getattr(found.item, "id", "")
+    name = getattr(collected.item, "id", "")
     before = loop.carried.get(name, (None, None))[0]
     if before and before.only(Kind.TENSOR) and not before.partial:
-        return f"{name}.dtype"
-    return loops.dtype_of(scene, loop, scene.value(found.item), tf)
+        return attribute(name, "dtype")
+    return loops.dtype_of(scene, loop, scene.value(collected.item))

@@ -1,122 +1,185 @@
-"""Edits as splices into the text of modules, so that everything else keeps its bytes."""
+"""An edit says which nodes change, and into what. `apply.py` carries it out."""
 
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Literal
 
-from tfmigrate.analysis.program.module import Module, position
-from tfmigrate.analysis.program.project import Project
-from tfmigrate.rewrite import text
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.rewrite import code as templates
+from tfmigrate.rewrite import imports
+from tfmigrate.rewrite.code import Gap, Given, Inner, Part, code
 
-_USUAL_ALIASES = {"tensorflow": ("tf", "tensorflow"), "sys": ("sys",), "numpy": ("np", "numpy")}
+How = Literal["replace", "wrap", "before", "after", "argument", "parameter", "decorate", "rename"]
+
+
+class Unwritable(Exception):
+    """The change cannot be written at its place: inside an f-string, for one, not every expression can."""
 
 
 @dataclass(frozen=True)
-class Splice:
-    path: str
-    start: int
-    end: int
-    text: str
+class Change:
+    module: Module
+    node: ast.AST
+    how: How
+    parts: tuple[Part, ...]
+    spellings: tuple[tuple[str, str], ...] = ()  # of the libraries that its templates name
+    is_shared: bool = False  # other plans may make the same one
 
-    def overlaps(self, other: Splice) -> bool:
-        return self != other and self.path == other.path and self.start < other.end and other.start < self.end
+    def covers(self, other: Change) -> bool:
+        """It takes away, or rewrites, what the other would change."""
+        if other.module is not self.module or other == self:
+            return False
+        if self.node is other.node and self.how == other.how == "parameter":
+            return True
+        if self.how != "replace" or (self.node is other.node and other.how in ("before", "after")):
+            return False
+        return self.module.contains(self.node, other.node)
+
+
+class Outcome(Enum):
+    """What an edit does to a loop, for levers that have to know."""
+
+    ROLLS = auto()  # it is traced once, and not unrolled
+    BATCHES = auto()  # it is gone
+    STEADIES = auto()  # a value that grew in it now keeps one size
+    GROWS = auto()  # one of its values may change its size
+    OPENS_RANK = auto()  # or its rank
 
 
 @dataclass(frozen=True)
 class Edit:
-    """A change that keeps what the code does eagerly, made so that the code at `serves` can run in a graph.
+    """Changes that keep what the code does eagerly, made so that the code at `serves` can run in a graph.
 
-    If that code stays eager after all, the edit is dropped. `serves_inserted` points at the edit's own new line.
+    If that code stays eager after all, the edit is dropped. With `serves_inserted`, it is the edit's own new
+    statement that has to reach a graph. `label` and `note` are for the report alone.
     """
 
-    step: str
-    splices: tuple[Splice, ...]
+    label: str
+    changes: tuple[Change, ...]
     note: str = ""
     serves: ast.AST | None = None
     serves_inserted: bool = False
-    # Lines of the form (path, name) that now make a variable which the original did not have.
-    variables: tuple[tuple[str, str], ...] = ()
+    outcome: Outcome | None = None
+    retypes: str = ""  # a name that now holds something other than the workload showed
+
+    @property
+    def identity(self) -> Hashable:
+        """The same for the same edit of another version of the file."""
+        return tuple((change.how, templates.signature(change.parts)) for change in self.changes)
 
     @property
     def size(self) -> int:
-        return max(splice.end - splice.start for splice in self.splices)
+        """Of the largest piece that it replaces."""
+        return max((templates.size(c.node) for c in self.changes if c.how == "replace"), default=0)
+
+    def clashes_with(self, other: Edit) -> bool:
+        return any(a.covers(b) or b.covers(a) for a in self.changes for b in other.changes)
 
 
 class Draft:
-    """Collects the splices of one edit."""
+    """Collects the changes of one edit. Comments in replaced code are kept."""
 
-    def __init__(self) -> None:
-        self.splices: list[Splice] = []
+    def __init__(self, module: Module, changes: list[Change] | None = None) -> None:
+        self.module = module
+        self.changes = [] if changes is None else changes
 
-    def edit(self, step: str, note: str = "", serves: ast.AST | None = None, inserted: bool = False) -> Edit:
-        return Edit(step, tuple(dict.fromkeys(self.splices)), note, serves, inserted)
+    def in_module(self, module: Module) -> Draft:
+        """The same draft, for the nodes of another file."""
+        return Draft(module, self.changes)
 
-    def splice(self, module: Module, start: int, end: int, new: str) -> Draft:
-        self.splices.append(Splice(module.path, start, end, new))
+    def edit(self, label: str = "", note: str = "", serves: ast.AST | None = None) -> Edit:
+        return Edit(label, tuple(dict.fromkeys(self.changes)), note, serves)
+
+    def loop_edit(self, label: str, outcome: Outcome) -> Edit:
+        return replace(self.edit(label), outcome=outcome)
+
+    def replace(self, node: ast.AST, *new: Part) -> Draft:
+        """An expression by one other, or a statement by any number."""
+        return self._add(node, "replace", new)
+
+    def remove(self, node: ast.AST) -> Draft:
+        """A statement or a decorator."""
+        return self.replace(node)
+
+    def wrap(self, node: ast.AST, pattern: str, **holes: Given) -> Draft:
+        """`{inner}` is the expression, with whatever else the edit does to it."""
+        return self._add(node, "wrap", [code(pattern, inner=Inner(), **holes)])
+
+    def before(self, statement: ast.AST, *new: Part) -> Draft:
+        """Above the statement's comments."""
+        return self._add(statement, "before", new)
+
+    def after(self, statement: ast.AST, *new: Part) -> Draft:
+        return self._add(statement, "after", new)
+
+    def open_with(self, statement: ast.stmt, *new: Part) -> Draft:
+        """Set the file up before one of its top statements. However many plans do so, it is done once."""
+        spellings = self._spellings(statement, new)
+        earlier = self.module.tree.body[: self.module.tree.body.index(statement)]
+        how: How = "after" if earlier else "before"
+        self.changes.append(
+            Change(self.module, (earlier or [statement])[-1], how, new, spellings, is_shared=True)
+        )
         return self
 
-    def replace(self, module: Module, node: ast.AST, new: str) -> Draft:
-        return self.splice(module, *module.span(node), new)
+    def add_argument(self, call: ast.Call, argument: Part) -> Draft:
+        return self._add(call, "argument", [argument])
 
-    def lines(self, module: Module, first: int, last: int, new: Iterable[str]) -> Draft:
-        """Replace whole lines; with `last` one less than `first`, insert before `first`."""
-        return self.splice(module, module.offset(first), module.offset(last + 1), text.joined(new))
+    def add_parameter(self, function: ast.FunctionDef, parameter: Part) -> Draft:
+        """A name, or a `Keyword` for one with a default. It goes last, by position if it can."""
+        return self._add(function, "parameter", [parameter])
 
-    def before(self, module: Module, statement: ast.stmt, *new: str) -> Draft:
-        line, indent = text.comments_start(module, statement), text.indent_of(module, statement)
-        return self.lines(module, line, line - 1, [indent + part for part in new])
+    def decorate(self, function: ast.AST, decorator: Part) -> Draft:
+        """Inside any other decorators."""
+        return self._add(function, "decorate", [decorator])
 
-    def after(self, module: Module, statement: ast.stmt, *new: str) -> Draft:
-        line, indent = text.last_line(statement), text.indent_of(module, statement)
-        return self.lines(module, line + 1, line, [indent + part for part in new])
+    def rename(self, function: ast.AST, name: str) -> Draft:
+        return self._add(function, "rename", [name])
 
-    def remove(self, module: Module, statement: ast.stmt) -> Draft:
-        return self.lines(module, text.comments_start(module, statement), text.last_line(statement), [])
+    def reorder(self, block: Sequence[ast.stmt], new: Sequence[Part]) -> Draft:
+        """Make `new` the block. Statements that are still in order are not touched."""
+        kept: list[ast.stmt] = []
+        for part in new:
+            is_own = isinstance(part, ast.stmt) and part in block
+            if (
+                isinstance(part, ast.stmt)
+                and is_own
+                and (not kept or block.index(part) > block.index(kept[-1]))
+            ):
+                kept.append(part)
+                continue
+            moved = (Gap(part), part) if isinstance(part, ast.stmt) and is_own else (part,)
+            if kept:
+                self.after(kept[-1], *moved)
+            else:
+                self.before(block[0], *moved)
+        for statement in block:
+            if statement not in kept:
+                self.remove(statement)
+        return self
 
-    def library(self, module: Module, at: ast.AST, name: str = "tensorflow") -> str:
-        """The file's own spelling of a library at some place, importing it if there is none."""
-        scope = module.scope_of(at)
-        for statement in module.index.imports:
-            for alias in statement.names if isinstance(statement, ast.Import) else ():
-                spelling = alias.asname or alias.name.partition(".")[0]
-                meant = alias.name.removesuffix(".compat.v2") if alias.asname else spelling
-                owner = scope.lookup(spelling)
-                if meant == name and owner is module.scope and position(statement) < position(at):
-                    bindings = owner.bindings[spelling]
-                    if module.scope_of(statement) is owner and all(
-                        isinstance(b, ast.alias) for b in bindings
-                    ):
-                        return spelling
-        options = (*_USUAL_ALIASES[name], f"{name}_")
-        spelling = next(option for option in options if _is_free(module, option, name))
-        line = _import_line(module, at, name)
-        self.lines(
-            module, line, line - 1, [f"import {name}" + (f" as {spelling}" if spelling != name else "")]
-        )
+    def _add(self, node: ast.AST, how: How, parts: Sequence[Part]) -> Draft:
+        spellings = self._spellings(node, parts)
+        self.changes.append(Change(self.module, node, how, tuple(parts), spellings))
+        return self
+
+    def _spellings(self, at: ast.AST, parts: Sequence[Part]) -> tuple[tuple[str, str], ...]:
+        libraries = templates.libraries_in(tuple(parts))
+        return tuple((name, self._spelling(at, templates.LIBRARIES[name])) for name in libraries)
+
+    def _spelling(self, at: ast.AST, library: str) -> str:
+        if spelling := imports.existing(self.module, at, library):
+            return spelling
+        spelling = imports.free_spelling(self.module, library)
+        pattern = "import {library}" if spelling == library else "import {library} as {spelling}"
+        how, neighbour = imports.place(self.module, at, library)
+        statement = code(pattern, library=library, spelling=spelling)
+        self.changes.append(Change(self.module, neighbour, how, (statement,), is_shared=True))
         return spelling
-
-
-def _is_free(module: Module, spelling: str, library: str) -> bool:
-    bindings = [b for scope in module.index.opened_by.values() for b in scope.bindings.get(spelling, ())]
-    return all(isinstance(binding, ast.alias) and binding.name == library for binding in bindings)
-
-
-def _import_line(module: Module, at: ast.AST, name: str) -> int:
-    """The standard library goes before the other imports, and other libraries after them."""
-    earlier = [
-        s for s in module.tree.body if text.last_line(s) < position(at)[0] and text.owns_lines(module, s)
-    ]
-    imports = [s for s in earlier if isinstance(s, ast.Import | ast.ImportFrom)]
-    ordinary = [s for s in imports if getattr(s, "module", "") != "__future__"]
-    if name == "sys" and ordinary:
-        return ordinary[0].lineno
-    if imports:
-        return text.last_line(imports[-1]) + 1
-    has_docstring = ast.get_docstring(module.tree) is not None
-    return text.last_line(module.tree.body[0]) + 1 if has_docstring else text.first_line(module.tree.body[0])
 
 
 def compatible(edits: Iterable[Edit]) -> list[Edit]:
@@ -124,28 +187,6 @@ def compatible(edits: Iterable[Edit]) -> list[Edit]:
     edits = list(edits)
     chosen: list[Edit] = []
     for edit in sorted(edits, key=lambda edit: -edit.size):
-        if not any(a.overlaps(b) for other in chosen for a in other.splices for b in edit.splices):
+        if not any(edit.clashes_with(other) for other in chosen):
             chosen.append(edit)
     return [edit for edit in edits if edit in chosen]
-
-
-def applied(project: Project, splices: Iterable[Splice]) -> dict[str, str]:
-    """The new text of each module. Insertions at one place keep their order."""
-    by_path: dict[str, list[Splice]] = defaultdict(list)
-    for splice in dict.fromkeys(splices):
-        by_path[splice.path].append(splice)
-    texts = {}
-    for path, changes in by_path.items():
-        old, parts, done = project.modules[path].text, [], 0
-        for splice in sorted(changes, key=lambda splice: (splice.start, splice.end)):
-            parts += [old[done : splice.start], splice.text]
-            done = max(done, splice.end)
-        texts[path] = "".join(parts) + old[done:]
-    return texts
-
-
-def moved(offset: int, path: str, splices: Sequence[Splice]) -> int:
-    """Where a position ends up. One inside a replaced piece goes to the start of its replacement."""
-    own = [splice for splice in dict.fromkeys(splices) if splice.path == path]
-    start = next((s.start for s in own if s.start <= offset < s.end), offset)
-    return start + sum(len(s.text) - (s.end - s.start) for s in own if s.end <= start)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 import string
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import loops, text
+from tfmigrate.rewrite import loops
+from tfmigrate.rewrite.code import Keyword, Part, Text, code
 
 _SPEC = re.compile(r"(?P<flag>[+0]?)(?P<width>\d*)(?:\.(?P<precision>\d+))?(?P<kind>[fed%]?)")
 _PERCENT = re.compile(r"%(%|[^a-zA-Z%]*[a-zA-Z])")
@@ -30,127 +32,146 @@ class Field:
 
 
 class Printer:
-    def __init__(self, scene: Scene, module: Module, tf: str) -> None:
-        self._scene, self._module, self._tf = scene, module, tf
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
         self.drops_wrapper = False
 
-    def arguments(self, nodes: list[ast.expr], separator: ast.expr | None) -> tuple[list[str], bool]:
+    def arguments(self, nodes: list[ast.expr], separator: ast.expr | None) -> tuple[list[Part], bool]:
         """The new arguments, and whether they still need `sep`."""
         if any(isinstance(node, ast.Starred) for node in nodes):
             raise Inexact
-        if not any(self._formats_tensor(node) for node in nodes):
-            return [self._plain(node) for node in nodes] or [text.quoted(self._module, "")], True
-        if separator and not isinstance(getattr(separator, "value", None), str):
+        if not any(map(self._formats_tensor, nodes)):
+            return [self._plain(node) for node in nodes] or [Text("")], True
+        between = getattr(separator, "value", None) if separator else " "
+        if not isinstance(between, str):
             raise Inexact
         # Among several arguments, tf.print would put quotes around a string tensor.
-        pieces: list[str | Field] = []
-        for node in nodes:
-            pieces += [getattr(separator, "value", " ")] * bool(pieces) + list(self._pieces(node))
-        terms: list[str] = []
-        literal = ""
-        for piece in pieces:
-            if isinstance(piece, str):
-                literal += piece
-            else:
-                terms += [text.quoted(self._module, literal)] * bool(literal) + [self._field(piece)]
-                literal = ""
-        line = " + ".join(terms + [text.quoted(self._module, literal)] * bool(literal))
+        pieces = [piece for node in nodes for piece in (between, *_pieces(node))][1:]
+        line = reduce(
+            lambda left, right: code("{left} + {right}", left=left, right=right), self._terms(pieces)
+        )
         # It also puts them around a string of unknown rank, which a loop's open shape would lead to.
-        is_open = any(map(loops.has_invariants, self._scene.walk.of(facts.Iteration)))
-        return [f"{self._tf}.reshape({line}, [])" if is_open else line], False
+        if any(map(loops.has_invariants, self._scene.walk.of(facts.Iteration))):
+            line = code("tf.reshape({line}, [])", line=line)
+        return [line], False
+
+    def _terms(self, pieces: list[str | Field]) -> Iterator[Part]:
+        for is_literal, run in itertools.groupby(
+            filter(None, pieces), key=lambda piece: isinstance(piece, str)
+        ):
+            if is_literal:
+                yield Text("".join(map(str, run)))
+            else:
+                yield from (term for field in run if isinstance(field, Field) for term in self._field(field))
 
     def _has_tensor(self, node: ast.AST) -> bool:
-        shapes = {
-            n.value for n in ast.walk(node) if isinstance(n, ast.Attribute) and n.attr in ("shape", "dtype")
-        }
-        return any(self._scene.value(n).has_tensor for n in ast.walk(node) if n not in shapes)
+        attributes = (part for part in ast.walk(node) if isinstance(part, ast.Attribute))
+        described = {part.value for part in attributes if part.attr in ("shape", "dtype")}
+        return any(self._scene.value(part).has_tensor for part in ast.walk(node) if part not in described)
 
     def _formats_tensor(self, node: ast.expr) -> bool:
         return self._has_tensor(node) and not self._scene.value(node).only(Kind.TENSOR)
 
-    def _plain(self, node: ast.expr) -> str:
-        value, written = self._scene.value(node), self._module.text_of(node)
-        if value.only(Kind.TENSOR):
-            if value.ranks != {0} or not _is_numeric(value):
-                raise Inexact
-            self.drops_wrapper = True
-            return written
-        return written if value.only(_PRINTS_AS_STR) else f"str({written})"
+    def _plain(self, node: ast.expr) -> Part:
+        value = self._scene.value(node)
+        if not value.only(Kind.TENSOR):
+            return node if value.only(_PRINTS_AS_STR) else code("str({value})", value=node)
+        if value.ranks != {0} or not _is_numeric(value):
+            raise Inexact
+        self.drops_wrapper = True
+        return node
 
-    def _pieces(self, node: ast.expr) -> Iterator[str | Field]:
-        match node:
-            case ast.Constant(str(literal)):
-                yield literal
-            case ast.JoinedStr(parts):
-                for part in parts:
-                    yield from self._pieces(part)
-            case ast.FormattedValue(inner, -1, spec):
-                written = [getattr(part, "value", None) for part in getattr(spec, "values", ())]
-                if not all(isinstance(part, str) for part in written):
-                    raise Inexact
-                yield Field(inner, "".join(map(str, written)))
-            case ast.BinOp(ast.Constant(str(template)), ast.Mod(), given):
-                yield from _percent(template, list(given.elts) if isinstance(given, ast.Tuple) else [given])
-            case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), given, keywords):
-                yield from _braces(template, given, {keyword.arg: keyword.value for keyword in keywords})
-            case ast.FormattedValue():
-                raise Inexact
-            case _:
-                yield Field(node)
-
-    def _field(self, field: Field) -> str:
-        node, module = field.node, self._module
+    def _field(self, field: Field) -> list[Part]:
+        node = field.node
         if not self._has_tensor(node):
-            given = f", {text.quoted(module, field.spec)}" if field.spec else ""
-            return f"format({module.text_of(node)}{given})" if given else f"str({module.text_of(node)})"
+            if field.spec:
+                return [code("format({value}, {spec})", value=node, spec=Text(field.spec))]
+            return [code("str({value})", value=node)]
+        is_made_float = False
         match node:
-            case ast.Call(ast.Attribute(inner, "numpy"), []) | ast.Call(ast.Name("float"), [inner]):
+            case ast.Call(ast.Attribute(inner, "numpy"), []):
                 node = inner
+            case ast.Call(ast.Name("float"), [inner]):
+                node, is_made_float = inner, True
         value, spec = self._scene.value(node), _SPEC.fullmatch(field.spec)
-        is_whole = value.only(Kind.INT) or (bool(value.dtypes) and all("int" in d for d in value.dtypes))
         is_scalar = bool(field.spec) or value.ranks == {0} or value.only(Kind.INT)
-        if spec is None or not value.is_tensor or not is_scalar or is_whole != (spec["kind"] in ("", "d")):
+        if spec is None or not value.is_tensor or not is_scalar:
             raise Inexact
-        if (
-            spec["kind"] == "%"
-            and spec["width"]
-            or (is_whole and node is not field.node and "float" in module.text_of(field.node))
-        ):
+        if not _is_whole(value):
+            return _fraction(node, spec)
+        if is_made_float or spec["kind"] not in ("", "d"):
             raise Inexact
-        return self._as_string(node, spec, is_whole)
+        return [code("tf.strings.as_string({arguments})", arguments=[node, *_padding(spec)])]
 
-    def _as_string(self, node: ast.expr, spec: re.Match[str], is_whole: bool) -> str:
-        module, tf = self._module, self._tf
-        number = module.text_of(node)
-        arguments = [f"{tf}.cast({number}, {tf}.float64) * 100" if spec["kind"] == "%" else number]
-        arguments += [f"precision={spec['precision'] or 6}"] * (not is_whole)
-        arguments += ["scientific=True"] * (spec["kind"] == "e") + [f"width={spec['width']}"] * bool(
-            spec["width"]
-        )
-        arguments += [f"fill={text.quoted(module, spec['flag'])}"] * bool(spec["flag"])
-        written = f"{tf}.strings.as_string({', '.join(arguments)})"
-        if is_whole:
-            return written
-        if spec["flag"] == "0":
-            raise Inexact
-        # C writes the sign of a NaN, and Python does not.
-        nan = "+nan" if spec["flag"] else " nan" if int(spec["width"] or 0) > 3 else "nan"
-        written = f"{tf}.strings.regex_replace({written}, {text.quoted(module, '-nan')}, {text.quoted(module, nan)})"
-        return written + (f" + {text.quoted(module, '%')}" if spec["kind"] == "%" else "")
+
+def _padding(spec: re.Match[str]) -> list[Part]:
+    options: list[Part] = []
+    if spec["width"]:
+        options.append(Keyword("width", int(spec["width"])))
+    if spec["flag"]:
+        options.append(Keyword("fill", Text(spec["flag"])))
+    return options
+
+
+def _fraction(node: ast.expr, spec: re.Match[str]) -> list[Part]:
+    is_percent = spec["kind"] == "%"
+    if spec["kind"] in ("", "d") or spec["flag"] == "0" or (is_percent and spec["width"]):
+        raise Inexact
+    number = code("tf.cast({number}, tf.float64) * 100", number=node) if is_percent else node
+    arguments: list[Part] = [number, Keyword("precision", int(spec["precision"] or 6))]
+    if spec["kind"] == "e":
+        arguments.append(Keyword("scientific", code("True")))
+    # C writes the sign of a NaN, and Python does not.
+    sign = spec["flag"] or (" " if int(spec["width"] or 0) > len("nan") else "")
+    digits = code(
+        "tf.strings.regex_replace(tf.strings.as_string({arguments}), {old}, {new})",
+        arguments=[*arguments, *_padding(spec)],
+        old=Text("-nan"),
+        new=Text(f"{sign}nan"),
+    )
+    return [digits, Text("%")] if is_percent else [digits]
+
+
+def _is_whole(value: Value) -> bool:
+    return value.only(Kind.INT) or (bool(value.dtypes) and all("int" in dtype for dtype in value.dtypes))
 
 
 def _is_numeric(value: Value) -> bool:
     return bool(value.dtypes) and all("float" in dtype or "int" in dtype for dtype in value.dtypes)
 
 
+def _pieces(node: ast.expr) -> Iterator[str | Field]:
+    """The literal text and the fields of an f-string, a `%` or a `format`."""
+    match node:
+        case ast.Constant(str(literal)):
+            yield literal
+        case ast.JoinedStr(parts):
+            for part in parts:
+                yield from _pieces(part)
+        case ast.FormattedValue(inner, -1, spec):
+            written = [getattr(part, "value", None) for part in getattr(spec, "values", ())]
+            if not all(isinstance(part, str) for part in written):
+                raise Inexact
+            yield Field(inner, "".join(map(str, written)))
+        case ast.FormattedValue():
+            raise Inexact
+        case ast.BinOp(ast.Constant(str(template)), ast.Mod(), given):
+            yield from _percent(template, list(given.elts) if isinstance(given, ast.Tuple) else [given])
+        case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), given, keywords):
+            yield from _braces(template, given, {keyword.arg: keyword.value for keyword in keywords})
+        case _:
+            yield Field(node)
+
+
 def _percent(template: str, given: list[ast.expr]) -> Iterator[str | Field]:
     for index, part in enumerate(_PERCENT.split(template)):
         if index % 2 == 0 or part == "%":
             yield part
-        elif not given or not _SPEC.fullmatch(spec := re.sub(r"^s$", "", part).replace("i", "d")):
+            continue
+        spec = "" if part == "s" else part.replace("i", "d")
+        if not given or not _SPEC.fullmatch(spec):
             raise Inexact
-        else:
-            yield Field(given.pop(0), spec)
+        yield Field(given.pop(0), spec)
 
 
 def _braces(template: str, given: list[ast.expr], named: dict[str | None, ast.expr]) -> Iterator[str | Field]:

@@ -9,194 +9,235 @@ from collections.abc import Iterable
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, last_word
+from tfmigrate.analysis.program.module import Loop, Module, last_word, root_name
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import text
-from tfmigrate.rewrite.edit import Draft, Edit
-from tfmigrate.rewrite.substitute import substituted
+from tfmigrate.rewrite.code import (
+    Comment,
+    Keyword,
+    Part,
+    assign,
+    attribute,
+    call,
+    code,
+    library,
+    path,
+    swapped,
+)
+from tfmigrate.rewrite.edit import Draft, Edit, Outcome
 from tfmigrate.semantics import catalog
 
-GROWING_STEP = "declared a growing shape"
-OPEN_STEP = "left the shape of a running value open"
+_MOST_LINES_REPEATED = 3
+
+
+def node_of(loop: facts.Iteration) -> Loop:
+    assert isinstance(loop.node, Loop)
+    return loop.node
 
 
 def unstacked(module: Module, node: ast.expr, over: Value) -> Edit | None:
-    draft, written = Draft(), module.text_of(node)
-    tf = draft.library(module, node)
+    draft, label = Draft(module), f"unstacked `{module.brief(node)}`"
     if over.only(values.TENSORS):
-        return draft.replace(module, node, f"{tf}.unstack({written})").edit(
-            f"unstacked `{module.brief(node)}`"
-        )
+        return draft.wrap(node, "tf.unstack({inner})").edit(label)
     if not isinstance(node, ast.Name):
         return None
-    choice = f"({tf}.unstack({written}) if {tf}.is_tensor({written}) else {written})"
-    return draft.replace(module, node, choice).edit(f"unstacked `{written}`")
+    return draft.replace(node, code("(tf.unstack({x}) if tf.is_tensor({x}) else {x})", x=node)).edit(label)
 
 
-def dtype_of(scene: Scene, fact: facts.Fact, value: Value, tf: str) -> str | None:
+def dtype_of(scene: Scene, fact: facts.Fact, value: Value) -> Part | None:
     """`like` is an expression of the region's own, so a callee cannot use it."""
-    if value.like and not fact.via and not flow.reads(ast.parse(value.like)) & flow.binds(*scene.region.body):
-        return f"{value.like}.dtype"
-    return value.dtype and f"{tf}.{value.dtype}"
+    if value.like and not fact.via and root_of(value.like) not in flow.binds(*scene.region.body):
+        return attribute(path(value.like), "dtype")
+    return library(value.dtype) if value.dtype else None
+
+
+def root_of(expression: str) -> str:
+    """The variable that one of the analysis's expressions starts from."""
+    return root_name(ast.parse(expression, mode="eval").body)
 
 
 def typed_start(scene: Scene, loop: facts.Iteration, name: str, after: Value) -> Edit | None:
-    module, node, draft = loop.module, loop.node, Draft()
-    assert isinstance(node, Loop)
-    tf = draft.library(module, node)
-    dtype = dtype_of(scene, loop, after, tf)
-    if dtype is None or after.ranks != {0} or not text.owns_lines(module, node):
+    node, draft = node_of(loop), Draft(loop.module)
+    dtype = dtype_of(scene, loop, after)
+    if dtype is None or after.ranks != {0}:
         return None
-    block = module.block(node)
-    setter = next(
-        (s for s in reversed(block[: block.index(node)]) if name in flow.binds(s) | flow.reads(s)), None
-    )
-    if isinstance(setter, ast.Assign) and [getattr(target, "id", "") for target in setter.targets] == [name]:
-        draft.replace(module, setter.value, f"{tf}.constant({module.text_of(setter.value)}, {dtype})")
-    else:
-        draft.before(module, node, f"{name} = {tf}.convert_to_tensor({name}, {dtype})")
+    match last_mention(loop.module, node, name):
+        case ast.Assign([ast.Name(target)], value) if target == name:
+            draft.wrap(value, "tf.constant({inner}, {dtype})", dtype=dtype)
+        case _:
+            draft.before(node, code("{name} = tf.convert_to_tensor({name}, {dtype})", name=name, dtype=dtype))
     return draft.edit(f"started `{name}` as a tensor")
 
 
+def last_mention(module: Module, statement: ast.stmt, name: str) -> ast.stmt | None:
+    """The nearest earlier statement of the same block that reads or binds a name."""
+    block = module.block(statement)
+    earlier = reversed(block[: block.index(statement)])
+    return next((other for other in earlier if name in flow.binds(other) | flow.reads(other)), None)
+
+
 def placeholder(scene: Scene, loop: facts.Iteration, name: str, after: Value) -> Edit | None:
-    """A value for a name that the loop's first turn is sure to replace."""
-    module, node, draft = loop.module, loop.node, Draft()
-    assert isinstance(node, Loop)
-    runs = constant_turns(scene, loop) > 0 or (
-        isinstance(node, ast.While) and "(True)" in module.text_of(node.test)
-    )
+    """A value for a name that the loop's first iteration is sure to replace."""
+    node = node_of(loop)
     first_exit = next((i for i, statement in enumerate(node.body) if flow.jumps(statement)), len(node.body))
-    if not runs or name in flow.needs([node]) or name not in flow.always_binds(node.body[:first_exit]):
+    is_replaced = name in flow.always_binds(node.body[:first_exit]) and name not in flow.needs([node])
+    if not is_replaced or not _always_starts(scene, loop) or not after.only(Kind.TENSOR):
         return None
-    tf = draft.library(module, node)
-    dtype = dtype_of(scene, loop, after, tf)
-    lines = (
-        [f"{name} = {tf}.zeros([], {dtype})"]
-        if dtype and after.ranks == {0}
-        else _first_value(scene, loop, name)
-    )
-    if not lines or not after.only(Kind.TENSOR) or not text.owns_lines(module, node):
-        return None
-    return draft.before(module, node, *lines).edit(f"gave `{name}` a starting value")
+    dtype = dtype_of(scene, loop, after)
+    if dtype and after.ranks == {0}:
+        lines: list[Part] = [code("{name} = tf.zeros([], {dtype})", name=name, dtype=dtype)]
+    else:
+        lines = _first_value(scene, loop, name)
+    return Draft(loop.module).before(node, *lines).edit(f"gave `{name}` a starting value") if lines else None
 
 
-def _first_value(scene: Scene, loop: facts.Iteration, name: str) -> list[str]:
-    """The few lines of the loop's first turn that compute a name, if running them once more does no harm."""
-    assert isinstance(loop.node, Loop)
+def _always_starts(scene: Scene, loop: facts.Iteration) -> bool:
+    match loop.node:
+        case ast.While(ast.Call(function, [ast.Constant(True)], [])):
+            return scene.project.resolve(loop.module, function) == "tensorflow.constant"
+    return constant_count(scene, loop) > 0
+
+
+def _first_value(scene: Scene, loop: facts.Iteration, name: str) -> list[Part]:
+    """The few statements of the loop's first iteration that compute a name, if running them once more does no harm."""
+    node = node_of(loop)
+    carried = flow.needs([node])
     chosen: list[ast.stmt] = []
-    for statement in reversed(loop.node.body):
-        if flow.binds(statement) & (flow.needs(chosen) if chosen else {name}) - flow.needs([loop.node]):
+    for statement in reversed(node.body):
+        wanted = flow.needs(chosen) if chosen else {name}
+        if flow.binds(statement) & (wanted - carried):
             chosen.insert(0, statement)
+    assignments = [statement for statement in chosen if isinstance(statement, ast.Assign)]
+    if assignments != chosen or len(chosen) > _MOST_LINES_REPEATED or flow.binds(*chosen) & carried:
+        return []
     calls = [fact for s in chosen for fact in scene.during(loop, s) if isinstance(fact, facts.Call)]
     is_pure = all(call.effect in ("op", "pure") and not call.receiver for call in calls)
-    is_plain = all(isinstance(s, ast.Assign) and s.lineno == s.end_lineno for s in chosen)
-    is_ready = flow.needs(chosen).isdisjoint(flow.binds(loop.node) - flow.needs([loop.node]))
-    if (
-        not (is_pure and is_plain and is_ready)
-        or len(chosen) > 3
-        or flow.binds(*chosen) & flow.needs([loop.node])
-    ):
+    is_ready = flow.needs(chosen).isdisjoint(flow.binds(node) - carried)
+    if not is_pure or not is_ready or any(len(statement.targets) > 1 for statement in assignments):
         return []
-    return [f"# A graph loop needs `{name}` to have its shape beforehand.", *map(loop.module.text_of, chosen)]
+    repeated = [assign(statement.targets[0], statement.value) for statement in assignments]
+    return [Comment(f"A graph loop needs `{name}` to have its shape beforehand."), *repeated]
 
 
 def has_invariants(loop: facts.Iteration) -> bool:
-    return "set_loop_options" in loop.module.text_of(getattr(loop.node, "body")[0])  # noqa: B009
+    match node_of(loop).body[0]:
+        case ast.Expr(ast.Call(function)):
+            return last_word(function) == "set_loop_options"
+    return False
 
 
 def may_broadcast(scene: Scene, loop: facts.Iteration, name: str) -> bool:
     """It starts as a scalar, and only the rank of some input keeps it one."""
-    setters: dict[str, list[ast.expr]] = defaultdict(list)
-    for statement in flow.walk_own(loop.node):
-        match statement:
-            case ast.Assign([ast.Name(own)], value) | ast.AugAssign(ast.Name(own), _, value):
-                setters[own].append(value)
-    followed, start = {name}, (loop.carried[name][0] or values.NOTHING).path
+    before, after = loop.carried[name]
+    if before is None or not after.may_be(Kind.TENSOR):
+        return False
+    is_small = before.only(values.NUMBERS) or before.ranks == {0}
+    return is_small and not _Scalars(scene, loop, before.path).has_name(name)
 
-    def is_scalar(node: ast.expr) -> bool:
+
+class _Scalars:
+    """The expressions of a loop that keep the rank of the value that it starts with, whatever the inputs."""
+
+    def __init__(self, scene: Scene, loop: facts.Iteration, start: str | None) -> None:
+        self._scene, self._loop, self._start = scene, loop, start
+        self._followed: set[str] = set()
+        self._setters: dict[str, list[ast.expr]] = defaultdict(list)
+        for statement in flow.walk_own(loop.node):
+            match statement:
+                case ast.Assign([ast.Name(own)], value) | ast.AugAssign(ast.Name(own), _, value):
+                    self._setters[own].append(value)
+
+    def has_name(self, name: str) -> bool:
+        if name in self._followed:
+            return True
+        self._followed.add(name)
+        return all(map(self._has, self._setters[name]))
+
+    def _has(self, node: ast.expr) -> bool:
         match node:
-            case ast.Name(own) if own in setters:
-                is_new = own not in followed
-                followed.add(own)
-                return not is_new or all(map(is_scalar, setters[own]))
-            case ast.Name() if start and scene.value(node).path == start:
+            case ast.Name(name) if name in self._setters:
+                return self.has_name(name)
+            case ast.Name() if self._start and self._scene.value(node).path == self._start:
                 return True  # whatever its rank, the value began with the same
             case ast.BinOp(left, _, right) | ast.Compare(left, _, [right]) | ast.IfExp(_, left, right):
-                return is_scalar(left) and is_scalar(right)
+                return self._has(left) and self._has(right)
             case ast.UnaryOp(_, operand):
-                return is_scalar(operand)
-            case ast.Call(function, arguments, keywords):
-                if last_word(function) in catalog.REDUCTIONS:
-                    return len(arguments) == 1 and not keywords
-                is_own = any(isinstance(fact, facts.Enter) for fact in scene.during(loop, node))
-                return is_own or all(map(is_scalar, arguments))
-        return not scene.value(node).may_be(values.TENSORS)
-
-    before, after = loop.carried[name]
-    is_small = before and (before.only(values.NUMBERS) or before.ranks == {0}) and after.may_be(Kind.TENSOR)
-    return bool(is_small) and not all(map(is_scalar, setters[name]))
+                return self._has(operand)
+            case ast.Call(function, arguments, keywords) if last_word(function) in catalog.REDUCTIONS:
+                return len(arguments) == 1 and not keywords
+            case ast.Call(_, arguments):
+                is_own = any(isinstance(fact, facts.Enter) for fact in self._scene.during(self._loop, node))
+                return is_own or all(map(self._has, arguments))
+        return not self._scene.value(node).may_be(values.TENSORS)
 
 
 def with_invariants(loop: facts.Iteration, broadcast: Iterable[str]) -> Edit | None:
-    module, node, draft = loop.module, loop.node, Draft()
-    assert isinstance(node, Loop)
-    if not text.owns_lines(module, node.body[0]):
-        return None
-    tf = draft.library(module, node)
-    pairs = [f"({name}, {tf}.TensorShape(None))" for name in broadcast]
-    for name, axis in flow.grown(node).items():
-        ranks = loop.carried[name][1].ranks | (loop.carried[name][0] or values.NOTHING).ranks
-        if len(ranks) != 1 or axis is None:
+    node = node_of(loop)
+    pairs = [code("({name}, tf.TensorShape(None))", name=name) for name in broadcast]
+    grown = flow.grown(node)
+    for name, axis in grown.items():
+        rank = carried_rank(loop, name)
+        if rank is None or axis is None:
             return None
-        (rank,) = ranks
-        sizes = ["None" if index == axis % rank else f"{name}.shape[{index}]" for index in range(rank)]
-        pairs.append(f"({name}, {tf}.TensorShape([{', '.join(sizes)}]))")
-    opening = f"{tf}.autograph.experimental.set_loop_options("
-    lines = text.call_lines("", text.indent_step(module), opening, [f"shape_invariants=[{', '.join(pairs)}]"])
-    return draft.before(module, node.body[0], *lines).edit(GROWING_STEP if flow.grown(node) else OPEN_STEP)
+        sizes = [code("{name}.shape[{index}]", name=name, index=index) for index in range(rank)]
+        sizes[axis % rank] = code("None")
+        pairs.append(code("({name}, tf.TensorShape([{sizes}]))", name=name, sizes=sizes))
+    invariants = Keyword("shape_invariants", code("[{pairs}]", pairs=pairs))
+    draft = Draft(loop.module)
+    draft.before(node.body[0], call(library("autograph.experimental.set_loop_options"), [invariants]))
+    if grown:
+        return draft.loop_edit("declared a growing shape", Outcome.GROWS)
+    return draft.loop_edit("left the shape of a running value open", Outcome.OPENS_RANK)
+
+
+def carried_rank(loop: facts.Iteration, name: str) -> int | None:
+    before, after = loop.carried[name]
+    ranks = after.ranks | (before or values.NOTHING).ranks
+    return next(iter(ranks)) if len(ranks) == 1 else None
 
 
 def _range(scene: Scene, loop: facts.Iteration, *names: str) -> ast.Call | None:
-    call = getattr(loop.node, "iter", None)
-    return (
-        call
-        if isinstance(call, ast.Call) and scene.project.resolve(loop.module, call.func) in names
-        else None
-    )
+    match loop.node:
+        case ast.For(iter=ast.Call(function) as over) if (
+            scene.project.resolve(loop.module, function) in names
+        ):
+            return over
+    return None
 
 
 def is_tensor_range(scene: Scene, loop: facts.Iteration) -> bool:
     return _range(scene, loop, "tensorflow.range") is not None
 
 
-def constant_turns(scene: Scene, loop: facts.Iteration) -> int:
-    call = _range(scene, loop, "builtins.range", "tensorflow.range")
-    bounds = [scene.value(argument).constant for argument in call.args] if call else []
-    whole = bounds and all(type(bound) is int for bound in bounds) and bounds[2:] != [0]
-    return len(range(*bounds)) if whole else 0
+def constant_count(scene: Scene, loop: facts.Iteration) -> int:
+    """How many iterations it makes; 0 if the code does not say."""
+    over = _range(scene, loop, "builtins.range", "tensorflow.range")
+    bounds = [scene.value(argument).constant for argument in over.args] if over else []
+    if not bounds or not all(type(bound) is int for bound in bounds) or bounds[2:] == [0]:
+        return 0
+    return len(range(*bounds))
 
 
-def size_text(scene: Scene, module: Module, node: ast.expr, tf: str) -> str:
+def sizes_at_run_time(scene: Scene, node: ast.expr) -> Part:
     """An expression in which each size that is unknown while tracing is read when the graph runs."""
 
-    def at_run_time(part: ast.AST) -> str | None:
+    def swap(part: ast.expr) -> Part | None:
         match part:
             case ast.Attribute(tensor, "shape") if scene.value(tensor).dynamic:
-                return f"{tf}.shape({module.text_of(tensor)})"
+                return code("tf.shape({tensor})", tensor=tensor)
             case ast.Call(ast.Name("len"), [tensor]) if scene.value(part).dynamic:
-                return f"{tf}.shape({module.text_of(tensor)})[0]"
+                return code("tf.shape({tensor})[0]", tensor=tensor)
         return None
 
-    return substituted(module, node, at_run_time)
+    return swapped(node, swap)
 
 
 def cast_to_partner(
-    scene: Scene, fact: facts.Fact, draft: Draft, number: ast.AST, operation: ast.BinOp, tf: str
+    scene: Scene, fact: facts.Fact, draft: Draft, number: ast.AST, operation: ast.BinOp
 ) -> bool:
     """A Python number takes the dtype of the tensor that it meets, and an integer tensor has to be told to."""
     partner = scene.value(operation.left if operation.right is number else operation.right)
-    dtype = dtype_of(scene, fact, partner, tf) if partner.only(values.TENSORS) else None
-    if dtype:
-        start, end = fact.module.span(number)
-        draft.splice(fact.module, start, start, f"{tf}.cast(").splice(fact.module, end, end, f", {dtype})")
-    return dtype is not None
+    dtype = dtype_of(scene, fact, partner) if partner.only(values.TENSORS) else None
+    if dtype is None:
+        return False
+    draft.wrap(number, "tf.cast({inner}, {dtype})", dtype=dtype)
+    return True

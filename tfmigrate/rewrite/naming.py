@@ -39,8 +39,16 @@ def variable(scene: Scene, node: ast.AST, *ideas: str, scope: Scope | None = Non
     return name
 
 
+def fresh(scene: Scene, *ideas: str, scope: Scope | None = None) -> str:
+    """An unused name for a value that the user's code does not have."""
+    return variable(scene, ast.Pass(), *ideas, scope=scope)
+
+
 def function(module: Module, taken: Collection[str], *ideas: str) -> str:
-    return _unused(ideas, {*re.findall(r"\w+", module.text), *taken})
+    """A name that is used nowhere in the file."""
+    index = module.index
+    bound = {name for scope in index.opened_by.values() for name in scope.bindings}
+    return _unused(ideas, {*index.names, *index.attributes, *bound, *taken})
 
 
 def step_ideas(scene: Scene, statements: Iterable[ast.stmt]) -> list[str]:
@@ -57,11 +65,9 @@ def step_ideas(scene: Scene, statements: Iterable[ast.stmt]) -> list[str]:
     else:
         kind = "step"
     host = scene.region.scope
-    hosted = (
-        [f"{host.name.strip('_')}_{kind}"]
-        if host.kind == "function" and not host.name.endswith(("main", "step"))
-        else []
-    )
+    hosted = []
+    if host.kind == "function" and not host.name.endswith(("main", "step")):
+        hosted.append(f"{host.name.strip('_')}_{kind}")
     return [*hosted, "loop_step"] if kind == "step" else [kind, *hosted, f"run_{kind}"]
 
 
@@ -119,14 +125,16 @@ def _label(node: ast.AST | None) -> str:
         case ast.Call(ast.Attribute(holder, "result"), []):
             return f"{_label(holder)}_result"
         case ast.Call(callee, arguments):
-            word = _label(callee)
-            if word in _WRAPPERS and arguments:
-                return (
-                    _label(arguments[0])
-                    if not isinstance(arguments[0], ast.Name)
-                    else f"{arguments[0].id}_{_WRAPPERS[word]}"
-                )
-            return _FOR_CALLS.get(word) or (
-                word[7:] if word.startswith("reduce_") else f"{snake(word)}_value"
-            )
+            return _call_label(_label(callee), arguments)
     return ""
+
+
+def _call_label(callee: str, arguments: list[ast.expr]) -> str:
+    if callee in _WRAPPERS and arguments:
+        given = arguments[0]
+        return f"{given.id}_{_WRAPPERS[callee]}" if isinstance(given, ast.Name) else _label(given)
+    if callee in _FOR_CALLS:
+        return _FOR_CALLS[callee]
+    if callee.startswith("reduce_"):
+        return callee.removeprefix("reduce_")
+    return f"{snake(callee)}_value"

@@ -1,18 +1,18 @@
-"""Whether the turns of a loop can run in three passes: all their Python input, all their graphs, all the rest."""
+"""Whether the iterations of a loop can run in three passes: all their Python input, all their graphs, all the rest."""
 
 from __future__ import annotations
 
 import ast
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import end_position, position
 from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import text
-from tfmigrate.rewrite.partition import Core, Layout, statements_of
+from tfmigrate.rewrite.cores import Core, Layout, statements_of
 
 _KEEP_SHAPES = (".astype", ".reshape", "builtins.len")
 
@@ -25,8 +25,8 @@ class Passes:
     after: list[ast.stmt]
     stacked: dict[str, Value]  # what the first pass makes for the graph
     saved: list[str]  # and for the last pass
-    carried: list[str]  # tensors that one turn hands to the next
-    collected: dict[str, Value]  # results that are needed for each turn
+    carried: list[str]  # tensors that one iteration hands to the next
+    collected: dict[str, Value]  # results that are needed for each iteration
 
     @property
     def fixed(self) -> list[str]:
@@ -34,52 +34,64 @@ class Passes:
 
 
 def split(scene: Scene, loop: ast.For, layout: Layout, last: ast.If | None) -> Passes | None:
-    """`last` runs only in a chunk's last turn, where the three passes have caught up with one another."""
+    """`last` runs only in a chunk's last iteration, where the three passes have caught up with one another."""
     if len(layout.cores) != 1 or loop.body[0] not in layout.blocks:
         return None
     items, (core,) = layout.blocks[loop.body[0]], layout.cores
     if core.keys or core.restores or core.eager_when or scene.region.under_tape or scene.region.caught:
         return None
     before, after = statements_of(items[: items.index(core)]), statements_of(items[items.index(core) + 1 :])
-    given, made = {item.name: item.value for item in core.inputs}, flow.binds(*core.statements)
+    given = {item.name: item.value for item in core.inputs}
     needed_first = _footprint(scene, before).reads | given.keys()
     updates = [statement for statement in after if flow.binds(statement) & needed_first]
     rest = [statement for statement in after if statement not in updates]
-    updated, early = flow.binds(*updates), flow.binds(*before, *updates)
-    if not all(_only_counts(scene, statement) for statement in updates) or scene.weight(*before):
+    if scene.weight(*before) or not all(_only_counts(scene, statement) for statement in updates):
         return None
-    # A graph loop keeps the dtype of what it carries, so that alone can be read early.
-    read_early = _footprint(scene, before + updates).reads - (
-        _only_typed(scene, before + updates) & given.keys()
-    )
-    if read_early & (made | flow.binds(*rest)) or early & made:
+    if flow.binds(*updates) & flow.binds(*before) or given.keys() & flow.binds(loop.target):
         return None
-    if updated & flow.binds(*before) or early & flow.binds(*rest) or given.keys() & flow.binds(loop.target):
-        return None
-    early_rest = [statement for statement in rest if statement is not last]
-    parts = [
-        footprint.of_facts(scene, scene.found(facts.Fact, x))
-        for x in (before + updates, core.statements, early_rest)
-    ]
-    if (last and last not in rest) or not all(a.commutes(b) for a, b in itertools.combinations(parts, 2)):
+    if (last and last not in rest) or not _are_independent(scene, before + updates, core, rest, last):
         return None
 
+    updated, early = flow.binds(*updates), flow.binds(*before, *updates)
     needed_last = _footprint(scene, rest).reads
-    saved = sorted(early & needed_last)
     carried = [name for name in core.outputs if name in given]
-    collected = {n: _result(scene, core, n) for n in core.outputs if n in needed_last or n not in carried}
+    each_time = [name for name in core.outputs if name in needed_last or name not in carried]
+    collected = {name: _result(scene, core, name) for name in each_time}
     stacked = {name: value for name, value in given.items() if name in early}
-    fits = (
-        all(value.only(Kind.TENSOR) and value.dtype for value in collected.values())
-        and all(given[name].only(Kind.TENSOR) for name in carried)
-        and all(_is_stackable(scene, loop, before, name, value) for name, value in stacked.items())
-        and all(_is_new_each_turn(scene, before, name) for name in saved)
-        and set(core.arguments) <= stacked.keys()
-    )
-    # The last pass goes back to each turn's numbers, so it has to update them again.
-    last_pass = after if updated & needed_last else rest
-    saved = sorted({*saved, *updated}) if last_pass is after and updates else saved
-    return Passes(before, updates, core, last_pass, stacked, saved, carried, collected) if fits else None
+    passes = Passes(before, updates, core, rest, stacked, sorted(early & needed_last), carried, collected)
+    if not _can_be_handed_on(scene, loop, passes):
+        return None
+    if updated & needed_last:
+        # The last pass goes back to each iteration's numbers, so it has to update them again.
+        return replace(passes, after=after, saved=sorted({*passes.saved, *updated}))
+    return passes
+
+
+def _are_independent(
+    scene: Scene, first: list[ast.stmt], core: Core, rest: list[ast.stmt], last: ast.If | None
+) -> bool:
+    """The first pass needs nothing from the later ones, and no pass sees the effects of another."""
+    later = flow.binds(*core.statements, *rest)
+    # A graph loop keeps the dtype of what it carries, so that alone can be read early.
+    only_typed = _only_typed(scene, first) & {given.name for given in core.inputs}
+    if later & (flow.binds(*first) | (_footprint(scene, first).reads - only_typed)):
+        return False
+    parts = (first, core.statements, [statement for statement in rest if statement is not last])
+    effects = [footprint.of_facts(scene, scene.found(facts.Fact, part)) for part in parts]
+    return all(a.commutes(b) for a, b in itertools.combinations(effects, 2))
+
+
+def _can_be_handed_on(scene: Scene, loop: ast.For, passes: Passes) -> bool:
+    core = passes.core
+    if not core.arguments.keys() <= passes.stacked.keys():
+        return False
+    if not all(value.only(Kind.TENSOR) and value.dtype for value in passes.collected.values()):
+        return False
+    if not all(given.value.only(Kind.TENSOR) for given in core.inputs if given.name in passes.carried):
+        return False
+    if not all(_is_new_each_time(scene, passes.before, name) for name in passes.saved):
+        return False
+    return all(_is_stackable(scene, loop, passes.before, *given) for given in passes.stacked.items())
 
 
 def _footprint(scene: Scene, statements: list[ast.stmt]) -> footprint.Footprint:
@@ -107,14 +119,14 @@ def _only_counts(scene: Scene, statement: ast.stmt) -> bool:
 
 def _result(scene: Scene, core: Core, name: str) -> Value:
     """The workload showed most about it where the loop reads it next."""
-    end = text.last_line(core.statements[-1])
-    later = (node for node in ast.walk(scene.region.node) if getattr(node, "lineno", 0) > end)
+    end = end_position(core.statements[-1])
+    later = (node for node in ast.walk(scene.region.node) if position(node) > end)
     reads = [scene.value(node) for node in later if isinstance(node, ast.Name) and node.id == name]
     return next((value for value in reads if value.kinds), scene.value_after(core.statements, name))
 
 
-def _is_new_each_turn(scene: Scene, before: list[ast.stmt], name: str) -> bool:
-    """No later turn can change what was saved."""
+def _is_new_each_time(scene: Scene, before: list[ast.stmt], name: str) -> bool:
+    """No later iteration can change what was saved."""
     value = scene.walk.bound.get(name, values.UNKNOWN)
     is_set = name in flow.always_binds(before) or name not in flow.binds(*before)
     changes = any(scene.found(facts.Write, before)) or any(
@@ -124,7 +136,7 @@ def _is_new_each_turn(scene: Scene, before: list[ast.stmt], name: str) -> bool:
 
 
 def _is_stackable(scene: Scene, loop: ast.For, before: list[ast.stmt], name: str, value: Value) -> bool:
-    if not _is_new_each_turn(scene, before, name):
+    if not _is_new_each_time(scene, before, name):
         return False
     if value.only(Kind.TENSOR) and value.producer[:1] == ("constant",) and value.producer[1]:
         return True  # made of a Python number
@@ -136,7 +148,7 @@ def _is_stackable(scene: Scene, loop: ast.For, before: list[ast.stmt], name: str
 
 
 def _keeps_shapes(scene: Scene, loop: ast.For, statements: list[ast.stmt]) -> bool:
-    """Every turn makes arrays of the same shapes: it only draws a fixed number of values, and indexes with them."""
+    """Every iteration makes arrays of the same shapes: it only draws a fixed number of values, and indexes with them."""
     if flow.needs(statements) & flow.binds(loop) or not all(isinstance(s, ast.Assign) for s in statements):
         return False
     for fact in scene.found(facts.Fact, statements):

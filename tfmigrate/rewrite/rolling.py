@@ -9,163 +9,199 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import collecting, loops, naming, text
-from tfmigrate.rewrite.edit import Draft, Edit
-
-STEP = "moved a loop into the graph"
+from tfmigrate.rewrite import collecting, loops, naming, signs
+from tfmigrate.rewrite.code import Part, assign, code
+from tfmigrate.rewrite.edit import Draft, Edit, Outcome
 
 
 @dataclass(frozen=True)
 class _Range:
-    """`range(…)` as TensorFlow writes it. `count` is empty where the number of turns has no simple form."""
+    """`range(…)` as TensorFlow writes it."""
 
-    tensor: str
-    count: str
-    start: str = ""  # where it counts up in ones
+    tensor: Part
+    count: Part | None  # None where the number of iterations has no simple form
+    start: int | None = None  # where it counts up in ones from a number that the code gives
 
 
 def into_graph(scene: Scene, loop: facts.Iteration) -> Edit | None:
-    module, node, draft = loop.module, loop.node, Draft()
-    tf, lists = draft.library(module, node), collecting.lists(scene, loop)
-    if not _only_computes(scene, loop, {found.call for found in lists}):
-        return None
-    if isinstance(node, ast.While):
-        if lists or not isinstance(node.test, ast.Constant) or node.test.value is not True:
-            return None
-        return draft.replace(module, node.test, f"{tf}.constant(True)").edit(STEP)
-    assert isinstance(node, ast.For)
-    if loop.over.only(values.TENSORS):
-        if not lists or any(isinstance(part, ast.Call) for part in ast.walk(node.iter)):
-            return None
-        count = _row_count(scene, loop, node.iter, tf)
-        return draft.edit(STEP) if collecting.into_arrays(scene, loop, draft, lists, count) else None
-    if isinstance(node.target, ast.Tuple):
-        return draft.edit(STEP) if _by_index(scene, loop, draft, lists, tf) else None
-    turns = _range(scene, loop, node.iter, tf)
-    if turns is None or not isinstance(node.target, ast.Name) or node.target.id in flow.binds(*node.body):
-        return None
-    index = node.target.id if turns.start == "0" else ""
-    if node.target.id in flow.live_after(module, node):
-        if lists or not _counts_by_hand(loop, draft, node.target, turns):
-            return None
-    elif not all(_takes_a_tensor(scene, loop, draft, use, tf) for use in _reads(node, node.target.id)):
-        return None
-    if lists and not (turns.count and collecting.into_arrays(scene, loop, draft, lists, turns.count, index)):
-        return None
-    return draft.replace(module, node.iter, turns.tensor).edit(STEP)
+    roller = _Roller(scene, loop)
+    return roller.draft.loop_edit("moved a loop into the graph", Outcome.ROLLS) if roller.roll() else None
 
 
-def _by_index(
-    scene: Scene, loop: facts.Iteration, draft: Draft, lists: list[collecting.Collected], tf: str
-) -> bool:
-    """`zip` and `enumerate` over tensors."""
-    module, node = loop.module, loop.node
-    assert isinstance(node, ast.For)
-    match node.target, node.iter:
-        case ast.Tuple([ast.Name(index), *rows]), ast.Call(ast.Name("enumerate"), [_] as tensors, []):
-            if not all(_takes_a_tensor(scene, loop, draft, use, tf) for use in _reads(node, index)):
+class _Roller:
+    """Its methods return whether they could make their change."""
+
+    def __init__(self, scene: Scene, loop: facts.Iteration) -> None:
+        self._scene, self._loop, self._module = scene, loop, loop.module
+        self._lists = collecting.lists(scene, loop)
+        self.draft = Draft(loop.module)
+
+    def roll(self) -> bool:
+        if not self._only_computes():
+            return False
+        match self._loop.node:
+            case ast.While(ast.Constant(True) as test):
+                self.draft.replace(test, code("tf.constant(True)"))
+                return True
+            case ast.For(iter=rows) if self._loop.over.only(values.TENSORS):
+                has_call = any(isinstance(part, ast.Call) for part in ast.walk(rows))
+                return bool(self._lists) and not has_call and self._collects(self._row_count(rows))
+            case ast.For(ast.Tuple()) as node:
+                return self._by_index(node)
+            case ast.For(ast.Name() as target) as node:
+                return self._over_range(node, target)
+        return False
+
+    def _only_computes(self) -> bool:
+        collected = {found.call for found in self._lists}
+        for call in self._scene.during(self._loop):
+            if not isinstance(call, facts.Call) or call.node in collected:
+                continue
+            receiver = call.receiver or values.NOTHING
+            # An optimizer makes its variables on the first call, which cannot happen inside a graph loop.
+            if receiver.may_be(Kind.OPTIMIZER):
                 return False
-        case ast.Tuple(rows), ast.Call(ast.Name("zip"), tensors, []):
-            index = naming.variable(scene, ast.Pass(), "index", "position", scope=loop.scope)
-        case _:
+            # A callee's own lists are made and used within one iteration.
+            is_own_list = call.effect == "mutate" and call.via != self._loop.via and receiver.fresh
+            if not is_own_list and call.effect not in ("op", "pure"):
+                return False
+        return True
+
+    def _collects(self, count: Part | None, index: str = "") -> bool:
+        if not self._lists:
+            return True
+        if count is None:
             return False
-    own = flow.binds(node.target)
-    is_plain = all(isinstance(part, ast.Name) for part in (*rows, *tensors)) and len(rows) == len(tensors)
-    is_steady = not flow.reads(node.iter) & flow.binds(node) and index not in flow.binds(*node.body)
-    if not is_plain or not is_steady or own & flow.live_after(module, node):
-        return False
-    if not all(scene.value(t).only(Kind.TENSOR) for t in tensors) or not text.owns_lines(
-        module, node.body[0]
-    ):
-        return False
-    sizes = [_row_count(scene, loop, tensor, tf) for tensor in tensors]
-    smallest = f"{tf}.reduce_min([{{}}])" if any(scene.value(t).dynamic for t in tensors) else "min({})"
-    count = smallest.format(", ".join(sizes)) if len(sizes) > 1 else sizes[0]
-    items = ", ".join(f"{module.text_of(tensor)}[{index}]" for tensor in tensors)
-    draft.splice(
-        module, module.span(node)[0], module.span(node.iter)[1], f"for {index} in {tf}.range({count})"
-    )
-    draft.before(module, node.body[0], f"{', '.join(map(module.text_of, rows))} = {items}")
-    return not lists or collecting.into_arrays(scene, loop, draft, lists, count, index)
+        return collecting.into_arrays(self._scene, self._loop, self.draft, self._lists, count, index)
 
-
-def _row_count(scene: Scene, loop: facts.Iteration, tensor: ast.expr, tf: str) -> str:
-    written = loop.module.text_of(tensor)
-    return f"{tf}.shape({written})[0]" if scene.value(tensor).dynamic else f"len({written})"
-
-
-def _only_computes(scene: Scene, loop: facts.Iteration, collected: set[ast.Call]) -> bool:
-    for call in scene.during(loop):
-        if not isinstance(call, facts.Call) or call.node in collected:
-            continue
-        # A callee's own lists are made and used within one turn.
-        is_own = call.effect == "mutate" and call.via != loop.via and call.receiver and call.receiver.fresh
-        # An optimizer makes its variables on the first call, which cannot happen inside a graph loop.
-        builds = call.receiver and call.receiver.may_be(Kind.OPTIMIZER)
-        if builds or not (is_own or call.effect in ("op", "pure")):
+    def _over_range(self, node: ast.For, target: ast.Name) -> bool:
+        counted = self._range(node.iter)
+        if counted is None or target.id in flow.binds(*node.body):
             return False
-    return True
+        if target.id in flow.live_after(self._module, node):
+            if self._lists or not self._counts_by_hand(node, target, counted):
+                return False
+        elif not self._index_can_be_a_tensor(node, target.id):
+            return False
+        self.draft.replace(node.iter, counted.tensor)
+        return self._collects(counted.count, target.id if counted.start == 0 else "")
 
+    def _by_index(self, node: ast.For) -> bool:
+        """`zip` and `enumerate` over tensors."""
+        match node.target, node.iter:
+            case ast.Tuple([ast.Name(index), *rows]), ast.Call(ast.Name("enumerate"), [_] as tensors, []):
+                if not self._index_can_be_a_tensor(node, index):
+                    return False
+            case ast.Tuple(rows), ast.Call(ast.Name("zip"), tensors, []):
+                index = naming.fresh(self._scene, "index", "position", scope=self._loop.scope)
+            case _:
+                return False
+        if len(rows) != len(tensors) or not all(isinstance(part, ast.Name) for part in (*rows, *tensors)):
+            return False
+        if flow.reads(node.iter) & flow.binds(node) or index in flow.binds(*node.body):
+            return False
+        if flow.binds(node.target) & flow.live_after(self._module, node):
+            return False
+        if not all(self._scene.value(tensor).only(Kind.TENSOR) for tensor in tensors):
+            return False
+        count = self._fewest_rows(tensors)
+        items = [code("{tensor}[{index}]", tensor=tensor, index=index) for tensor in tensors]
+        self.draft.replace(node.target, index).replace(node.iter, code("tf.range({count})", count=count))
+        self.draft.before(node.body[0], assign(rows, items))
+        return self._collects(count, index)
 
-def _reads(loop: ast.For, name: str) -> list[ast.Name]:
-    return [n for s in loop.body for n in ast.walk(s) if isinstance(n, ast.Name) and n.id == name]
+    def _row_count(self, tensor: ast.expr) -> Part:
+        return code("tf.shape({x})[0]" if self._scene.value(tensor).dynamic else "len({x})", x=tensor)
 
+    def _fewest_rows(self, tensors: list[ast.expr]) -> Part:
+        sizes = [self._row_count(tensor) for tensor in tensors]
+        if len(sizes) == 1:
+            return sizes[0]
+        is_open = any(self._scene.value(tensor).dynamic for tensor in tensors)
+        return code("tf.reduce_min([{sizes}])" if is_open else "min({sizes})", sizes=sizes)
 
-def _range(scene: Scene, loop: facts.Iteration, call: ast.expr, tf: str) -> _Range | None:
-    module = loop.module
-    if not isinstance(call, ast.Call) or any(isinstance(part, ast.Starred) for part in call.args):
-        return None
-    name = scene.project.resolve(module, call.func)
-    if name == "builtins.reversed" and (inner := _range(scene, loop, call.args[0], tf)):
-        return _Range(f"{inner.tensor}[::-1]", inner.count)
-    if name != "builtins.range":
-        return None
-    bounds = [loops.size_text(scene, module, bound, tf) for bound in call.args]
-    start, limit = ["0", *bounds][-2:] if len(bounds) < 3 else bounds[:2]
-    if loops.constant_turns(scene, loop):
-        count = limit if len(bounds) == 1 else f"len(range({', '.join(bounds)}))"
-        return _Range(f"{tf}.range({', '.join(bounds)})", count, start * (len(bounds) < 3))
-    larger = (
-        f"{tf}.maximum"
-        if any(scene.value(b).dynamic or scene.value(b).is_tensor for b in call.args)
-        else "max"
-    )
-    if len(bounds) == 3:
-        if bounds[1:] != ["-1", "-1"] or not start.endswith(" - 1"):
+    def _range(self, over: ast.expr) -> _Range | None:
+        if not isinstance(over, ast.Call) or any(isinstance(part, ast.Starred) for part in over.args):
             return None
-        return _Range(f"{tf}.range({start.removesuffix(' - 1')})[::-1]", start.removesuffix(" - 1"))
-    # Unlike `range`, `tf.range` refuses a start beyond its limit.
-    if len(bounds) == 1:
-        count = f"{larger}({limit}, 0)" if "-" in limit else limit
-        return _Range(f"{tf}.range({count})", count, start)
-    limit = f"{larger}({limit}, {start})"
-    return _Range(f"{tf}.range({start}, {limit})", f"{limit} - {start}" if start.isdigit() else "", start)
+        name = self._scene.project.resolve(self._module, over.func)
+        if name == "builtins.reversed":
+            inner = self._range(over.args[0])
+            return inner and _Range(code("{forwards}[::-1]", forwards=inner.tensor), inner.count)
+        if name != "builtins.range":
+            return None
+        if loops.constant_count(self._scene, self._loop):
+            count = over.args[0] if len(over.args) == 1 else code("len({steps})", steps=over)
+            return _Range(code("tf.range({bounds})", bounds=over.args), count, _start(over.args))
+        return self._open_range(over.args)
 
+    def _open_range(self, bounds: list[ast.expr]) -> _Range | None:
+        """Unlike `range`, `tf.range` refuses a start beyond its limit."""
+        start = _start(bounds)
+        match bounds:
+            case [limit]:
+                count = self._at_least(limit, 0)
+                return _Range(code("tf.range({count})", count=count), count, start)
+            case [first, limit]:
+                end = self._at_least(limit, first)
+                steps = code(
+                    "tf.range({first}, {end})", first=loops.sizes_at_run_time(self._scene, first), end=end
+                )
+                return _Range(
+                    steps, None if start is None else code("{end} - {start}", end=end, start=start), start
+                )
+            case [ast.BinOp(limit, ast.Sub(), ast.Constant(1)), *rest] if self._are_minus_one(rest):
+                count = self._at_least(limit, 0)
+                return _Range(code("tf.range({count})[::-1]", count=count), count)
+        return None
 
-def _counts_by_hand(loop: facts.Iteration, draft: Draft, target: ast.Name, turns: _Range) -> bool:
-    """The variable of a graph loop is lost when it ends, and a counter is not."""
-    module, node, name = loop.module, loop.node, target.id
-    assert isinstance(node, ast.For)
-    is_free = len(loop.scope.bindings.get(name, ())) == 1 and "_" not in flow.reads(loop.scope.node)
-    if (
-        not is_free
-        or not turns.start.isdigit()
-        or not all(text.owns_lines(module, s) for s in (node, node.body[0]))
-    ):
-        return False
-    draft.before(module, node, f"{name} = {int(turns.start) - 1}").replace(module, target, "_")
-    draft.before(module, node.body[0], f"{name} += 1")
-    return True
+    def _are_minus_one(self, nodes: list[ast.expr]) -> bool:
+        return all(self._scene.value(node).constant == -1 for node in nodes)
 
+    def _at_least(self, limit: ast.expr, least: ast.expr | int) -> Part:
+        scene = self._scene
+        size = loops.sizes_at_run_time(scene, limit)
+        if least == 0 and signs.never_negative(scene, self._module, limit):
+            return size
+        sides = [scene.value(side) for side in (limit, least) if isinstance(side, ast.expr)]
+        is_symbolic = any(side.dynamic or side.is_tensor for side in sides)
+        floor = least if isinstance(least, int) else loops.sizes_at_run_time(scene, least)
+        return code(
+            "tf.maximum({size}, {floor})" if is_symbolic else "max({size}, {floor})", size=size, floor=floor
+        )
 
-def _takes_a_tensor(scene: Scene, loop: facts.Iteration, draft: Draft, index: ast.expr, tf: str) -> bool:
-    module, node = loop.module, index
-    while isinstance(parent := module.parent(node), ast.BinOp) and scene.value(parent).only(Kind.INT):
-        if not isinstance(parent.op, ast.Add | ast.Sub):
+    def _counts_by_hand(self, node: ast.For, target: ast.Name, counted: _Range) -> bool:
+        """The variable of a graph loop is lost when it ends, and a counter is not."""
+        scope, name = self._loop.scope, target.id
+        is_free = len(scope.bindings.get(name, ())) == 1 and "_" not in flow.reads(scope.node)
+        if not is_free or counted.start is None:
             return False
-        node = parent
-    if isinstance(parent, ast.Tuple):
-        parent = module.parent(parent)
-    if isinstance(parent, ast.Subscript) and parent.value is not node:
-        return scene.value(parent.value).only(values.TENSORS)
-    return isinstance(parent, ast.BinOp) and loops.cast_to_partner(scene, loop, draft, node, parent, tf)
+        self.draft.before(node, assign(name, counted.start - 1)).replace(target, "_")
+        self.draft.before(node.body[0], code("{name} += 1", name=name))
+        return True
+
+    def _index_can_be_a_tensor(self, node: ast.For, name: str) -> bool:
+        uses = (
+            part for s in node.body for part in ast.walk(s) if isinstance(part, ast.Name) and part.id == name
+        )
+        return all(map(self._takes_a_tensor, uses))
+
+    def _takes_a_tensor(self, node: ast.expr) -> bool:
+        scene, parent = self._scene, self._module.parent(node)
+        if isinstance(parent, ast.BinOp) and scene.value(parent).only(Kind.INT):
+            return isinstance(parent.op, ast.Add | ast.Sub) and self._takes_a_tensor(parent)
+        if isinstance(parent, ast.BinOp):
+            return loops.cast_to_partner(scene, self._loop, self.draft, node, parent)
+        if isinstance(parent, ast.Tuple):
+            parent = self._module.parent(parent)
+        if isinstance(parent, ast.Subscript) and parent.value is not node:
+            return scene.value(parent.value).only(values.TENSORS)
+        return False
+
+
+def _start(bounds: list[ast.expr]) -> int | None:
+    match bounds:
+        case [_]:
+            return 0
+        case [ast.Constant(int(start)), _]:
+            return start
+    return None

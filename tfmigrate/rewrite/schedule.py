@@ -1,96 +1,115 @@
-"""How the turns of a counting loop are cut into chunks."""
+"""How the iterations of a counting loop are cut into chunks."""
 
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.rewrite import naming, text
-from tfmigrate.rewrite.edit import Draft, Splice
+from tfmigrate.rewrite import naming
+from tfmigrate.rewrite.code import Comment, Part, code
+from tfmigrate.rewrite.edit import Draft, Edit
 
 USUAL_SIZE = 100
 _PERIODS = range(10, 2001)
+_CHUNKS = """\
+for {first} in range({earliest}, {limit}, {size}):
+    {chunk} = range({start}, min({first} + {size}, {limit}))
+    {body}"""
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """`last` runs only in the last turn of a chunk, so it sees the program's state as it always did."""
+    """`last` runs only in the last iteration of a chunk, so it sees the program's state as it always did."""
 
     region: Region
-    start: str
-    limit: str
+    loop: ast.For
+    start: ast.expr | int
+    limit: ast.expr
     size: int = USUAL_SIZE
-    size_text: str = str(USUAL_SIZE)
-    first: str = ""  # where the first chunk would start, were it a whole one
+    written_size: Part = USUAL_SIZE
+    earliest: Part | None = None  # where the first chunk would start, were it a whole one
     last: ast.If | None = None
 
-    def header(self) -> tuple[list[str], str]:
-        """The lines that open the loop over chunks, and the name of one chunk's range."""
-        module, size = self.region.module, self.size_text
-        first = naming.function(module, (), "first_step", "chunk_start")
-        turns = naming.function(module, (), "chunk", "chunk_steps")
-        indent, step = text.indent_of(module, self.region.node), text.indent_step(module)
-        start = f"max({first}, {self.start})" if self.first else first
-        lines = (
-            [f"# Each chunk ends with a step for which {module.text_of(self.last.test)}."]
-            if self.last
-            else []
-        )
-        lines.append(f"for {first} in range({self.first or self.start}, {self.limit}, {size}):")
-        lines.append(f"{step}{turns} = range({start}, min({first} + {size}, {self.limit}))")
-        lines += [f"{step}if not {turns}:", f"{step}{step}break"] * bool(self.first)
-        return [indent + line for line in lines], turns
+    @property
+    def chunk(self) -> str:
+        """The name of one chunk's range."""
+        return naming.function(self.region.module, (), "chunk", "chunk_steps")
 
-    def only_counted(self) -> Splice:
+    def over_chunks(self, body: list[Part]) -> list[Part]:
+        """The loop over chunks."""
+        first = naming.function(self.region.module, (), "first_step", "chunk_start")
+        earliest: Part = self.start
+        start: Part = first
+        if self.earliest is not None:
+            earliest, start = self.earliest, code("max({first}, {start})", first=first, start=self.start)
+            body = [code("if not {chunk}:\n    break", chunk=self.chunk), *body]
+        holes = {"first": first, "earliest": earliest, "start": start, "limit": self.limit}
+        loop = code(_CHUNKS, size=self.written_size, chunk=self.chunk, body=body, **holes)
+        if self.last is None:
+            return [loop]
+        return [Comment(f"Each chunk ends with a step for which {ast.unparse(self.last.test)}."), loop]
+
+    def over_steps(self, body: list[Part]) -> Part:
+        return code("for {step} in {chunk}:\n    {body}", step=self.loop.target, chunk=self.chunk, body=body)
+
+    def only_counted(self) -> Edit:
         """The same loop with only its counting changed, to be compared with its chunked form a chunk at a time."""
-        module, loop = self.region.module, self.region.loop
-        assert isinstance(loop, ast.For)
-        lines, turns = self.header()
-        indent = text.indent_of(module, loop.body[0])
-        lines.append(f"{indent}for {module.text_of(loop.target)} in {turns}:")
-        lines += [
-            line for s in loop.body for line in text.shifted(module, s, indent + text.indent_step(module))
-        ]
-        return Draft().lines(module, loop.lineno, text.last_line(loop), lines).splices[0]
+        chunks = self.over_chunks([self.over_steps([*self.loop.body])])
+        return Draft(self.region.module).replace(self.loop, *chunks).edit()
 
 
 def of(region: Region, is_aligned: bool = False) -> Schedule | None:
-    """For `for step in range(…)`, if no turn can cut the loop short."""
-    module, loop = region.module, region.loop
-    match loop:
-        case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [*start, limit], []) as call, body, []):
-            is_plain = not any(isinstance(n, ast.Call) for argument in call.args for n in ast.walk(argument))
-            is_steady = not (flow.reads(call) | {name}) & flow.binds(*body) and not any(map(flow.jumps, body))
-            has_lines = (
-                all(text.owns_lines(module, s) for s in (loop, *body)) and loop.lineno < body[0].lineno
-            )
-            if len(start) < 2 and is_plain and is_steady and has_lines:
-                found = Schedule(region, module.text_of(start[0]) if start else "0", module.text_of(limit))
-                return (
-                    next(filter(None, (_aligned(found, name, s) for s in body)), None)
-                    if is_aligned
-                    else found
-                )
+    """For `for step in range(…)`, if no iteration can cut the loop short."""
+    match region.loop:
+        case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [*start, limit], []), body, []) as loop:
+            if len(start) > 1 or not _is_steady(loop, name):
+                return None
+            plain = Schedule(region, loop, start[0] if start else 0, limit)
+            if not is_aligned:
+                return plain
+            return next(filter(None, (_aligned(plain, name, statement) for statement in body)), None)
     return None
+
+
+def _is_steady(loop: ast.For, counter: str) -> bool:
+    """Its bounds can be read again for each chunk, and its body leaves them and the counter alone."""
+    if sum(isinstance(node, ast.Call) for node in ast.walk(loop.iter)) > 1 or any(map(flow.jumps, loop.body)):
+        return False
+    return flow.binds(*loop.body).isdisjoint({counter, *flow.reads(loop.iter)})
 
 
 def _aligned(plain: Schedule, counter: str, statement: ast.stmt) -> Schedule | None:
     """To `if step % period == 0` or `if (step + 1) % period == 0`."""
-    region = plain.region
     match statement:
         case ast.If(ast.Compare(ast.BinOp(count, ast.Mod(), period), [ast.Eq()], [ast.Constant(0)]), _, []):
-            offset = {counter: 0, f"{counter} + 1": 1}.get(ast.unparse(count))
+            offset, size = _offset(count, counter), _size(plain.region, period)
         case _:
             return None
-    size, written = region.analysis.value_of(region.module, period).constant, region.module.text_of(period)
+    start = getattr(plain.start, "value", plain.start)
+    if offset is None or size is None or start not in (0, 1):
+        return None
+    earliest: Part | None = None
+    if start == offset == 0:
+        earliest = code("1 - {period}", period=period) if isinstance(period, ast.Name) else 1 - size
+    elif start == offset == 1:
+        earliest = 0
+    return replace(plain, size=size, written_size=period, earliest=earliest, last=statement)
+
+
+def _offset(count: ast.expr, counter: str) -> int | None:
+    match count:
+        case ast.Name(name) if name == counter:
+            return 0
+        case ast.BinOp(ast.Name(name), ast.Add(), ast.Constant(1)) if name == counter:
+            return 1
+    return None
+
+
+def _size(region: Region, period: ast.expr) -> int | None:
+    """Of a period that is a number or a global constant."""
     is_global = isinstance(period, ast.Name) and region.scope.lookup(period.id) is region.module.scope
-    if offset is None or plain.start not in ("0", "1") or type(size) is not int or size not in _PERIODS:
-        return None
-    if not is_global and not isinstance(period, ast.Constant):
-        return None
-    first = {("0", 0): f"1 - {written}" if is_global else str(1 - size), ("1", 1): "0"}.get(
-        (plain.start, offset), ""
-    )
-    return Schedule(region, plain.start, plain.limit, size, written, first, statement)
+    size = region.analysis.value_of(region.module, period).constant
+    is_constant = is_global or isinstance(period, ast.Constant)
+    return size if is_constant and type(size) is int and size in _PERIODS else None

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.rewrite.code import Keyword, Part
 from tfmigrate.rewrite.edit import Draft
-
-if TYPE_CHECKING:
-    import libcst
 
 
 def direct_calls(project: Project, function: Scope) -> list[tuple[Module, ast.Call]] | None:
@@ -21,57 +18,16 @@ def direct_calls(project: Project, function: Scope) -> list[tuple[Module, ast.Ca
     calls = []
     for module, node in project.references(function):
         call = module.parent(node)
-        if not isinstance(call, ast.Call) or call.func is not node:
-            return None
-        if any(isinstance(a, ast.Starred | ast.GeneratorExp) for a in call.args) or not all(
-            k.arg for k in call.keywords
-        ):
+        if not isinstance(call, ast.Call) or call.func is not node or not _is_spelled_out(call):
             return None
         calls.append((module, call))
     return calls
 
 
-def add_parameter(draft: Draft, function: Scope, name: str, default: str | None = None) -> bool:
-    """Returns whether calls may give it by position."""
-    # It takes half a second to import, and most commands never change a parameter list.
-    import libcst as cst
-
-    tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
-    module, node = function.module, function.node
-    assert isinstance(node, ast.FunctionDef)
-    start, end = module.span(node)[0], module.span(node.body[0])[0]
-    opening = module.text.index("(", start)
-    header = next(
-        h
-        for at in range(opening, end)
-        if module.text[at] == ")" and (h := _parsed(module.text[opening : at + 1]))
-    )
-    definition, length = header
-    old = definition.params
-    new = (
-        cst.Param(cst.Name(name), equal=tight, default=cst.parse_expression(default))
-        if default
-        else cst.Param(cst.Name(name))
-    )
-    by_position = not node.args.vararg and (default is not None or not node.args.defaults)
-    if by_position:
-        parameters = old.with_changes(params=[*old.params, new])
-    else:
-        parameters = old.with_changes(kwonly_params=[*old.kwonly_params, new])
-    code = cst.Module([]).code_for_node(definition.with_changes(params=parameters))
-    draft.splice(module, opening, opening + length, code.removeprefix("def f").removesuffix(": pass\n"))
-    return by_position
-
-
-def _parsed(brackets: str) -> tuple[libcst.FunctionDef, int] | None:
-    import libcst as cst
-
-    try:
-        return cst.ensure_type(cst.parse_statement(f"def f{brackets}: pass\n"), cst.FunctionDef), len(
-            brackets
-        )
-    except cst.ParserSyntaxError:
-        return None
+def _is_spelled_out(call: ast.Call) -> bool:
+    if any(isinstance(argument, ast.Starred | ast.GeneratorExp) for argument in call.args):
+        return False
+    return all(keyword.arg for keyword in call.keywords)
 
 
 def pass_everywhere(
@@ -79,23 +35,18 @@ def pass_everywhere(
     project: Project,
     function: Scope,
     name: str,
-    argument: Callable[[Module, ast.Call], str | None],
+    argument: Callable[[Module, ast.Call], Part | None],
 ) -> bool:
     """False, with the draft untouched, if some call cannot give the argument."""
-    calls = direct_calls(project, function)
-    texts = [argument(module, call) for module, call in calls or ()]
-    if not calls or None in texts:
+    node, calls = function.node, direct_calls(project, function)
+    if not calls or not isinstance(node, ast.FunctionDef):
         return False
-    by_position = add_parameter(draft, function, name)
-    for (module, call), given in zip(calls, texts, strict=True):
-        add_argument(
-            draft, module, call, f"{given}" if by_position and not call.keywords else f"{name}={given}"
-        )
+    given = [part for module, call in calls if (part := argument(module, call)) is not None]
+    if len(given) < len(calls):
+        return False
+    draft.in_module(function.module).add_parameter(node, name)
+    is_positional = not node.args.vararg and not node.args.defaults
+    for (module, call), part in zip(calls, given, strict=True):
+        by_position = is_positional and not call.keywords
+        draft.in_module(module).add_argument(call, part if by_position else Keyword(name, part))
     return True
-
-
-def add_argument(draft: Draft, module: Module, call: ast.Call, argument: str) -> None:
-    written = [*call.args, *call.keywords]
-    closing = module.span(call)[1] - 1
-    ends_with_comma = bool(written) and "," in module.text[max(module.span(w)[1] for w in written) : closing]
-    draft.splice(module, closing, closing, f"{', ' if written and not ends_with_comma else ''}{argument}")

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite.partition import Core, Input
-from tfmigrate.rules.base import Convert, Hazard
+from tfmigrate.rewrite import loops
+from tfmigrate.rewrite.code import Part, attribute, library, path
+from tfmigrate.rewrite.cores import Convert, Core, Input
+from tfmigrate.rules.base import Hazard
 
 
 def uses(scene: Scene, core: Core, given: Input) -> list[facts.Use]:
@@ -26,31 +26,31 @@ def as_tensor(scene: Scene, core: Core, given: Input) -> Convert | None:
         use.value.kinds - value.kinds for use in consumed
     ):
         return None
-    function = "constant" if value.only(values.NUMBERS) else "convert_to_tensor"
+    function = library("constant" if value.only(values.NUMBERS) else "convert_to_tensor")
     if roles == {"data"} and not value.may_be(values.CONTAINERS, values.VARIABLES):
-        return Convert(given.name, f"{{tf}}.{function}({{0}})")
+        return Convert(given.name, function)
     if roles != {"operand"} or value.may_be(values.VARIABLES):
         return None
     partners = [use.partner for use in consumed if use.partner]
-    dtype = dtype_text(scene, core, partners, given.name)
-    return Convert(given.name, f"{{tf}}.{function}({{0}}, {dtype})") if dtype else None
+    dtype = _dtype(scene, core, partners, given.name)
+    return Convert(given.name, function, (dtype,)) if dtype else None
 
 
-def dtype_text(scene: Scene, core: Core, partners: list[Value], avoid: str) -> str | None:
+def _dtype(scene: Scene, core: Core, partners: list[Value], avoid: str) -> Part | None:
     """A dtype that follows the data where the code allows it, and else the one that was seen."""
     likes = {partner.like for partner in partners}
     # With no run to go by, TensorFlow's default is the best guess.
     seen = {partner.dtype or (None if scene.is_observed else "float32") for partner in partners}
     like = min((like for like in likes if like and _is_at_hand(scene, core, like, avoid)), default=None)
-    if like and (len(likes) == 1 or (len(seen) == 1 and None not in seen)):
-        return f"{like}.dtype".replace("{", "{{").replace("}", "}}")
-    return f"{{tf}}.{seen.pop()}" if len(seen) == 1 and None not in seen else None
+    only_seen = next(iter(seen)) if len(seen) == 1 else None
+    if like and (len(likes) == 1 or only_seen):
+        return attribute(path(like), "dtype")
+    return library(only_seen) if only_seen else None
 
 
 def _is_at_hand(scene: Scene, core: Core, expression: str, avoid: str) -> bool:
-    names = flow.reads(ast.parse(expression))
     arrays = {given.name for given in core.inputs if given.value.may_be(Kind.ARRAY)}
-    return not names & (core.rebound_before | arrays | {avoid})
+    return loops.root_of(expression) not in core.rebound_before | arrays | {avoid}
 
 
 def moved_out(scene: Scene, core: Core, given: Input, message: str) -> Iterator[Hazard]:

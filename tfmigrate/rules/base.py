@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.rewrite.cores import Convert, Core, EagerWhen, Key, Restore
 from tfmigrate.rewrite.edit import Edit
-from tfmigrate.rewrite.partition import Core
 
 
 @dataclass(frozen=True)
@@ -16,37 +16,6 @@ class Pass:
     """The graph takes this name as an argument, and does not close over it."""
 
     name: str
-
-
-@dataclass(frozen=True)
-class Convert:
-    """An argument is passed as `template`, where `{0}` is its name and `{tf}` is TensorFlow's."""
-
-    name: str
-    template: str
-
-
-@dataclass(frozen=True)
-class Restore:
-    """A result is turned back into this Python type."""
-
-    name: str
-    kind: str
-
-
-@dataclass(frozen=True)
-class Key:
-    """An extra argument whose only job is to make a new value trace again."""
-
-    name: str
-    expression: str
-
-
-@dataclass(frozen=True)
-class EagerWhen:
-    """Calls for which this holds run the function's Python, not its graph."""
-
-    condition: str
 
 
 @dataclass(frozen=True)
@@ -84,7 +53,7 @@ class Rule:
     """`find` looks at a region's code, and `at_boundary` at what enters and leaves one graph.
 
     `example` is a program whose `step` has the hazard; `tf` and `np` are imported. `by_hand` is its repair, where
-    the planner has none.
+    the planner has none. `harmless` is a program much like it whose `step` does not have the hazard.
     """
 
     name: str
@@ -92,6 +61,7 @@ class Rule:
     reason: str
     advice: str
     example: str
+    harmless: str
     by_hand: str = ""
     goes_first: bool = False  # its edits change what the other rules would find
     find: Callable[[Scene], Iterable[Hazard]] = _none

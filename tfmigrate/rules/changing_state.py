@@ -11,10 +11,11 @@ from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, last_word, position
 from tfmigrate.analysis.state import mutation
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import lift, naming, signature
+from tfmigrate.rewrite import lift, loops, naming, signature, variables
+from tfmigrate.rewrite.code import path
+from tfmigrate.rewrite.cores import Core, Key
 from tfmigrate.rewrite.edit import Draft, Edit
-from tfmigrate.rewrite.partition import Core
-from tfmigrate.rules.base import Hazard, Key, Pass, Repair, Rule
+from tfmigrate.rules.base import Hazard, Pass, Repair, Rule
 
 # Values by which tf.function tells one call from another, and which it hands on unchanged.
 _KEYS = (
@@ -83,14 +84,16 @@ def _is_set_up(name: str) -> bool:
 
 def _repair(scene: Scene, read: facts.Read, is_own: bool) -> Repair | None:
     value, name = read.value, last_word(read.node)
-    if read.owner and value.only(values.NUMBERS) and (edit := lift.to_variable(scene, read.owner, name)):
+    if read.owner and value.only(values.NUMBERS) and (edit := variables.to_variable(scene, read.owner, name)):
         return edit
     if is_own:
         return Pass(name) if isinstance(read.node, ast.Name) else None
     if scene.weight(read.anchor) < 3:
         return None
     if value.path and not value.varies and all(leaf.only(_KEYS) for leaf in value.leaves()):
-        return Key(naming.snake(value.path.removeprefix("self.")), value.path)
+        return Key(
+            naming.snake(value.path.removeprefix("self.")), path(value.path), loops.root_of(value.path)
+        )
     return (
         _as_parameter(scene, read, name) if isinstance(read.node, ast.Name) else lift.to_caller(scene, read)
     )
@@ -100,7 +103,7 @@ def _as_parameter(scene: Scene, read: facts.Read, name: str) -> Edit | None:
     def argument(module: Module, call: ast.Call) -> str | None:
         return name if module.scope_of(call).lookup(name) is read.owner else None
 
-    draft, function = Draft(), read.scope
+    draft, function = Draft(read.module), read.scope
     written = any(getattr(write.node, "id", "") == name for write in scene.walk.of(facts.Write) if write.via)
     if (
         written
@@ -138,6 +141,14 @@ RULE = Rule(
         print(f"{step(tf.constant([1.0, 2.0])):.1f}")
         power = 3
         print(f"{step(tf.constant([1.0, 2.0])):.1f}")
+    """,
+    harmless="""
+        power = 2
+
+        def step(x):
+            return tf.reduce_sum(tf.pow(x, power))
+
+        step(tf.constant([1.0, 2.0]))
     """,
     find=find,
     at_boundary=at_boundary,

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import hoist, naming, text
+from tfmigrate.rewrite import naming, order
+from tfmigrate.rewrite.code import code
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
 
@@ -26,33 +28,31 @@ def find(scene: Scene) -> Iterator[Hazard]:
 
 def _as_direct_call(scene: Scene, call: facts.Call) -> Edit | None:
     """Only without the progress bar, which a direct call would not print."""
-    node, module = call.node, call.module
-    verbose = call.keywords.get("verbose")
-    if (
-        call.via
-        or not isinstance(node, ast.Call)
-        or not isinstance(node.func, ast.Attribute)
-        or len(node.args) != 1
-    ):
+    module, draft = call.module, Draft(call.module)
+    match call.node:
+        case ast.Call(ast.Attribute(model), [given], [ast.keyword("verbose")]) as node:
+            is_quiet = call.keywords["verbose"].constant in (0, False)
+        case _:
+            return None
+    if not is_quiet or call.via or call.taped or not _is_one_batch(scene, call):
         return None
-    if verbose is None or verbose.constant not in (0, False) or len(call.keywords) > 1 or call.taped:
+    statement = module.statement(node)
+    is_plain = statement is scene.home(node) and not order.is_conditional(module, node, statement)
+    if not is_plain or not order.can_go_first(scene, node):
         return None
-    given, statement = call.args[0], module.statement(node)
-    seen = scene.region.analysis.observations.at(module, node)
-    if not given.only(Kind.ARRAY, values.TENSORS) or (
-        seen and (seen.length > _ONE_BATCH or not seen.only(Kind.ARRAY))
-    ):
-        return None
-    if (
-        statement is not scene.home(node)
-        or hoist.is_conditional(module, node, statement)
-        or not hoist.can_go_first(scene, node)
-    ):
-        return None
-    name, draft = naming.variable(scene, node, "prediction"), Draft()
-    model = text.operand(module, node.func.value)
-    draft.before(module, statement, f"{name} = {model}({module.text_of(node.args[0])}, training=False)")
-    return draft.replace(module, node, f"{name}.numpy()").edit("predict -> a compiled call", inserted=True)
+    name = naming.variable(scene, node, "prediction")
+    draft.before(
+        statement, code("{name} = {model}({given}, training=False)", name=name, model=model, given=given)
+    )
+    draft.replace(node, code("{name}.numpy()", name=name))
+    return replace(draft.edit("predict -> a compiled call"), serves_inserted=True)
+
+
+def _is_one_batch(scene: Scene, call: facts.Call) -> bool:
+    if not call.args or not call.args[0].only(Kind.ARRAY, values.TENSORS):
+        return False
+    seen = scene.region.analysis.observations.at(call.module, call.node)
+    return seen is None or (seen.only(Kind.ARRAY) and seen.length <= _ONE_BATCH)
 
 
 RULE = Rule(
@@ -70,6 +70,14 @@ RULE = Rule(
 
         for _ in range(3):
             print(step(np.ones((1, 3), "float32")))
+    """,
+    harmless="""
+        model = tf.keras.Sequential([tf.keras.Input([3]), tf.keras.layers.Dense(2)])
+
+        def step(state):
+            return tf.argmax(model(state, training=False), axis=1)
+
+        step(tf.ones((1, 3)))
     """,
     find=find,
 )

@@ -9,6 +9,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Value
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import hoist
+from tfmigrate.rewrite.code import code
 from tfmigrate.rewrite.edit import Draft
 from tfmigrate.rules.base import Hazard, Rule
 
@@ -75,11 +76,11 @@ def _is_keras_crossentropy(call: facts.Call) -> bool:
 
 def _barrier(scene: Scene, fact: facts.Fact, node: ast.expr, message: str) -> Hazard:
     """The optimiser removes `tf.identity`, but does not look through `tf.ensure_shape`."""
-    tf = (draft := Draft()).library(fact.module, node)
+    draft = Draft(fact.module)
     name = hoist.named_first(scene, fact, draft, node)
     if name is None:
         return Hazard(fact, message)
-    draft.replace(fact.module, node, f"{tf}.ensure_shape({name}, {name}.shape)")
+    draft.replace(node, code("tf.ensure_shape({name}, {name}.shape)", name=name))
     return Hazard(fact, message, draft.edit("kept the order of float ops with tf.ensure_shape"))
 
 
@@ -96,6 +97,12 @@ RULE = Rule(
 
         for _ in range(3):
             print(f"{step(tf.ones(1)):.2f}")
+    """,
+    harmless="""
+        def step(p):
+            return tf.reduce_sum(tf.math.log(2.0 - p + 0.5))
+
+        step(tf.ones(1))
     """,
     find=find,
 )

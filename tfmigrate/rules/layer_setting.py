@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state import lifetime, mutation
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import naming
-from tfmigrate.rewrite.partition import Core
-from tfmigrate.rules.base import Hazard, Key, Rule
+from tfmigrate.rewrite import loops, naming
+from tfmigrate.rewrite.code import code, path
+from tfmigrate.rewrite.cores import Core, Key
+from tfmigrate.rules.base import Hazard, Rule
 
 # Setting a learning rate assigns to a variable, and the others are read only by `fit`.
 _HARMLESS = ("learning_rate", "lr", "stop_training", "history")
@@ -30,18 +30,20 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             continue
         message = f"{module.place(store)} sets `{module.brief(store)}` later, and a graph would keep the old setting."
         if _is_visible(scene, module, store):
-            expression = module.text_of(store)
-            yield Hazard(concerned[0], message, Key(naming.snake(expression), expression), silent=True)
+            setting = ast.unparse(store)
+            key = Key(naming.snake(setting), path(setting), loops.root_of(setting))
+            yield Hazard(concerned[0], message, key, silent=True)
             continue
         for call in (call for call in concerned if call.name == "()" and not _is_inner(call, concerned)):
-            path = call.receiver and call.receiver.path
-            key = None
-            if path and store.attr == "trainable" and not flow.reads(ast.parse(path)) & core.rebound_before:
-                key = Key(
-                    f"{naming.snake(path.removeprefix('self.'))}_trainable",
-                    f"[v.trainable for v in {path}.weights]",
-                )
-            yield Hazard(call, message, key)
+            yield Hazard(call, message, _trainable_key(call, core) if store.attr == "trainable" else None)
+
+
+def _trainable_key(call: facts.Call, core: Core) -> Key | None:
+    layer = call.receiver and call.receiver.path
+    if not layer or loops.root_of(layer) in core.rebound_before:
+        return None
+    flags = code("[v.trainable for v in {layer}.weights]", layer=path(layer))
+    return Key(f"{naming.snake(layer.removeprefix('self.'))}_trainable", flags, loops.root_of(layer))
 
 
 def _is_inner(call: facts.Call, calls: list[facts.Call]) -> bool:
@@ -84,6 +86,15 @@ RULE = Rule(
         print(f"{step(tf.ones(9)):.1f}")
         drop.rate = 0.0
         print(f"{step(tf.ones(9)):.1f}")
+    """,
+    harmless="""
+        drop = tf.keras.layers.Dropout(0.5)
+        drop.rate = 0.25
+
+        def step(x):
+            return tf.reduce_sum(drop(x, training=True))
+
+        step(tf.ones(9))
     """,
     at_boundary=at_boundary,
 )

@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import text
+from tfmigrate.rewrite.code import Part, attribute, code, library
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
 
@@ -30,19 +30,8 @@ _TWINS = {
 
 def find(scene: Scene) -> Iterator[Hazard]:
     for fact in scene.walk.facts:
-        if isinstance(fact, facts.Call) and _needs_a_value(fact):
-            yield Hazard(
-                fact,
-                f"{fact.code} needs a tensor's value, which a graph does not have yet.",
-                _twin(scene, fact),
-            )
-        elif (
-            isinstance(fact, facts.Call)
-            and fact.name == "tensorflow.constant"
-            and fact.args
-            and fact.args[0].has_tensor
-        ):
-            yield Hazard(fact, f"{fact.code} needs a tensor's value.", _as_conversion(fact))
+        if isinstance(fact, facts.Call):
+            yield from _in_call(scene, fact)
         elif isinstance(fact, facts.Use) and fact.role == "format" and fact.value.has_tensor:
             formatter = replace(fact, node=fact.module.parent(fact.node) or fact.node)
             yield Hazard(formatter, f"{fact.code} would be formatted as a symbol, and not as its value.")
@@ -50,19 +39,29 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(fact, f"{fact.code} looks a tensor up in a Python container.")
 
 
+def _in_call(scene: Scene, call: facts.Call) -> Iterator[Hazard]:
+    if _needs_a_value(call):
+        message = f"{call.code} needs a tensor's value, which a graph does not have yet."
+        yield Hazard(call, message, _twin(scene, call))
+    elif call.name == "tensorflow.constant" and call.args and call.args[0].has_tensor:
+        yield Hazard(call, f"{call.code} needs a tensor's value.", _as_conversion(call))
+
+
 def _needs_a_value(call: facts.Call) -> bool:
     if call.effect == "leave":
         return True
     if call.name in _NEED_THE_VALUE:
         return any(value.is_tensor for value in call.arguments)
-    is_method = (
-        call.effect == "pure"
-        and call.receiver
-        and (call.receiver.may_be(Kind.ARRAY) or call.name in (".index", ".count"))
-    )
-    return bool(call.name in _NEED_EVERY_VALUE or is_method) and any(
-        value.has_tensor for value in call.arguments
-    )
+    if call.name in _NEED_EVERY_VALUE or _is_python_method(call):
+        return any(value.has_tensor for value in call.arguments)
+    return False
+
+
+def _is_python_method(call: facts.Call) -> bool:
+    """One that looks at the values of its arguments."""
+    if call.effect != "pure" or not call.receiver:
+        return False
+    return call.receiver.may_be(Kind.ARRAY) or call.name in (".index", ".count")
 
 
 def _looks_up_by_tensor(operation: facts.Operation) -> bool:
@@ -78,26 +77,25 @@ def _as_conversion(call: facts.Call) -> Edit | None:
     node = call.node
     if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute) or len(call.arguments) > 1:
         return None
-    name = f"{call.module.text_of(node.func.value)}.convert_to_tensor"
-    return Draft().replace(call.module, node.func, name).edit("tf.constant -> tf.convert_to_tensor")
+    new = attribute(node.func.value, "convert_to_tensor")
+    return Draft(call.module).replace(node.func, new).edit("tf.constant -> tf.convert_to_tensor")
 
 
 def _twin(scene: Scene, call: facts.Call) -> Edit | None:
     """The TensorFlow form of a NumPy expression whose result only goes back into tensor ops."""
-    module, draft = call.module, Draft()
-    tf = draft.library(module, call.node)
+    module = call.module
     candidates = [node for node in (call.node, *module.enclosing(call.node)) if isinstance(node, ast.Call)]
-    written = {node: new for node in candidates if (new := _translated(scene, module, node, tf))}
-    node = next(reversed(written), None)
-    if node is None or not _stays_among_tensors(scene, call, node):
-        return None
-    return draft.replace(module, node, written[node]).edit(f"`{module.brief(node)}` -> TensorFlow")
+    for node in reversed(candidates):
+        if (new := _translated(scene, module, node)) is not None:
+            edit = Draft(module).replace(node, new).edit(f"`{module.brief(node)}` -> TensorFlow")
+            return edit if _stays_among_tensors(scene, call, node) else None
+    return None
 
 
-def _translated(scene: Scene, module: Module, node: ast.expr, tf: str) -> str | None:
+def _translated(scene: Scene, module: Module, node: ast.expr) -> Part | None:
     value = scene.value(node)
     if value.only(Kind.TENSOR):
-        return text.operand(module, node) if value.dtype in ("float32", "float64") else None
+        return node if value.dtype in ("float32", "float64") else None
     if not isinstance(node, ast.Call) or any(
         keyword.arg not in ("axis", "keepdims") for keyword in node.keywords
     ):
@@ -109,11 +107,13 @@ def _translated(scene: Scene, module: Module, node: ast.expr, tf: str) -> str | 
         subject = node.args[0]
     else:
         return None
-    inner = _translated(scene, module, subject, tf)
+    inner = _translated(scene, module, subject)
     if inner is None or name in ("numpy.numpy", "builtins.float"):
         return inner
     twin = _TWINS.get(name.removeprefix("numpy.")) if name.startswith("numpy.") else None
-    return twin and f"{tf}.{twin}({', '.join([inner, *map(module.text_of, node.keywords)])})"
+    if twin is None:
+        return None
+    return code("{twin}({arguments})", twin=library(twin), arguments=[inner, *node.keywords])
 
 
 def _stays_among_tensors(scene: Scene, call: facts.Call, node: ast.Call) -> bool:
@@ -152,6 +152,12 @@ RULE = Rule(
 
         for _ in range(3):
             print(step(tf.ones(3)))
+    """,
+    harmless="""
+        def step(x):
+            return tf.reduce_mean(tf.square(x - float(len(x))))
+
+        print(float(step(tf.ones(3))))
     """,
     find=find,
 )

@@ -71,5 +71,14 @@ RULE = Rule(
         for _ in range(3):
             print(f"{step(tf.constant([1, 2])):.1f}")
     """,
+    harmless="""
+        total = tf.Variable(0.0)
+
+        def step(x):
+            total.assign_add(tf.reduce_sum(x))
+            return tf.tanh(x) * total
+
+        step(tf.ones(3))
+    """,
     find=find,
 )

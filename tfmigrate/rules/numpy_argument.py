@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite.partition import Core
+from tfmigrate.rewrite.cores import Core
 from tfmigrate.rules import arguments
 from tfmigrate.rules.base import Hazard, Rule
 
@@ -45,6 +45,14 @@ RULE = Rule(
 
         for _ in range(3):
             print(f"{step(np.array([0.1, 0.2, 0.3])):.4f}")
+    """,
+    harmless="""
+        weights = tf.constant([1.0, 2.0, 3.0])
+
+        def step(features):
+            return tf.reduce_sum(tf.tanh(weights * features))
+
+        step(np.ones(3, "float32"))
     """,
     at_boundary=at_boundary,
 )

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite.partition import Core
+from tfmigrate.rewrite.cores import Core
 from tfmigrate.rules.base import Hazard, Rule
 
 
@@ -67,6 +67,15 @@ RULE = Rule(
         with tf.GradientTape() as tape:
             features, score = step(x)
         print(f"{tf.norm(tape.gradient(score, features)):.4f}")
+    """,
+    harmless="""
+        def step(x):
+            return tf.reduce_sum(tf.square(tf.tanh(x * 2.0)))
+
+        x = tf.Variable([0.1, 0.2])
+        with tf.GradientTape() as tape:
+            score = step(x)
+        tape.gradient(score, x)
     """,
     by_hand="""
         @tf.function

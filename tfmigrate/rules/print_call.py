@@ -7,108 +7,117 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.program.module import Loop, Module
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import text
+from tfmigrate.rewrite.code import Blank, Keyword, Part, call, code
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.formats import Inexact, Printer
 from tfmigrate.rules.base import Hazard, Rule
 
-_BUFFERING = "stdout.reconfigure(line_buffering=True)"
-_CAPTURES = ("redirect_stdout", "redirect_stderr", "capsys", "sys.stdout =", "sys.stderr =", "sys.stdout=")
+_BUFFERING = "sys.stdout.reconfigure(line_buffering=True)  # keeps print and tf.print in order"
+_STREAMS = ("sys.stdout", "sys.stderr")
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for call in scene.walk.calls("print"):
-        repair = (
-            _as_tf_print(scene, call)
-            if call.name == "builtins.print" and _belongs_inside(scene, call)
-            else None
-        )
-        yield Hazard(
-            call, f"{call.code} would print once, at trace time, and not on each call.", repair, silent=True
-        )
+    for printing in scene.walk.calls("print"):
+        message = f"{printing.code} would print once, at trace time, and not on each call."
+        can_move_in = printing.name == "builtins.print" and _belongs_inside(scene, printing)
+        yield Hazard(printing, message, _as_tf_print(scene, printing) if can_move_in else None, silent=True)
 
 
-def _belongs_inside(scene: Scene, call: facts.Call) -> bool:
+def _belongs_inside(scene: Scene, printing: facts.Call) -> bool:
     """A print that can stay in Python between graphs does, unless it is the only reason to split a function."""
-    if call.via:
-        return scene.weight(call.anchor) > 1 and _has_other_work(scene, call)
-    outers = [node for node in scene.module.enclosing(call.node) if scene.module.contains(call.top, node)]
-    if any(isinstance(node, Loop) for node in outers):
+    if printing.via:
+        return scene.weight(printing.anchor) > 1 and _has_other_work(scene, printing)
+    loops = [outer for outer in scene.module.enclosing(printing.node) if isinstance(outer, Loop)]
+    if any(scene.module.contains(printing.top, loop) for loop in loops):
         return True
-    is_text = all(isinstance(argument, ast.Constant) for argument in getattr(call.node, "args", ()))
-    return is_text and not scene.region.loop and not call.guards
+    is_text = all(isinstance(argument, ast.Constant) for argument in getattr(printing.node, "args", ()))
+    return is_text and not scene.region.loop and not printing.guards
 
 
-def _has_other_work(scene: Scene, call: facts.Call) -> bool:
+def _has_other_work(scene: Scene, printing: facts.Call) -> bool:
     """A loop that only calls a printing function leaves it to be split where it is defined."""
-    return call.taped or not scene.region.loop and scene.walk.weight() > scene.weight(call.anchor)
+    if printing.taped:
+        return True
+    return not scene.region.loop and scene.walk.weight() > scene.weight(printing.anchor)
 
 
-def _as_tf_print(scene: Scene, call: facts.Call) -> Edit | None:
-    node, module, draft = call.node, call.module, Draft()
+def _as_tf_print(scene: Scene, printing: facts.Call) -> Edit | None:
+    node, module, draft = printing.node, printing.module, Draft(printing.module)
     if not isinstance(node, ast.Call) or not isinstance(module.parent(node), ast.Expr):
         return None
     keywords = {keyword.arg: keyword.value for keyword in node.keywords}
     stream = scene.project.resolve(module, keywords["file"]) if "file" in keywords else "sys.stdout"
-    if (
-        stream not in ("sys.stdout", "sys.stderr")
-        or None in keywords
-        or not _keeps_order(scene, draft, stream)
-    ):
+    entries = _entry_scripts(scene)
+    if stream not in _STREAMS or None in keywords or not entries or not _can_keep_order(scene):
         return None
-    printer = Printer(scene, module, tf := draft.library(module, node))
+    printer = Printer(scene)
     try:
         arguments, separates = printer.arguments(node.args, keywords.get("sep"))
     except Inexact:
         return None
-    passed_on = [name for name in ("sep", "end") if name in keywords and (separates or name == "end")]
-    arguments += [f"{name}={module.text_of(keywords[name])}" for name in passed_on]
+    passed_on = ("sep", "end") if separates else ("end",)
+    options: list[Part] = [Keyword(name, keywords[name]) for name in passed_on if name in keywords]
     if stream == "sys.stdout":
-        arguments.append(f"output_stream={draft.library(module, node, 'sys')}.stdout")
-    indent = text.indent_of(module, module.statement(node))
-    lines = text.call_lines(indent, text.indent_step(module), f"{tf}.print(", arguments)
-    draft.replace(module, node, "\n".join(lines).lstrip())
+        options.append(Keyword("output_stream", code("sys.stdout")))
+        for entry in entries:
+            _turn_on_line_buffering(scene.project, draft.in_module(entry))
     note = "A printed tensor loses its `tf.Tensor(…)` wrapper." if printer.drops_wrapper else ""
-    return draft.edit("print -> tf.print", note)
+    return draft.replace(node, call(code("tf.print"), [*arguments, *options])).edit("print -> tf.print", note)
 
 
-def _keeps_order(scene: Scene, draft: Draft, stream: str) -> bool:
-    """`tf.print` writes past Python's buffer, and past whatever has replaced `sys.stdout`."""
-    project, module = scene.project, scene.module
-    if any(word in other.text for other in project.related(module) for word in _CAPTURES):
-        return False
+def _entry_scripts(scene: Scene) -> list[Module]:
+    """Those that can run the region. A notebook's kernel shows Python's output and TensorFlow's apart."""
+    project = scene.project
     entries = [project.modules[path] for path in scene.setting.entry_scripts if path in project.modules]
-    entries = [entry for entry in entries if module.path in project.imported_by([entry.path])]
-    if not entries or any(entry.source.is_notebook for entry in entries) or _leaves_lines_open(scene):
-        return False
-    for entry in entries if stream == "sys.stdout" else ():
-        if _BUFFERING not in entry.text:
-            _turn_on_line_buffering(draft, entry)
-    return True
+    entries = [entry for entry in entries if scene.module.path in project.imported_by([entry.path])]
+    return [] if any(entry.source.is_notebook for entry in entries) else entries
+
+
+def _can_keep_order(scene: Scene) -> bool:
+    """`tf.print` writes past Python's buffer, and past whatever has replaced `sys.stdout`."""
+    return not _replaces_a_stream(scene.project, scene.module) and not _leaves_lines_open(scene)
+
+
+def _replaces_a_stream(project: Project, module: Module) -> bool:
+    if any(project.calls_to(module, "contextlib.redirect_stdout", "contextlib.redirect_stderr")):
+        return True
+    if any("capsys" in other.index.names for other in project.mentioning(module, "capsys")):
+        return True
+    uses = (use for name in ("stdout", "stderr") for use in project.attributes(module, name))
+    return any(
+        isinstance(node.ctx, ast.Store) and project.resolve(other, node.value) == "sys"
+        for other, node in uses
+    )
 
 
 def _leaves_lines_open(scene: Scene) -> bool:
     """Line buffering holds back a line that has not ended, and a graph's text would overtake it."""
-    for _, call in scene.project.calls_to(scene.module, "builtins.print"):
-        keywords = {keyword.arg: getattr(keyword.value, "value", "") for keyword in call.keywords}
+    for _, printing in scene.project.calls_to(scene.module, "builtins.print"):
+        keywords = {keyword.arg: getattr(keyword.value, "value", "") for keyword in printing.keywords}
         if "\n" not in str(keywords.get("end", "\n")) and keywords.get("flush") is not True:
             return True
     return any(scene.project.calls_to(scene.module, "sys.stdout.write"))
 
 
-def _turn_on_line_buffering(draft: Draft, entry: Module) -> None:
+def _turn_on_line_buffering(project: Project, draft: Draft) -> None:
+    """Before anything can print: after the docstring and the imports."""
+    entry = draft.module
     body = entry.tree.body
+    lead = int(ast.get_docstring(entry.tree) is not None)
     start = next(
-        s for s in body if not isinstance(s, ast.Import | ast.ImportFrom) and s is not _docstring(entry)
+        index for index in range(lead, len(body)) if not isinstance(body[index], ast.Import | ast.ImportFrom)
     )
-    system = draft.library(entry, start, "sys")
-    line = text.last_line(body[body.index(start) - 1]) + 1 if body.index(start) else text.first_line(start)
-    draft.lines(entry, line, line - 1, ["", f"{system}.{_BUFFERING}  # keeps print and tf.print in order"])
+    if not _is_line_buffering(project, entry, body[start]):
+        draft.open_with(body[start], Blank(), code(_BUFFERING))
 
 
-def _docstring(module: Module) -> ast.stmt | None:
-    return module.tree.body[0] if ast.get_docstring(module.tree) is not None else None
+def _is_line_buffering(project: Project, module: Module, statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.Call(function, [], [ast.keyword("line_buffering", ast.Constant(True))])):
+            return project.resolve(module, function) == "sys.stdout.reconfigure"
+    return False
 
 
 RULE = Rule(
@@ -124,6 +133,13 @@ RULE = Rule(
 
         for _ in range(3):
             step(tf.ones(3))
+    """,
+    harmless="""
+        def step(x):
+            tf.print("one more step")
+            return tf.reduce_sum(tf.tanh(x * 2.0))
+
+        print(step(tf.ones(3)))
     """,
     find=find,
 )

@@ -35,5 +35,14 @@ RULE = Rule(
             y, seconds = step(tf.ones(3))
             print(f"{y:.4f}", seconds > 0)
     """,
+    harmless="""
+        import time
+
+        def step(x):
+            return tf.reduce_sum(tf.tanh(x * 2.0))
+
+        started = time.perf_counter()
+        step(tf.ones(3))
+    """,
     find=find,
 )

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import root_name
+from tfmigrate.analysis.program.module import last_word, root_name
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import naming, text
+from tfmigrate.rewrite import naming
+from tfmigrate.rewrite.code import assign, code
+from tfmigrate.rewrite.cores import Core
 from tfmigrate.rewrite.edit import Draft, Edit
-from tfmigrate.rewrite.partition import Core
 from tfmigrate.rules.base import Hazard, Rule
 
 _ONCE = "would happen once, at trace time, and not on each call."
@@ -66,30 +67,28 @@ def _is_made_there(fact: facts.Fact) -> bool:
 def _append_afterwards(scene: Scene, fact: facts.Fact) -> Edit | None:
     """Where both sides end by appending to one list, they can choose the item and leave the append to Python."""
     module, branch = fact.module, fact.module.parent(fact.module.statement(fact.node))
-    if not isinstance(branch, ast.If) or not branch.orelse or not text.owns_lines(module, branch):
+    if not isinstance(branch, ast.If) or not branch.orelse:
         return None
     match branch.body[-1], branch.orelse[-1]:
         case (
             ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [first])),
             ast.Expr(ast.Call(ast.Attribute(ast.Name(other), "append"), [second])),
         ) if name == other:
-            item, draft = (
-                naming.variable(scene, branch, name.removesuffix("s"), "item", scope=fact.scope),
-                Draft(),
-            )
-            for statement, value in ((branch.body[-1], first), (branch.orelse[-1], second)):
-                draft.replace(module, statement, f"{item} = {text.standalone(module, value)}")
-            return draft.after(module, branch, f"{name}.append({item})").edit("")
+            item = naming.variable(scene, branch, name.removesuffix("s"), "item", scope=fact.scope)
+            draft = Draft(module).after(branch, code("{items}.append({item})", items=name, item=item))
+            draft.replace(branch.body[-1], assign(item, first))
+            return draft.replace(branch.orelse[-1], assign(item, second)).edit()
     return None
 
 
 def _is_lazy_start(fact: facts.Fact) -> bool:
     """`if self.total is None: self.total = …` is meant to happen once."""
     word = getattr(fact.node, "attr", None) or root_name(fact.node)
-    tests = (getattr(guard.node, "test", None) for guard in fact.guards)
-    return any(
-        test and (word in ast.dump(test) or "built" in ast.dump(test)) for test in tests
-    ) and not isinstance(fact.module.parent(fact.node), ast.AugAssign)
+    if isinstance(fact.module.parent(fact.node), ast.AugAssign):
+        return False
+    tests = [test for guard in fact.guards if (test := getattr(guard.node, "test", None))]
+    asked = {last_word(node) or str(getattr(node, "value", "")) for test in tests for node in ast.walk(test)}
+    return word in asked or any("built" in name for name in asked)
 
 
 def _is_own_argument(scene: Scene, fact: facts.Fact) -> bool:
@@ -136,6 +135,14 @@ RULE = Rule(
         for _ in range(3):
             step(tf.ones(3))
         print(len(history))
+    """,
+    harmless="""
+        def step(x):
+            terms = []
+            terms.append(tf.square(x - 0.5))
+            return tf.add_n(terms)
+
+        step(tf.ones(3))
     """,
     find=find,
     at_boundary=at_boundary,

@@ -37,5 +37,12 @@ RULE = Rule(
         for _ in range(3):
             print(f"{step(batches):.4f}")
     """,
+    harmless="""
+        def step(x):
+            scales = iter([0.1, 0.2])
+            return tf.tanh(x * next(scales)) * next(scales)
+
+        step(tf.ones(3))
+    """,
     find=find,
 )

@@ -31,5 +31,13 @@ RULE = Rule(
         for _ in range(3):
             print(f"{step(tf.ones(3)):.4f}")
     """,
+    harmless="""
+        noise = np.random.default_rng(0).normal(size=3).astype("float32")
+
+        def step(x):
+            return tf.reduce_sum(tf.tanh(x + noise))
+
+        step(tf.ones(3))
+    """,
     find=find,
 )

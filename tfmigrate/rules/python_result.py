@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import reduce
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite.partition import Core
-from tfmigrate.rules.base import EagerWhen, Hazard, Note, Repair, Restore, Rule
+from tfmigrate.rewrite.code import Part, code
+from tfmigrate.rewrite.cores import Core, EagerWhen, Restore
+from tfmigrate.rules.base import Hazard, Note, Repair, Rule
 
 _SURVIVES = frozenset({Kind.TENSOR, Kind.NONE, Kind.LIST, Kind.TUPLE, Kind.DICT})
 _SHOW_THE_TYPE = ("print", "str", "repr", "type", "isinstance", "dumps", "dump", "range", "round")
@@ -72,11 +74,10 @@ def _accepted(scene: Scene, core: Core, value: Value) -> Repair | None:
     sized = {
         g.name for g in core.inputs if g.name in sources and g.value.only(values.TENSORS, values.CONTAINERS)
     }
-    return (
-        EagerWhen(" or ".join(f"len({name}) == 0" for name in sorted(sized)))
-        if sized and sized == sources
-        else None
-    )
+    if not sized or sized != sources:
+        return None
+    tests: list[Part] = [code("len({name}) == 0", name=name) for name in sorted(sized)]
+    return EagerWhen(reduce(lambda left, right: code("{left} or {right}", left=left, right=right), tests))
 
 
 def callers_show_the_type(scene: Scene) -> bool:
@@ -108,6 +109,12 @@ RULE = Rule(
         for _ in range(3):
             total, count = step(tf.ones(3))
             print(f"{total:.4f}", count)
+    """,
+    harmless="""
+        def step(x):
+            return tf.reduce_sum(tf.tanh(x * 2.0)), tf.shape(x)[0]
+
+        step(tf.ones(3))
     """,
     at_boundary=at_boundary,
 )

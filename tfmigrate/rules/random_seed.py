@@ -8,7 +8,7 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import hoist, lift
+from tfmigrate.rewrite import lift, order
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rules.base import Hazard, Note, Rule
 from tfmigrate.semantics import catalog
@@ -51,7 +51,7 @@ def _can_move(scene: Scene, call: facts.Call) -> bool:
     anchor = call.anchor
     if call.via and scene.weight(anchor) > 3:
         return False
-    return scene.home(anchor) is scene.module.statement(anchor) or hoist.can_go_first(scene, anchor)
+    return scene.home(anchor) is scene.module.statement(anchor) or order.can_go_first(scene, anchor)
 
 
 RULE = Rule(
@@ -69,6 +69,14 @@ RULE = Rule(
 
         for _ in range(3):
             print(f"{step(tf.ones(3)):.4f}")
+    """,
+    harmless="""
+        generator = tf.random.Generator.from_seed(0)
+
+        def step(x):
+            return tf.reduce_sum(tf.tanh(x + generator.normal([3])))
+
+        step(tf.ones(3))
     """,
     find=find,
 )

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import hoist
-from tfmigrate.rewrite.partition import Core, Input
+from tfmigrate.rewrite import order
+from tfmigrate.rewrite.code import code
+from tfmigrate.rewrite.cores import Convert, Core, Input
 from tfmigrate.rules import arguments
-from tfmigrate.rules.base import Convert, Hazard, Rule
+from tfmigrate.rules.base import Hazard, Rule
 
 _BY_VALUE = frozenset({Kind.INT, Kind.FLOAT, Kind.STR, Kind.SHAPE, Kind.RANGE})
 _BY_IDENTITY = frozenset({Kind.OBJECT, Kind.FUNCTION}) | values.KERAS
@@ -29,7 +31,7 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
                 scene.fact_at(node), f"`{name}` may not be set yet when it would be passed to the graph."
             )
         elif value.may_be(Kind.VIEW) and value.only(values.CONTAINERS) and not value.may_be(Kind.DICT):
-            yield Hazard(scene.fact_at(given.nodes[0]), "", Convert(name, "list({0})"))
+            yield Hazard(scene.fact_at(given.nodes[0]), "", Convert(name, code("list")))
         elif value.holds(_NEVER, Kind.VIEW):
             yield from arguments.moved_out(
                 scene, core, given, f"`{name}` cannot be an argument of a tf.function."
@@ -92,7 +94,9 @@ def _may_be_unbound(scene: Scene, core: Core, given: Input) -> bool:
         return False
     homes = [(node, next(s for s in core.statements if module.contains(s, node))) for node in given.nodes]
     first_store = next((s for s in core.statements if name in flow.binds(s)), core.statements[-1])
-    return all(hoist.is_conditional(module, node, s) or s.lineno > first_store.lineno for node, s in homes)
+    return all(
+        order.is_conditional(module, node, s) or position(s) > position(first_store) for node, s in homes
+    )
 
 
 RULE = Rule(
@@ -109,6 +113,13 @@ RULE = Rule(
 
         for number in range(20):
             print(f"{step(tf.ones(3), number):.4f}")
+    """,
+    harmless="""
+        def step(x, rate):
+            return tf.reduce_sum(tf.tanh(x * rate))
+
+        for number in range(20):
+            step(tf.ones(3), tf.constant(1 / (1 + number)))
     """,
     at_boundary=at_boundary,
 )

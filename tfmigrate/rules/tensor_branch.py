@@ -10,10 +10,11 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import text
+from tfmigrate.rewrite.code import Part, code, library, swapped
 from tfmigrate.rewrite.edit import Draft, Edit
-from tfmigrate.rewrite.substitute import substituted
 from tfmigrate.rules.base import Hazard, Rule
+
+_STATIC_FORMS = {"tensorflow.size": "{x}.shape.num_elements()", "tensorflow.rank": "{x}.shape.rank"}
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -126,39 +127,35 @@ def _without_is(operation: facts.Operation) -> Edit | None:
         or not other.is_constant
     ):
         return None
-    name = text.operand(operation.module, node.left)
-    test = name if other.constant is (operation.operator == "Is") else f"not {name}"
-    return Draft().replace(operation.module, node, test).edit("tested a flag without `is`")
+    test = node.left if other.constant is (operation.operator == "Is") else code("not {flag}", flag=node.left)
+    return Draft(operation.module).replace(node, test).edit("tested a flag without `is`")
 
 
 def _cast(use: facts.Use) -> Edit | None:
     if not use.partner or not use.partner.dtype or not use.value.only(Kind.INT):
         return None
-    tf = (draft := Draft()).library(use.module, use.node)
-    cast = f"{tf}.cast({use.module.text_of(use.node)}, {tf}.{use.partner.dtype})"
-    return draft.replace(use.module, use.node, cast).edit("cast a counter")
+    draft = Draft(use.module).wrap(use.node, "tf.cast({inner}, {dtype})", dtype=library(use.partner.dtype))
+    return draft.edit("cast a counter")
 
 
 def _size_test(scene: Scene, use: facts.Use) -> Iterator[Hazard]:
     """A test of a size often guards code that cannot even be traced for the other sizes."""
     module = use.module
 
-    def static(node: ast.AST) -> str | None:
+    def static(node: ast.expr) -> Part | None:
         call = node.value if isinstance(node, ast.Subscript) else node
         if not isinstance(call, ast.Call) or len(call.args) != 1 or call.keywords:
             return None
         name, subject = scene.project.resolve(module, call.func), scene.value(call.args[0])
         if not subject.only(values.TENSORS) or subject.dynamic:
             return None
-        shape = f"{text.operand(module, call.args[0])}.shape"
         if isinstance(node, ast.Subscript):
-            return f"{shape}[{module.text_of(node.slice)}]" if name == "tensorflow.shape" else None
-        return {"tensorflow.size": f"{shape}.num_elements()", "tensorflow.rank": f"{shape}.rank"}.get(
-            name or ""
-        )
+            is_shape = name == "tensorflow.shape"
+            return code("{x}.shape[{axis}]", x=call.args[0], axis=node.slice) if is_shape else None
+        return code(_STATIC_FORMS[name], x=call.args[0]) if name in _STATIC_FORMS else None
 
-    if (new := substituted(module, use.node, static)) != module.text_of(use.node):
-        edit = Draft().replace(module, use.node, new).edit("tested a size in Python")
+    if (new := swapped(use.node, static)) is not use.node:
+        edit = Draft(module).replace(use.node, new).edit("tested a size in Python")
         yield Hazard(use, f"{use.code} would be traced both ways, whatever the size.", edit)
 
 
@@ -177,6 +174,15 @@ RULE = Rule(
 
         print(step(tf.ones(3)) is None)
         print(step(tf.constant([2.0, 0.0, 0.0])) is None)
+    """,
+    harmless="""
+        def step(x):
+            scores = tf.nn.softmax(tf.tanh(x) * 4.0)
+            if tf.reduce_max(scores) < 0.5:
+                scores = scores * 2.0
+            return scores
+
+        step(tf.ones(3))
     """,
     find=find,
 )

@@ -8,9 +8,17 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import hoist, text
+from tfmigrate.rewrite import hoist
+from tfmigrate.rewrite.code import code
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
+
+_CHOICES = {
+    "min": "{second} if {second} < {first} else {first}",
+    "max": "{second} if {second} > {first} else {first}",
+    "or": "{first} if {first} != 0 else {second}",
+    "and": "{first} if {first} == 0 else {second}",
+}
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -32,7 +40,7 @@ def _is_number(value: Value) -> bool:
 
 def _as_choice(scene: Scene, call: facts.Call) -> Edit | None:
     """Not `tf.minimum`, which passes on a NaN where the builtin keeps its first argument."""
-    node, draft = call.node, Draft()
+    node, draft = call.node, Draft(call.module)
     if not isinstance(node, ast.Call) or len(node.args) != 2 or len(call.args) != 2 or node.keywords:
         return None
     ideas = ("current", "candidate")
@@ -41,30 +49,25 @@ def _as_choice(scene: Scene, call: facts.Call) -> Edit | None:
     )
     if first is None or second is None:
         return None
-    choice = f"{second} if {second} {'<' if call.name.endswith('min') else '>'} {first} else {first}"
-    return draft.replace(call.module, node, _placed(call, node, choice)).edit(
-        f"{call.name[9:]}() -> a tensor choice"
-    )
+    builtin = call.name.removeprefix("builtins.")
+    choice = code(_CHOICES[builtin], first=first, second=second)
+    return draft.replace(node, choice).edit(f"{builtin}() -> a tensor choice")
 
 
 def _as_test(scene: Scene, use: facts.Use) -> Edit | None:
-    module, node, draft = use.module, use.node, Draft()
+    module, node, draft = use.module, use.node, Draft(use.module)
     parent = module.parent(node)
     if use.value.may_be(Kind.NONE, Kind.UNKNOWN) or not isinstance(node, ast.expr):
         return None
     if not isinstance(parent, ast.BoolOp) or getattr(module.parent(parent), "test", None) is parent:
-        test = f"{text.operand(module, node)} != 0"
-        return draft.replace(module, node, test).edit("made a truth test explicit")
+        return draft.wrap(node, "{inner} != 0").edit("made a truth test explicit")
     name = hoist.named_first(scene, use, draft, node) if len(parent.values) == 2 else None
     if name is None:
         return None
-    other = text.operand(module, parent.values[1])
-    choice = f"{name} if {name} {'!=' if isinstance(parent.op, ast.Or) else '=='} 0 else {other}"
-    return draft.replace(module, parent, _placed(use, parent, choice)).edit("made a truth test explicit")
-
-
-def _placed(fact: facts.Fact, node: ast.AST, choice: str) -> str:
-    return choice if isinstance(fact.module.parent(node), ast.Assign | ast.Return) else f"({choice})"
+    choice = code(
+        _CHOICES["or" if isinstance(parent.op, ast.Or) else "and"], first=name, second=parent.values[1]
+    )
+    return draft.replace(parent, choice).edit("made a truth test explicit")
 
 
 RULE = Rule(
@@ -81,6 +84,12 @@ RULE = Rule(
         for _ in range(3):
             best = step(tf.ones(3), best)
             print(f"{best:.4f}")
+    """,
+    harmless="""
+        def step(x):
+            return tf.norm(x * 2.0) / max(len(x), 1)
+
+        step(tf.ones(3))
     """,
     find=find,
 )

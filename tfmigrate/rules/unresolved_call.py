@@ -49,5 +49,14 @@ RULE = Rule(
         for _ in range(3):
             print(f"{step(tf.ones(3)):.4f}")
     """,
+    harmless="""
+        def positions(length):
+            return tf.range(length, dtype=tf.float32)
+
+        def step(x):
+            return tf.reduce_sum(tf.tanh(x + positions(3)))
+
+        step(tf.ones(3))
+    """,
     find=find,
 )

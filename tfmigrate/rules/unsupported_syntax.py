@@ -10,7 +10,8 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import hoist, text
+from tfmigrate.rewrite import order
+from tfmigrate.rewrite.code import assign
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
 
@@ -47,11 +48,11 @@ def _is_tensorflow_context(scene: Scene, fact: facts.Syntax) -> bool:
 
 
 def _as_assignment(scene: Scene, fact: facts.Syntax, node: ast.NamedExpr) -> Edit | None:
-    module, draft, name = fact.module, Draft(), node.target.id
+    module, draft, name = fact.module, Draft(fact.module), node.target.id
     statement = module.statement(node)
     is_loop_test = isinstance(statement, ast.While) and module.contains(statement.test, node)
     whole = statement.test if isinstance(statement, ast.While) and is_loop_test else statement
-    if hoist.is_conditional(module, node, whole) or not text.owns_lines(module, statement):
+    if order.is_conditional(module, node, whole):
         return None
     earlier = (n for n in ast.walk(whole) if isinstance(n, ast.Name) and position(n) < position(node))
     effects = (
@@ -59,20 +60,12 @@ def _as_assignment(scene: Scene, fact: facts.Syntax, node: ast.NamedExpr) -> Edi
     )
     if any(n.id == name and isinstance(n.ctx, ast.Load) for n in earlier) or any(effects):
         return None
-    assignment = f"{name} = {text.standalone(module, node.value)}"
+    assignment = assign(name, node.value)
     if isinstance(statement, ast.While) and is_loop_test:
         if any(isinstance(jump, ast.Continue) for inner in statement.body for jump in flow.jumps(inner)):
             return None
-        if not text.owns_lines(module, statement.body[0]):
-            return None
-        line = text.last_line(statement)
-        draft.lines(module, line + 1, line, [text.indent_of(module, statement.body[0]) + assignment])
-    start, end = module.span(node)
-    bracketed = module.text[start - 1] + module.text[end] == "()" and not isinstance(
-        module.parent(node), ast.Call
-    )
-    draft.splice(module, start - bracketed, end + bracketed, name)
-    return draft.before(module, statement, assignment).edit("`:=` -> an assignment")
+        draft.after(statement.body[-1], assignment)
+    return draft.before(statement, assignment).replace(node, name).edit("`:=` -> an assignment")
 
 
 RULE = Rule(
@@ -90,6 +83,15 @@ RULE = Rule(
 
         for _ in range(3):
             print(f"{step(tf.ones(3)):.4f}")
+    """,
+    harmless="""
+        def step(x):
+            with tf.name_scope("shrink"):
+                while tf.norm(x) > 1.0:
+                    x = x * 0.5
+            return x
+
+        step(tf.ones(3))
     """,
     find=find,
 )

@@ -10,11 +10,14 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state import lifetime
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import text
-from tfmigrate.rewrite.partition import Core
-from tfmigrate.rules.base import EagerWhen, Hazard, Rule
+from tfmigrate.rewrite import code as templates
+from tfmigrate.rewrite import loops
+from tfmigrate.rewrite.code import Part, Text, code
+from tfmigrate.rewrite.cores import Core, EagerWhen
+from tfmigrate.rules.base import Hazard, Rule
 
 _BUILDS = ("()", ".apply_gradients", ".apply", ".minimize")
+_WHY = "This call makes variables, which only a first trace may do."
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -52,24 +55,24 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         if not may_come_late and not _may_be_another(scene, core, call):
             continue
         path = receiver.path
-        if path and not flow.reads(ast.parse(path)) & core.rebound_before:
+        if path and loops.root_of(path) not in core.rebound_before:
             is_inner = any(
                 other.path and path.startswith(f"{other.path}.") for other in _models_called(scene, core)
             )
             if not is_inner:
-                yield Hazard(call, message, EagerWhen(f"not {_is_built(scene, call, path)}"))
+                yield Hazard(call, message, EagerWhen(_is_unbuilt(scene, call, templates.path(path)), _WHY))
         elif not call.via:
             yield Hazard(call, message)
 
 
-def _is_built(scene: Scene, call: facts.Call, path: str) -> str:
+def _is_unbuilt(scene: Scene, call: facts.Call, receiver: Part) -> Part:
     # Where a layer is called, another caller may pass a plain function.
     if call.name == "()":
-        return f"getattr({path}, {text.quoted(scene.module, 'built')}, True)"
+        return code("not getattr({layer}, {built}, True)", layer=receiver, built=Text("built"))
     # Keras 2 has no public way to ask an optimizer.
     if scene.region.analysis.observations.has_keras_2_optimizer:
-        return f"getattr({path}, {text.quoted(scene.module, '_built')}, False)"
-    return f"{path}.built"
+        return code("not getattr({optimizer}, {built}, False)", optimizer=receiver, built=Text("_built"))
+    return code("not {optimizer}.built", optimizer=receiver)
 
 
 def _tests(call: facts.Call) -> list[ast.expr]:
@@ -115,6 +118,15 @@ RULE = Rule(
 
         for _ in range(3):
             print(f"{step(tf.ones(3)):.4f}")
+    """,
+    harmless="""
+        total = tf.Variable(0.0)
+
+        def step(x):
+            total.assign_add(tf.reduce_sum(tf.tanh(x)))
+            return total * 2.0
+
+        step(tf.ones(3))
     """,
     find=find,
     at_boundary=at_boundary,

@@ -26,10 +26,6 @@ class Diff:
     removed: int
 
 
-def file_change(source: Source, text: str) -> FileChange:
-    return FileChange(source.path, source.raw, source.encode(text))
-
-
 def shown(source: Source, old: str, new: str) -> str:
     """A change between two texts of a file, for reading. A notebook's is by cell."""
     parts = [(source.path, old.split("\n"), new.split("\n"))]

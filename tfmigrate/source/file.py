@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import difflib
 import io
 import re
 import tokenize
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfmigrate.errors import CannotProceed
 from tfmigrate.results import Place
 from tfmigrate.source import notebook
+from tfmigrate.source.lines import Line
 
 MAX_MODULE_BYTES = 5_000_000
 MAX_NOTEBOOK_BYTES = 200_000_000
@@ -31,18 +32,12 @@ class Source:
     def is_notebook(self) -> bool:
         return self.path.endswith(".ipynb")
 
-    def encode(self, text: str) -> bytes:
-        """The file's bytes once its text is `text`. Lines that did not change keep theirs."""
-        if text == self.text:
-            return self.raw
-        decoded = self.raw.decode(self.encoding)
-        rebuild = notebook.with_text if self.is_notebook else _with_line_ends
-        return rebuild(decoded, text).encode(self.encoding)
+    def encode(self, lines: Sequence[Line]) -> bytes:
+        """The file's bytes once it has these lines. Lines that did not change keep theirs."""
+        rebuild = notebook.with_lines if self.is_notebook else _with_line_ends
+        return rebuild(self.raw.decode(self.encoding), lines).encode(self.encoding)
 
-    def place(self, line: int, column: int = 1, text: str | None = None) -> Place:
-        """The place of a line of `text`, which may be an edited form of this file's."""
-        if text is not None and text != self.text:
-            line = matching_line(text, self.text, line)
+    def place(self, line: int, column: int = 1) -> Place:
         cell, line = notebook.locate(self.text, line) if self.is_notebook else (0, line)
         return Place(self.path, cell, line, column)
 
@@ -76,24 +71,15 @@ def decode(path: str, raw: bytes) -> Source:
     return Source(path, raw, "".join(line.rstrip("\r\n") + "\n" for line in lines), encoding)
 
 
-def matching_line(text: str, other: str, line: int) -> int:
-    """The line of `other` that corresponds to a line of `text`."""
-    matcher = difflib.SequenceMatcher(None, text.split("\n"), other.split("\n"), autojunk=False)
-    for _, start, end, other_start, other_end in matcher.get_opcodes():
-        if start < line <= end:
-            return max(min(other_start + line - start, other_end), 1)
-    return line
-
-
-def _with_line_ends(decoded: str, text: str) -> str:
+def _with_line_ends(decoded: str, lines: Sequence[Line]) -> str:
     old = _RAW_LINE.findall(decoded)
-    bare = [line.rstrip("\r\n") for line in old]
-    ends = [line[len(content) :] for line, content in zip(old, bare, strict=True)]
+    ends = [line[len(line.rstrip("\r\n")) :] for line in old]
     usual = max(("\n", "\r\n", "\r"), key=ends.count)
-    new = text.split("\n")[:-1]
-    new_ends = [usual] * len(new)
-    for a, b, size in difflib.SequenceMatcher(None, bare, new, autojunk=False).get_matching_blocks():
-        new_ends[b : b + size] = [end or usual for end in ends[a : a + size]]
+    new_ends = []
+    for line in lines:
+        own = ends[line.number - 1]
+        is_unchanged = own and old[line.number - 1] == line.text + own
+        new_ends.append(own if is_unchanged else usual)
     if ends and not ends[-1]:
         new_ends[-1] = ""
-    return "".join(line + end for line, end in zip(new, new_ends, strict=True))
+    return "".join(line.text + end for line, end in zip(lines, new_ends, strict=True))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ast
-import difflib
 import json
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfmigrate.errors import CannotProceed
+from tfmigrate.source.lines import Line
 
 CELL_MARK = "# tfmigrate: cell "
 # IPython's own syntax is kept in a comment, so that the text parses and the line can be put back.
@@ -31,6 +31,11 @@ def to_text(path: str, document: str) -> str:
         for number, cell in enumerate(_cells(path, document), 1)
         if cell.get("cell_type") == "code"
     )
+
+
+def is_mark(line: str) -> bool:
+    """The line stands for the start of a cell, or holds a magic."""
+    return CELL_MARK in line or MAGIC_MARK in line
 
 
 def split(text: str) -> dict[int, list[str]]:
@@ -65,8 +70,8 @@ def timeit_spans(text: str) -> Iterator[tuple[int, int, str]]:
             yield number + 1, next(ends, len(lines)), cell[1] or ""
 
 
-def with_text(document: str, text: str) -> str:
-    edited = split(text)
+def with_lines(document: str, lines: Sequence[Line]) -> str:
+    edited = split("".join(f"{line.text}\n" for line in lines))
     start = next(at for key, at, _ in _members(document, _skip(document, 0)) if key == "cells")
     for number, (_, at, end) in reversed(list(enumerate(_members(document, start), 1))):
         cell = json.loads(document[at:end])
@@ -181,9 +186,8 @@ def _rewritten_source(document: str, at: int, end: int, lines: list[str]) -> str
     if isinstance(old_source, str):
         return json.dumps("".join(new), ensure_ascii=escape)
     spans = [(a, b) for _, a, b in _members(document, at)]
-    items = [json.dumps(line, ensure_ascii=escape) for line in new]
-    for a, b, size in difflib.SequenceMatcher(None, old_source, new, autojunk=False).get_matching_blocks():
-        items[b : b + size] = [document[first:last] for first, last in spans[a : a + size]]
+    spellings = {line: document[first:last] for line, (first, last) in zip(old_source, spans, strict=True)}
+    items = [spellings.get(line) or json.dumps(line, ensure_ascii=escape) for line in new]
     opening, closing = document[at : spans[0][0]], document[spans[-1][1] : end]
     between = document[spans[0][1] : spans[1][0]] if len(spans) > 1 else "," + opening[1:]
     return opening + between.join(items) + closing

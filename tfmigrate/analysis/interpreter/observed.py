@@ -1,4 +1,4 @@
-"""What the workload showed, keyed by scope and source text so that it still applies after an edit."""
+"""What the workload showed, keyed by the user's own nodes, which an edited module still knows."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Loop, Module, Scope, end_position, position
+from tfmigrate.analysis.program.module import Loop, Module, Scope, end_position, own_expressions, position
 from tfmigrate.analysis.program.project import Project, canonical
-from tfmigrate.worker.observation import BlockSeen, Observation
+from tfmigrate.worker.observation import BlockSeen, Observation, SiteSeen
 
 FEW_VALUES = 4  # up to this many values or shapes each get a trace of their own
-LoopKey = tuple[str, str, int]
+LoopKey = tuple[str, str, int]  # the scope, the header, and which of the loops with that header it is
+_Site = ast.Name | ast.Attribute | ast.Subscript | ast.Call
 
 
 @dataclass
@@ -36,132 +38,148 @@ class Activity:
 
 
 def loop_key(module: Module, loop: Loop) -> LoopKey:
-    scope, header = module.scope_of(loop), module.lines[loop.lineno - 1].strip()
-    twins = [n for n in module.index.loops if module.lines[n.lineno - 1].strip() == header]
-    return scope.ref, header, [n for n in twins if module.scope_of(n) is scope].index(loop)
+    """Identifies a loop across edits, and across commits that leave its header alone."""
+    origin = module.origin(loop)
+    if isinstance(origin, Loop):
+        return _loop_keys(module.original)[origin]
+    return _loop_keys(module)[loop]
+
+
+@lru_cache(maxsize=256)
+def _loop_keys(module: Module) -> dict[Loop, LoopKey]:
+    keys, earlier = {}, Counter[tuple[str, str]]()
+    for loop in module.index.loops:
+        name = module.scope_of(loop).ref, header_of(loop)
+        keys[loop] = (*name, earlier[name])
+        earlier[name] += 1
+    return keys
+
+
+def header_of(loop: Loop) -> str:
+    if isinstance(loop, ast.While):
+        return f"while {ast.unparse(loop.test)}:"
+    return f"for {ast.unparse(loop.target)} in {ast.unparse(loop.iter)}:"
 
 
 class Observations:
     """Empty for `scan`, where nothing runs."""
 
     def __init__(self) -> None:
-        self._on_line: dict[tuple[str, str, str], Value] = {}
-        self._in_scope: dict[tuple[str, str], Value] = {}
-        self._lines_run: Counter[tuple[str, str]] = Counter()
+        self._values: dict[ast.AST, Value] = {}
+        self._names: dict[tuple[str, str], Value] = {}  # all that a name held in a scope
+        self._parameters: dict[tuple[str, str], Value] = {}
+        self._statements_run: Counter[ast.AST] = Counter()
+        self._callbacks: dict[ast.AST, set[str]] = defaultdict(set)
+        self._retyped: frozenset[str] = frozenset()
         self.activity: dict[str | LoopKey, Activity] = {}
-        self._callbacks: dict[tuple[str, str], set[str]] = defaultdict(set)
-        self._original_lines: set[tuple[str, str]] = set()
         self.line_seconds: dict[tuple[str, int], float] = defaultdict(float)
         self.seconds = 0.0
         self.has_keras_2_optimizer = False
         self.passed: dict[tuple[str, str], Value] = {}  # what calls that did not run add to each parameter
-        self._retyped: frozenset[str] = frozenset()
 
     def without(self, names: Iterable[str]) -> Observations:
         """For code in which an edit has given these names another type."""
+        retyped = self._retyped | frozenset(names)
+        if retyped == self._retyped:
+            return self
         other = copy.copy(self)
-        other._retyped = self._retyped | frozenset(names)
-        other.passed = self.passed if other._retyped == self._retyped else {}
+        other._retyped, other.passed = retyped, {}
         return other
 
-    def with_lines_moved(self, source: str, target: str) -> Observations:
-        """For code in which an edit has moved the lines of one scope into another."""
+    def with_activity(self, key: str | LoopKey, activity: Activity) -> Observations:
+        """For code in which an edit has changed how often a region runs."""
         other = copy.copy(self)
-        other._on_line = {
-            (target, *k[1:]): v for k, v in self._on_line.items() if k[0] == source
-        } | self._on_line
-        other._in_scope = {
-            (target, k[1]): v for k, v in self._in_scope.items() if k[0] == source
-        } | self._in_scope
+        other.activity = {**self.activity, key: activity}
         return other
 
     def __bool__(self) -> bool:
-        return bool(self._on_line)
+        return bool(self._values or self._parameters)
 
     def at(self, module: Module, node: ast.AST) -> Value | None:
-        if not self._on_line or (self._retyped and _spelling(node) in self._retyped):
+        if not self or _spelling(node) in self._retyped:
             return None
-        scope, text, line = _key(module, node)
-        exact = self._on_line.get((scope, text, line))
-        # An edit changed this line, so fall back on the same expression elsewhere in the function.
-        if exact is None and (module.path, line) not in self._original_lines:
-            spellings = (_plain(form) for form in (node, self._as_it_ran(module, node)))
-            return next(filter(None, (self._in_scope.get((scope, plain)) for plain in spellings)), None)
-        return exact
+        if isinstance(node, ast.arg):
+            return self._parameters.get(_parameter_key(module, node))
+        if origin := module.origin(node):
+            return self._values.get(origin)
+        return self._of_new_name(module, node) if isinstance(node, ast.Name) else None
 
-    def _as_it_ran(self, module: Module, node: Any) -> Any:
-        """A copy of an expression, with whatever edits have given a name of its own put back in its place."""
-        if isinstance(node, list):
-            return [self._as_it_ran(module, part) for part in node]
-        if not isinstance(node, ast.AST):
-            return node
-        if isinstance(node, ast.Name) and (value := self._named_by_an_edit(module, node)):
-            return self._as_it_ran(module, value)
-        return type(node)(**{name: self._as_it_ran(module, part) for name, part in ast.iter_fields(node)})
-
-    def _named_by_an_edit(self, module: Module, name: ast.Name) -> ast.expr | None:
-        owner = module.scope_of(name).lookup(name.id)
-        bindings = owner.bindings[name.id] if owner else []
-        statement = module.parent(bindings[0]) if len(bindings) == 1 else None
-        if not isinstance(statement, ast.Assign) or end_position(statement) > position(name):
-            return None
-        was_seen = (module.scope_of(name).host.ref, name.id) in self._in_scope
-        is_original = (module.path, module.lines[statement.lineno - 1].strip()) in self._original_lines
-        return None if was_seen or is_original else statement.value
+    def _of_new_name(self, module: Module, node: ast.Name) -> Value | None:
+        """An edit wrote it: as one of the user's names, or as its own name for one of the user's expressions."""
+        scope = module.scope_of(node)
+        if seen := self._names.get((scope.host.ref, node.id)):
+            return seen
+        owner = scope.lookup(node.id)
+        match [module.parent(binding) for binding in owner.bindings[node.id]] if owner else []:
+            case [ast.Assign([ast.Name()], value)] if not isinstance(value, ast.Name):
+                return self.at(module, value)
+        return None
 
     def ran(self, module: Module, node: ast.AST) -> bool:
-        scope, _, line = _key(module, node)
-        return (scope, line) in self._lines_run
+        """Its statement ran, as it now stands."""
+        if not self._statements_run:
+            return False
+        statement = module.statement(node)
+        origin = module.origin(statement)
+        if origin is None or not self._statements_run[origin]:
+            return False
+        sites = [part for part in own_expressions(statement) if isinstance(part, _Site)]
+        if not all(map(module.origin, sites)):
+            return False
+        # One side of a conditional expression can go unrun.
+        return not isinstance(node, ast.Call) or module.origin(node) in self._values
 
     def times_run(self, module: Module, node: ast.AST) -> int:
-        """For a line that an edit made, the count of the nearest statement around it that the workload ran."""
+        """For code that an edit made, the count of the nearest thing around it that is the user's."""
         for current in (node, *module.enclosing(node)):
-            scope, _, line = _key(module, current) if hasattr(current, "lineno") else ("", "", "")
             if isinstance(current, Loop) and current is not node:
                 return self.of_loop(module, current).runs
-            if (module.path, line) in self._original_lines:
-                return self._lines_run[scope, line]
+            if origin := module.origin(current):
+                return self._statements_run[module.original.statement(origin)]
         return self.of_function(module.scope_of(node).host).runs
 
     def of_function(self, scope: Scope) -> Activity:
         return self.activity.get(scope.ref) or Activity()
 
     def of_loop(self, module: Module, loop: Loop) -> Activity:
-        return (self.activity and self.activity.get(loop_key(module, loop))) or Activity()
+        if not self.activity:
+            return Activity()
+        return self.activity.get(loop_key(module, loop)) or Activity()
 
     def callbacks(self, module: Module, node: ast.AST) -> set[str]:
-        """The project's functions that library code called back while this line ran."""
-        scope, _, line = _key(module, node)
-        return self._callbacks.get((scope, line), set())
+        """The project's functions that library code called back while this node's statement ran."""
+        origin = module.origin(node) or module.origin(module.statement(node))
+        return self._callbacks.get(module.original.statement(origin), set()) if origin else set()
 
-    def add(self, project: Project, workload: int, result: Observation) -> None:
-        self.seconds += result["seconds"]
-        self.has_keras_2_optimizer |= result["has_keras_2_optimizer"]
-        nodes, counts = _Nodes(), Counter[tuple[str, str]]()
-        for site in result["sites"]:
-            module, distinct, count = project.modules[site["path"]], site["distinct"], site["count"]
-            if node := nodes.spanning(module, tuple(site["span"])):
-                value = values.join_all(_value(project, *description) for description in site["descriptions"])
-                # A slow job shows few calls, and if most had a shape of their own, more shapes are to come.
-                is_restless = value.only(Kind.TENSOR) and distinct > 2 and 3 * distinct > count
-                value = value.but(
-                    varies=distinct > FEW_VALUES or is_restless,
-                    distinct=distinct,
-                    changed=site["changed"],
-                    length=site["length"],
-                )
-                key = _key(module, node)
-                self._on_line[key] = values.join(self._on_line.get(key, values.NOTHING), value)
-                anywhere = key[0], _plain(node)
-                self._in_scope[anywhere] = values.join(self._in_scope.get(anywhere, values.NOTHING), value)
-                counts[key[0], key[2]] = max(counts[key[0], key[2]], count)
-        self._lines_run += counts
-        for module in nodes.modules:
-            self._original_lines.update((module.path, line.strip()) for line in module.lines)
-        for block in result["blocks"]:
+    def add(self, project: Project, workload: int, observation: Observation) -> None:
+        self.seconds += observation["seconds"]
+        self.has_keras_2_optimizer |= observation["has_keras_2_optimizer"]
+        nodes, counts = _Nodes(), Counter[ast.AST]()
+        for site in observation["sites"]:
+            module = project.modules[site["path"]]
+            node = nodes.spanning(module, tuple(site["span"]))
+            if node is None:
+                continue
+            self._add_value(module, node, _site_value(project, site))
+            if not isinstance(node, ast.arg):
+                statement = module.statement(node)
+                counts[statement] = max(counts[statement], site["count"])
+        self._statements_run += counts
+        for block in observation["blocks"]:
             self._add_block(project, nodes, workload, block)
-        for timed in result["lines"]:
+        for timed in observation["lines"]:
             self.line_seconds[timed["path"], timed["line"]] += timed["seconds"] - timed["longest"]
+
+    def _add_value(self, module: Module, node: ast.AST, value: Value) -> None:
+        def widen(table: dict[Any, Value], key: object) -> None:
+            table[key] = values.join(table.get(key, values.NOTHING), value)
+
+        if isinstance(node, ast.arg):
+            widen(self._parameters, _parameter_key(module, node))
+            return
+        widen(self._values, node)
+        if isinstance(node, ast.Name):
+            widen(self._names, (module.scope_of(node).host.ref, node.id))
 
     def _add_block(self, project: Project, nodes: _Nodes, workload: int, block: BlockSeen) -> None:
         line, column = block["start"]
@@ -169,8 +187,10 @@ class Observations:
         node = nodes.starting(module, (line, column))
         key = loop_key(module, node) if isinstance(node, Loop) else module.index.opened_by[node].ref
         activity = self.activity.setdefault(key, Activity())
-        for name in ("runs", "entries", "seconds", "ops"):
-            setattr(activity, name, getattr(activity, name) + block[name])
+        activity.runs += block["runs"]
+        activity.entries += block["entries"]
+        activity.seconds += block["seconds"]
+        activity.ops += block["ops"]
         activity.longest = max(activity.longest, block["longest"])
         activity.traced |= block["traced"]
         activity.taped |= block["taped"]
@@ -179,27 +199,31 @@ class Observations:
         for caller_path, caller_line, through_library in block["callers"]:
             caller = project.modules[caller_path]
             for call in nodes.calls_on(caller, caller_line):
-                scope, _, text = _key(caller, call)
-                activity.callers.add(scope)
+                activity.callers.add(caller.scope_of(call).host.ref)
                 if through_library and isinstance(key, str):
-                    self._callbacks[scope, text].add(key)
+                    self._callbacks[caller.statement(call)].add(key)
 
 
 def _spelling(node: ast.AST) -> str | None:
     return getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "arg", None)
 
 
-def _plain(node: ast.AST) -> str:
-    """The same for two spellings that differ only in brackets and spaces."""
-    return f"parameter {node.arg}" if isinstance(node, ast.arg) else ast.unparse(node)
+def _parameter_key(module: Module, parameter: ast.arg) -> tuple[str, str]:
+    function = next(outer for outer in module.ancestors(parameter) if outer in module.index.opened_by)
+    return module.index.opened_by[function].ref, parameter.arg
 
 
-def _key(module: Module, node: ast.AST) -> tuple[str, str, str]:
-    if isinstance(node, ast.arg):
-        function = module.parent(module.parent(node) or node) or node
-        return module.index.opened_by[function].ref, _plain(node), ""
-    line = module.lines[position(node)[0] - 1].strip()
-    return module.scope_of(node).host.ref, module.text_of(node), line
+def _site_value(project: Project, site: SiteSeen) -> Value:
+    value = values.join_all(_value(project, *description) for description in site["descriptions"])
+    distinct = site["distinct"]
+    # A slow job shows few calls, and if most had a shape of their own, more shapes are to come.
+    is_restless = value.only(Kind.TENSOR) and distinct > 2 and 3 * distinct > site["count"]
+    return value.but(
+        varies=distinct > FEW_VALUES or is_restless,
+        distinct=distinct,
+        changed=site["changed"],
+        length=site["length"],
+    )
 
 
 class _Nodes:
@@ -209,15 +233,12 @@ class _Nodes:
         self._spans: dict[Module, dict[tuple[int, ...], ast.AST]] = {}
         self._calls: dict[Module, dict[int, list[ast.AST]]] = {}
 
-    @property
-    def modules(self) -> list[Module]:
-        return list(self._spans)
-
     def spanning(self, module: Module, span: tuple[int, ...]) -> ast.AST | None:
         if module not in self._spans:
-            kinds = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.arg)
             self._spans[module] = {
-                (*position(n), *end_position(n)): n for n in module.index.homes if isinstance(n, kinds)
+                (*position(n), *end_position(n)): n
+                for n in module.index.homes
+                if isinstance(n, _Site | ast.arg)
             }
         return self._spans[module].get(span)
 

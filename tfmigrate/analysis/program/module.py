@@ -6,14 +6,16 @@ import ast
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from tfmigrate.errors import CannotProceed
 from tfmigrate.results import Place
-from tfmigrate.source.file import Source, matching_line
+from tfmigrate.source import notebook
+from tfmigrate.source.file import Source
+from tfmigrate.source.lines import Line, Spot
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Loop = ast.For | ast.While
@@ -125,10 +127,57 @@ class Scope:
 
 
 class Module:
-    def __init__(self, source: Source, text: str | None = None) -> None:
-        self.source, self.path = source, source.path
-        self.text = source.text if text is None else text
+    def __init__(self, source: Source) -> None:
+        self.source, self.path, self.text = source, source.path, source.text
         self.lines = self.text.split("\n")
+        self.original = self  # the file as the user has it
+
+    def edited(self, rows: Sequence[Line]) -> Module:
+        module = Module(self.source)
+        module.original, module.rows = self.original, tuple(rows)
+        module.lines = [*(row.text for row in rows), ""]
+        module.text = "\n".join(module.lines)
+        return module
+
+    @cached_property
+    def rows(self) -> tuple[Line, ...]:
+        """The lines, each with where it came from."""
+        return tuple(Line(text, number) for number, text in enumerate(self.lines[:-1], 1))
+
+    @property
+    def raw(self) -> bytes:
+        """What the file would hold."""
+        return self.source.raw if self.original is self else self.source.encode(self.rows)
+
+    def origin(self, node: ast.AST) -> ast.AST | None:
+        """The user's own statement or expression that this one still is, however edits have moved it."""
+        if self.original is self:
+            return node
+        if not isinstance(node, ast.stmt | ast.expr):
+            return None
+        if node not in self._origins:
+            row, spot = self.rows[node.lineno - 1], self.spot(node)
+            known = self.original._by_spot[row.number] if row.origins is None else row.origins
+            self._origins[node] = known.get(spot)
+        return self._origins[node]
+
+    @cached_property
+    def _origins(self) -> dict[ast.AST, ast.AST | None]:
+        return {}
+
+    @cached_property
+    def _by_spot(self) -> dict[int, dict[Spot, ast.AST]]:
+        found: dict[int, dict[Spot, ast.AST]] = defaultdict(dict)
+        for node in self.index.homes:
+            if isinstance(node, ast.stmt | ast.expr):
+                found[node.lineno][self.spot(node)] = node
+        return found
+
+    def spot(self, node: ast.AST) -> Spot:
+        start, end = position(node), end_position(node)
+        if isinstance(node, ast.stmt):
+            return statement_spot(self.column(*start))
+        return self.column(*start), type(node), end[0] - start[0], self.column(*end)
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -161,6 +210,19 @@ class Module:
 
     def mentions(self, word: str) -> bool:
         return word in self._words
+
+    def may_look_up(self, word: str) -> bool:
+        """False only if the word is neither an attribute nor imported, which can be told without parsing."""
+        if word not in self.text:
+            return False
+        return bool(
+            re.search(rf"(?:\.[\s\\]*|\bimport\b[\w ,\t\\]*(?:\([^)]*|\\\n.*)?\b){word}\b", self.text)
+        )
+
+    def holds_magic(self, statement: ast.AST) -> bool:
+        """Some line of it is one that IPython reads, and has to stay where it is."""
+        lines = self.lines[position(statement)[0] - 1 : end_position(statement)[0]]
+        return self.source.is_notebook and any(map(notebook.is_mark, lines))
 
     @property
     def scope(self) -> Scope:
@@ -204,11 +266,15 @@ class Module:
             starts.append(starts[-1] + len(line) + 1)
         return starts
 
-    def offset(self, line: int, column: int = 0) -> int:
-        """A position in `text`, from one that `ast` gives in UTF-8 bytes."""
+    def column(self, line: int, column: int) -> int:
+        """In characters, from one that `ast` gives in UTF-8 bytes."""
         if column and not self.lines[line - 1].isascii():
-            column = len(self.lines[line - 1].encode()[:column].decode(errors="ignore"))
-        return self._line_starts[line - 1] + column
+            return len(self.lines[line - 1].encode()[:column].decode(errors="ignore"))
+        return column
+
+    def offset(self, line: int, column: int = 0) -> int:
+        """A position in `text`."""
+        return self._line_starts[line - 1] + self.column(line, column)
 
     def span(self, node: ast.AST) -> tuple[int, int]:
         start, end = position(node), end_position(node)
@@ -223,15 +289,27 @@ class Module:
         return _cut(self.text_of(node))
 
     def as_written(self, node: ast.AST) -> str:
-        """Like `brief`, but for code that an edit has made, the user's own line that it came from."""
-        original = self.source.text
-        if self.text is original or self.text_of(node).partition("\n")[0] in original:
-            return self.brief(node)
-        return _cut(original.split("\n")[matching_line(self.text, original, position(node)[0]) - 1])
+        """Like `brief`, but in the user's own words: for code that an edit has made, the line that it was made for."""
+        if origin := self.origin(node):
+            return self.original.brief(origin)
+        return _cut(self.original.lines[self.rows[position(node)[0] - 1].number - 1])
 
     def place(self, node: ast.AST) -> Place:
-        line, column = position(node)
-        return self.source.place(line, self.offset(line, column) - self.offset(line) + 1, self.text)
+        """In the user's own file."""
+        origin = self.origin(node)
+        line, column = position(origin or node)
+        if origin:
+            return self.source.place(line, self.original.column(line, column) + 1)
+        return self.place_of_line(line, self.column(line, column) + 1)
+
+    def place_of_line(self, line: int, column: int = 1) -> Place:
+        number = self.rows[min(line, len(self.rows)) - 1].number if self.original is not self else line
+        return self.source.place(number, column)
+
+
+def statement_spot(column: int) -> Spot:
+    """A statement is known by its start alone, since edits inside it move its end."""
+    return column, ast.stmt, 0, 0
 
 
 def _cut(code: str) -> str:
@@ -251,8 +329,22 @@ def root_name(node: ast.AST) -> str:
     return getattr(node, "id", "")
 
 
+def own_expressions(statement: ast.AST) -> Iterator[ast.expr]:
+    """Outer ones first, and none of the statements inside it."""
+    for child in ast.iter_child_nodes(statement):
+        if isinstance(child, ast.expr):
+            yield child
+        if not isinstance(child, ast.stmt):
+            yield from own_expressions(child)
+
+
 def position(node: ast.AST) -> tuple[int, int]:
     return getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
+
+
+def first_line(statement: ast.AST) -> int:
+    """That of its first decorator, if it has one."""
+    return min(position(node)[0] for node in (statement, *getattr(statement, "decorator_list", ())))
 
 
 def end_position(node: ast.AST) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from tfmigrate.analysis.program.imports import Imports, is_library
 from tfmigrate.analysis.program.module import Module, Scope
@@ -51,9 +51,10 @@ class Project:
         self._mentioning: dict[tuple[int, str], list[Module]] = {}
         self._storing: dict[tuple[int, str], list[Module]] = {}
 
-    def edited(self, texts: Mapping[str, str]) -> Project:
-        modules = (Module(m.source, texts[p]) if p in texts else m for p, m in self.modules.items())
-        return Project(modules, self._base or self)
+    def edited(self, modules: Iterable[Module]) -> Project:
+        """With these in the place of the modules of the same paths."""
+        new = {module.path: module for module in modules}
+        return Project((self.modules | new).values(), self._base or self)
 
     def parses(self, module: Module) -> bool:
         if module.path in self.unparsable:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
-from typing import Literal
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.facts import F, Fact, Walk
@@ -17,20 +16,19 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import mutation
 from tfmigrate.analysis.state.region import Region
 
-# Rewrites that are never needed for a right result, and are kept only where they measure faster.
-Lever = Literal[
-    "vectorize",
-    "graph loops",
-    "buffer",
-    "open shapes",
-    "fixed shapes",
-    "xla",
-    "no graph",
-    "chunks",
-    "aligned",
-]
-
 _LITTLE_WORK, _SELDOM = 10, 10
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The kind of graph that a plan is after."""
+
+    open_shapes: bool = False  # one trace serves inputs of any shape
+    rolled_loops: bool = False  # a loop stays a loop in the graph, and is not unrolled
+    one_call: bool = False  # all tensor work, however slight, goes into one graph, with Python only around it
+
+    def __or__(self, other: Aim) -> Aim:
+        return Aim(*(own or theirs for own, theirs in zip(astuple(self), astuple(other), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Setting:
     """What a plan may count on. `taken` holds the names that other plans have given to new functions."""
 
     entry_scripts: tuple[str, ...] = ()
-    levers: frozenset[Lever] = frozenset({"vectorize"})
+    aim: Aim = Aim()
     ignored: frozenset[str] = frozenset()
     taken: frozenset[str] = frozenset()
     has_seeded_graph: bool = False
@@ -56,9 +54,9 @@ class Scene:
 
     @staticmethod
     def of(region: Region, setting: Setting) -> Scene:
-        is_open = "open shapes" in setting.levers
-        walk = region.analysis.walk(region.scope, region.body, open_shapes=True) if is_open else region.walk
-        return Scene(region, walk, setting)
+        if setting.aim.open_shapes:
+            return Scene(region, region.analysis.walk(region.scope, region.body, open_shapes=True), setting)
+        return Scene(region, region.walk, setting)
 
     @property
     def module(self) -> Module:

@@ -1,0 +1,96 @@
+"""What the report says of accepted plans."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.judge import sites
+from tfmigrate.judge.rounds import Accepted
+from tfmigrate.judge.runner import Runner
+from tfmigrate.results import Conversion, Cost, Evidence, FileChange
+from tfmigrate.rewrite import apply
+from tfmigrate.rewrite.plans import Plan
+from tfmigrate.source import diff
+
+_NOTABLE_COST = 0.15
+_NOTABLE_SECONDS = 0.05
+_REPAIR_NOTE = (
+    "This changes behaviour: the function had a bug as a graph, and now does what its code does eagerly."
+)
+
+
+def files(before: Project, after: Project) -> tuple[FileChange, ...]:
+    changed = apply.changed(before, after)
+    for module in changed:
+        assert after.parses(module), f"the converted {module.path} does not parse"
+    return tuple(FileChange(module.path, module.source.raw, module.raw) for module in changed)
+
+
+def of_plan(plan: Plan, evidence: Evidence) -> Conversion:
+    region, before = plan.region, plan.region.project.modules
+    shown = "".join(
+        diff.shown(module.source, before[module.path].text, module.text) for module in plan.modules
+    )
+    return Conversion(
+        region.place,
+        region.name,
+        plan.labels,
+        plan.notes,
+        evidence,
+        id=sites.name_of(region),
+        levers=tuple(sorted(plan.levers)),
+        diff=shown,
+    )
+
+
+def of_accepted(runner: Runner, item: Accepted, evidence: Evidence, repairs_bug: bool) -> Conversion:
+    conversion = of_plan(item.plan, evidence)
+    if item.sequel:
+        conversion = _followed_by(conversion, of_plan(item.sequel, evidence))
+    if repairs_bug:
+        conversion = replace(conversion, repairs_bug=True, notes=(*conversion.notes, _REPAIR_NOTE))
+    return replace(
+        conversion,
+        coverage=item.coverage,
+        share=_share(runner, item),
+        timing=item.timing,
+    )
+
+
+def _followed_by(first: Conversion, sequel: Conversion) -> Conversion:
+    return replace(
+        first,
+        steps=tuple(dict.fromkeys(first.steps + sequel.steps)),
+        notes=tuple(dict.fromkeys(first.notes + sequel.notes)),
+        diff=first.diff + sequel.diff,
+        sequel_levers=sequel.levers,
+    )
+
+
+def _share(runner: Runner, item: Accepted) -> float:
+    activity = item.plan.region.activity
+    seconds = activity.seconds
+    if item.timing:
+        seconds = min(seconds, item.timing.eager_seconds * activity.runs * 1.5)
+    return min(seconds / sum(baseline.seconds for baseline in runner.baselines), 1.0)
+
+
+def costs(runner: Runner, accepted: Sequence[Accepted]) -> tuple[Cost, ...]:
+    """The lines that will take up most of the converted program's time, outside its graphs."""
+    saved = sum(_share(runner, item) * (1 - 1 / item.timing.speedup) for item in accepted if item.timing)
+    if not saved:
+        return ()
+    gone = {line for item in accepted for line in item.plan.lines}
+    left = {line: seconds for line, seconds in runner.observations.line_seconds.items() if line not in gone}
+    total = sum(baseline.seconds for baseline in runner.baselines)
+    remaining = max(total * (1 - saved), sum(left.values()))
+    found = []
+    for (path, number), seconds in sorted(left.items(), key=lambda item: -item[1]):
+        module = runner.original.modules[path]
+        if seconds > max(_NOTABLE_SECONDS, _NOTABLE_COST * remaining) and 0 < number <= len(module.lines):
+            found.append(
+                Cost(module.source.place(number), module.lines[number - 1].strip(), seconds / remaining)
+            )
+    return tuple(found)

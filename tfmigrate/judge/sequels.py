@@ -1,0 +1,112 @@
+"""Try the changes that levers build on top of an accepted one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.observed import Activity
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.scene import Setting
+from tfmigrate.judge import measure, sites, verify
+from tfmigrate.judge.change import Change
+from tfmigrate.judge.runner import Runner, Version
+from tfmigrate.levers.base import Lever, Sequel
+from tfmigrate.plan import variants
+from tfmigrate.results import Timing
+from tfmigrate.rewrite.plans import Plan
+
+_FEWEST_RUNS_COMPARED = 4
+_RACE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Start:
+    """An accepted plan, and its region in the project as it now is."""
+
+    plan: Plan
+    region: Region
+    timing: Timing
+    calls: float  # that the whole run is expected to make
+
+
+def fastest(
+    runner: Runner, start: Start, setting: Setting, levers: Sequence[Lever]
+) -> tuple[Plan, Timing] | None:
+    """The first that clearly pays and verifies, with the timing of both changes together."""
+    suited = [lever for lever in levers if lever.suits(start.timing, start.calls)]
+    for sequel in _sequels(start, setting, levers, suited):
+        runner.dialogue.progress(f"Timing {sequel.plan.region.name}: {'; '.join(sequel.plan.labels[-2:])}")
+        own_runner, change = _change(runner, sequel)
+        gain = _gain(own_runner, change, sequel)
+        pays = gain and gain.low > sequel.least_gain and gain.break_even * sequel.calls <= start.calls
+        if gain and pays and _verifies(own_runner, change):
+            return sequel.plan, _combined(start.timing, gain)
+    return None
+
+
+def again(
+    runner: Runner, start: Start, setting: Setting, levers: Sequence[Lever], names: frozenset[str]
+) -> Plan | None:
+    """The one that these levers gave before, verified but not timed."""
+    for sequel in _sequels(start, setting, levers, levers):
+        if sequel.plan.levers == names and _verifies(*_change(runner, sequel)):
+            return sequel.plan
+    return None
+
+
+def _sequels(
+    start: Start, setting: Setting, allowed: Sequence[Lever], asked: Sequence[Lever]
+) -> Iterator[Sequel]:
+    for lever in asked:
+        yield from variants.sequels(start.plan, start.region, setting, allowed, lever)
+
+
+def _change(runner: Runner, sequel: Sequel) -> tuple[Runner, Change]:
+    """Its region runs less often than the workload showed, since each run stands for many calls."""
+    seen = runner.observations.activity[sequel.region].by_workload
+    runs = {
+        index: max(math.ceil(count / sequel.calls), _FEWEST_RUNS_COMPARED) for index, count in seen.items()
+    }
+    activity = Activity(runs=sum(runs.values()), by_workload=runs)
+    observations = runner.observations.with_activity(sequel.region, activity)
+    baselines = []
+    for baseline in runner.baselines:
+        caps = dict(baseline.caps)
+        if not isinstance(sequel.region, str) and sequel.region in caps:
+            caps[sequel.region] = 10 * _FEWEST_RUNS_COMPARED
+        baselines.append(replace(baseline, caps=caps))
+    region = Region.find(Analysis(sequel.baseline, observations), sequel.region)
+    assert region
+    change = Change(
+        Version(sequel.baseline), Version(sequel.plan.project), [region], sequel.plan.needs.compiles
+    )
+    return replace(runner, observations=observations, baselines=tuple(baselines)), change
+
+
+def _gain(runner: Runner, change: Change, sequel: Sequel) -> Timing | None:
+    index = runner.reaching(change.regions[0])[0]
+    baseline = runner.baselines[index]
+    patience = 2 * baseline.total_seconds + measure.COMPILE_SECONDS
+    result = measure.race_change(runner, change, index, sequel.least_gain, _RACE_SECONDS, patience)
+    if result.failure or baseline.is_outgrown_by(result.peak_bytes):
+        return None
+    return result.timings.get(sites.name_of(change.regions[0]))
+
+
+def _verifies(runner: Runner, change: Change) -> bool:
+    evidence = verify.compare(runner, change)
+    return not evidence.differences and any(evidence.calls.values())
+
+
+def _combined(first: Timing, gain: Timing) -> Timing:
+    """The gain was timed with the loop's Python in it, so the product is on the low side."""
+    return replace(
+        first,
+        graph_seconds=first.graph_seconds / gain.speedup,
+        low=first.low * gain.low,
+        high=first.high * gain.high,
+        tracing_seconds=first.tracing_seconds + gain.tracing_seconds,
+    )

@@ -1,0 +1,126 @@
+"""Where a converted step is so quick that calling it is the main cost, run many steps in one call."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from tfmigrate.analysis.state.graphs import Option
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.scene import Aim, Scene
+from tfmigrate.levers import xla
+from tfmigrate.levers.base import Examples, Lever, Search, Sequel
+from tfmigrate.results import Timing
+from tfmigrate.rewrite import chunked, inline, passes, schedule
+from tfmigrate.rewrite.cores import Layout
+from tfmigrate.rewrite.edit import Unwritable
+from tfmigrate.rewrite.plans import Plan
+from tfmigrate.rewrite.render import Rendering
+from tfmigrate.rewrite.revision import Revision
+
+_QUICK_STEP_SECONDS = 4e-3
+# Each chunk that is tried traces and compiles the step once more.
+_QUICK_TRACING_SECONDS = 8.0
+_FEWEST_CHUNKS = 20
+# The loop is harder to read afterwards, so the gain has to be large.
+_LEAST_GAIN = 1.5
+
+
+def suits(timing: Timing, calls: float) -> bool:
+    is_quick = (
+        timing.graph_seconds <= _QUICK_STEP_SECONDS and timing.tracing_seconds <= _QUICK_TRACING_SECONDS
+    )
+    return is_quick and calls >= _FEWEST_CHUNKS * schedule.USUAL_SIZE
+
+
+def write(
+    scene: Scene, layout: Layout, options: Sequence[Option], is_aligned: bool = False
+) -> Rendering | None:
+    cut = schedule.of(scene.region, is_aligned)
+    found = cut and passes.split(scene, cut.loop, layout, cut.last)
+    return chunked.render(scene, found, cut, options) if cut and found else None
+
+
+def sequels(search: Search, step: Plan) -> Iterator[Sequel]:
+    for loop in _driving_loops(search.region):
+        # Chunks follow the loop's log line only if that has to see the state of its own step.
+        for is_aligned in (False, True):
+            cut = schedule.of(loop, is_aligned)
+            plans = _plans(search, loop, step, is_aligned) if cut else []
+            if cut and plans:
+                baseline = Revision(loop).after([cut.only_counted()]).region.project
+                yield from (Sequel(plan, baseline, loop.key, cut.size, _LEAST_GAIN) for plan in plans)
+                break
+
+
+def _driving_loops(step: Region) -> list[Region]:
+    loops = [step]
+    if not step.loop:
+        calls = step.analysis.call_sites(step.scope)
+        parents = [(module, module.parent(module.statement(call))) for module, call in calls]
+        loops = [
+            Region(step.analysis, m.scope_of(loop), loop) for m, loop in parents if isinstance(loop, ast.For)
+        ]
+    return [loop for loop in loops if 2 * loop.activity.runs > step.activity.runs]
+
+
+def _plans(search: Search, loop: Region, step: Plan, is_aligned: bool) -> list[Plan]:
+    """Compiled first, since that gains most."""
+    lever = replace(LEVER, write=partial(write, is_aligned=is_aligned))
+    plain = _plan(search, loop, step, [lever])
+    if not plain.edited:
+        return []
+    compiled = _plan(search, loop, step, [lever, xla.LEVER]) if search.allows(xla.LEVER) else plain
+    return [compiled, plain] if xla.LEVER.name in compiled.pulled else [plain]
+
+
+def _plan(search: Search, loop: Region, step: Plan, levers: list[Lever]) -> Plan:
+    """A step that still has Python around its graph gives that up to the loop, in a script that nothing imports."""
+    plan, path = search.plan(*levers, region=loop), step.region.module.path
+    if (
+        plan.edited
+        or step.region.loop
+        or len(step.functions) != 1
+        or path not in search.setting.entry_scripts
+    ):
+        return plan
+    graph = loop.project.scope(f"{path}::{step.functions[0]}")
+    edit = inline.shell_into_loop(loop.project, search.region.scope, graph) if graph else None
+    if edit is None:
+        return plan
+    try:
+        inlined = search.plan(*levers, region=Revision(loop).after([edit]).region)
+    except Unwritable:
+        return plan
+    return replace(inlined, region=loop, labels=(edit.label, *inlined.labels))
+
+
+_TRAINING = """
+    w = tf.Variable(9.0)
+
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.square(w - 1.0)
+        w.assign_sub(0.01 * tape.gradient(loss, w))
+        return loss
+
+    for i in range(130):
+        loss = step()
+        {watching}
+    print(i, f"{{w.numpy():.3f}}")
+"""
+LEVER = Lever(
+    name="chunks",
+    summary=f"Runs {schedule.USUAL_SIZE} steps a call",
+    examples=Examples(
+        fires=(_TRAINING.format(watching=""),),
+        quiet=(_TRAINING.format(watching="if loss < 0.5: break"), _TRAINING.format(watching="w.numpy()")),
+    ),
+    rank=80,
+    aim=Aim(one_call=True),
+    write=write,
+    suits=suits,
+    sequels=sequels,
+)

@@ -1,0 +1,43 @@
+"""Let inputs of many shapes share one trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tfmigrate.analysis.interpreter.facts import Fact
+from tfmigrate.analysis.state.graphs import Option
+from tfmigrate.analysis.state.scene import Aim, Scene
+from tfmigrate.levers.base import Examples, Lever
+from tfmigrate.rewrite.plans import Plan
+
+
+def option(scene: Scene, inside: Sequence[Fact]) -> Option:
+    return Option("reduce_retracing", "True")
+
+
+def improve(plan: Plan, again_with: Callable[[Lever], Plan]) -> Plan | None:
+    """Unless that leaves less than half as much in the graph."""
+    if not plan.shapes:
+        return None
+    opened = again_with(LEVER)
+    return opened if opened.edited and 2 * opened.weight >= plan.weight else None
+
+
+_BATCHES = """
+    def step(x):
+        return tf.reduce_sum(tf.tanh(x)) / tf.reduce_max(x)
+
+    for rows in {sizes}:
+        print(f"{{step(tf.ones([rows, 2])):.4f}}")
+"""
+LEVER = Lever(
+    name="open shapes",
+    summary="`reduce_retracing=True` where inputs have many shapes; a size is then read with `tf.shape`, or in Python",
+    examples=Examples(
+        fires=(_BATCHES.format(sizes="range(1, 9)"),), quiet=(_BATCHES.format(sizes="[4] * 8"),)
+    ),
+    rank=40,
+    aim=Aim(open_shapes=True),
+    option=option,
+    improve=improve,
+)

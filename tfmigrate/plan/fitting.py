@@ -1,0 +1,103 @@
+"""Lay a region out in cores and a shell, and fit each core's call into the shell."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.plan import hazards
+from tfmigrate.plan.hazards import Found
+from tfmigrate.rewrite import separate
+from tfmigrate.rewrite.cores import Convert, Core, EagerWhen, Key, Layout, Restore
+from tfmigrate.rewrite.edit import Edit
+from tfmigrate.rewrite.partition import partition
+from tfmigrate.rules.base import Note, Pass
+
+
+@dataclass(frozen=True)
+class Fitted:
+    layout: Layout
+    blocking: list[Found]  # what keeps code in Python
+    notes: list[Note]
+
+
+def repairs(found: Iterable[Found]) -> list[Edit]:
+    """The edits that hazards ask for, each with the code that it serves."""
+    return [
+        replace(item.hazard.repair, serves=item.hazard.repair.serves or item.hazard.fact.anchor)
+        for item in found
+        if isinstance(item.hazard.repair, Edit)
+    ]
+
+
+def lay_out(scene: Scene, found: list[Found], is_allowed: Callable[[Edit], bool]) -> Fitted | list[Edit]:
+    """Each hazard at a boundary moves that boundary, until none is left or an edit can do better."""
+    passed = {item.hazard.repair.name for item in found if isinstance(item.hazard.repair, Pass)}
+    blocking = [item for item in found if _blocks(scene, item)]
+    marked = set(hazards.marked_statements(scene))
+    while True:
+        blocked = {item.hazard.fact.anchor for item in blocking} | marked
+        if separation := next(filter(is_allowed, separate.separations(scene, blocked)), None):
+            return [separation]
+        layout = partition(scene, blocked, passed)
+        at_boundaries = _fit_cores(scene, layout, found)
+        if edits := list(filter(is_allowed, repairs(at_boundaries))):
+            return edits
+        more = [item for item in at_boundaries if _blocks(scene, item)]
+        if not more:
+            notes = [item.hazard.repair for item in at_boundaries if isinstance(item.hazard.repair, Note)]
+            return Fitted(layout, blocking, notes)
+        blocking += more
+        if all(item.hazard.fact.anchor in blocked for item in more):
+            return Fitted(Layout(), blocking, [])
+
+
+def _blocks(scene: Scene, item: Found) -> bool:
+    """An edit that is still on offer here was not allowed, and so repairs nothing."""
+    repair = item.hazard.repair
+    if isinstance(repair, Note):
+        return repair.exclusive and scene.setting.has_seeded_graph
+    return not item.hazard.optional and (repair is None or isinstance(repair, Edit))
+
+
+def _fit_cores(scene: Scene, layout: Layout, found: list[Found]) -> list[Found]:
+    """Each hazard that concerns a core, less its repair if the core could not take that."""
+    unsteady = {item.hazard.fact.node for item in found if isinstance(item.hazard.repair, Pass | Key)}
+    carried = [item for item in found if isinstance(item.hazard.repair, Key | Note)]
+    fitted: list[Found] = []
+    for core in layout.cores:
+        core.unsteady = unsteady
+        has_drawn = any(map(_is_exclusive, fitted))
+        inside = [item for item in carried if _is_in(scene, core, item)]
+        for item in inside + hazards.at_boundary(scene, core):
+            fits = not (has_drawn and _is_exclusive(item)) and _take(scene, core, item)
+            fitted.append(item if fits else replace(item, hazard=replace(item.hazard, repair=None)))
+    return fitted
+
+
+def _is_exclusive(item: Found) -> bool:
+    return isinstance(item.hazard.repair, Note) and item.hazard.repair.exclusive
+
+
+def _is_in(scene: Scene, core: Core, item: Found) -> bool:
+    return any(scene.module.contains(statement, item.hazard.fact.anchor) for statement in core.statements)
+
+
+def _take(scene: Scene, core: Core, item: Found) -> bool:
+    """Record a repair in the core, if it can have it."""
+    repair = item.hazard.repair
+    if isinstance(repair, Convert):
+        core.arguments.setdefault(repair.name, repair)
+    elif isinstance(repair, Restore):
+        core.restores[repair.name] = repair.kind
+    elif isinstance(repair, EagerWhen) and repair not in core.eager_when:
+        core.eager_when.append(repair)
+    elif isinstance(repair, Key):
+        if repair.root in core.rebound_before and repair.root not in scene.region.scope.declared:
+            return False
+        nodes = (node for statement in core.statements for node in ast.walk(statement))
+        is_used = any(isinstance(node, ast.Name) and node.id == repair.name for node in nodes)
+        core.keys[f"current_{repair.name}" if is_used else repair.name] = repair.expression
+    return True

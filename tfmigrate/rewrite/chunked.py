@@ -1,0 +1,122 @@
+"""Write a counting loop that runs many steps in one graph call, with its Python before and after them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state.graphs import Option
+from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.rewrite import naming
+from tfmigrate.rewrite.code import Comment, Part, assign, attribute, call, code, library
+from tfmigrate.rewrite.edit import Draft
+from tfmigrate.rewrite.passes import Passes
+from tfmigrate.rewrite.render import Rendering, definition, spacing
+from tfmigrate.rewrite.schedule import Schedule
+
+# XLA would compile `tf.range` again for each count.
+_STEPS = """\
+{index} = 0
+while {index} < {count}:
+    {body}
+    {index} += 1"""
+
+
+def render(scene: Scene, passes: Passes, cut: Schedule, options: Sequence[Option]) -> Rendering:
+    return _Writer(scene, passes, cut).write(options)
+
+
+class _Writer:
+    def __init__(self, scene: Scene, passes: Passes, cut: Schedule) -> None:
+        self._scene, self._passes, self._cut = scene, passes, cut
+        names = dict.fromkeys([*passes.stacked, *passes.saved, *passes.collected])
+        self._plural = {name: naming.fresh(scene, f"{name}_steps", f"all_{name}") for name in names}
+        self._finals = [name for name in passes.carried if name not in passes.collected]
+
+    def write(self, options: Sequence[Option]) -> Rendering:
+        module, region, fixed = self._scene.module, self._scene.region, self._passes.fixed
+        receiver = region.scope.receiver or ""
+        is_method = receiver in fixed and not region.defines_in_place and not region.scope.decorators
+        name = self._function_name("_" if is_method else "")
+        if is_method:
+            fixed.remove(receiver)
+        stepping = self._call(attribute(receiver, name) if is_method else name, fixed)
+        chunks = self._cut.over_chunks([*self._first_pass(), stepping, *self._last_pass()])
+        function = self._definition(name, [receiver, *fixed] if is_method else fixed, options)
+        neighbour = self._neighbour(is_method)
+        gap = spacing(module, neighbour)
+        draft = Draft(module).before(neighbour, gap, function, gap).replace(self._cut.loop, *chunks)
+        return Rendering(draft.edit(f"{self._cut.size} steps a call in {name}"), (name,))
+
+    def _function_name(self, prefix: str) -> str:
+        ideas = [*naming.step_ideas(self._scene, self._passes.core.statements), "run_step"]
+        return naming.function(
+            self._scene.module, self._scene.setting.taken, *(f"{prefix}{x}s" for x in ideas)
+        )
+
+    def _neighbour(self, is_method: bool) -> ast.AST:
+        region, module = self._scene.region, self._scene.module
+        if region.defines_in_place:
+            return region.anchor
+        if is_method:
+            return region.scope.node
+        return next(statement for statement in module.tree.body if module.contains(statement, region.node))
+
+    def _first_pass(self) -> list[Part]:
+        passes, cut = self._passes, self._cut
+        if not passes.before and not passes.updates:
+            return []
+        lists = {name: self._plural[name] for name in (*passes.stacked, *passes.saved)}
+        appends = [code("{items}.append({item})", items=items, item=name) for name, items in lists.items()]
+        lines = [cut.over_steps([*passes.before, *appends, *passes.updates])]
+        if lists:
+            lines.insert(0, assign(list(lists.values()), [code("[]") for _ in lists]))
+        if passes.stacked:
+            lines.append(Comment("Padding a short chunk saves a second trace."))
+        for name in passes.stacked:
+            padding = "{items} += [{item}] * ({size} - len({chunk}))"
+            lines.append(code(padding, items=lists[name], item=name, size=cut.written_size, chunk=cut.chunk))
+        return lines
+
+    def _call(self, callee: Part, fixed: list[str]) -> Part:
+        passes = self._passes
+        arguments: list[Part] = [*fixed, code("tf.constant(len({chunk}))", chunk=self._cut.chunk)]
+        for name, value in passes.stacked.items():
+            pattern = "np.stack({items})" if value.only(Kind.ARRAY) else "tf.stack({items})"
+            arguments.append(passes.core.argument(name, code(pattern, items=self._plural[name])))
+        results = [*self._finals, *(self._plural[name] for name in passes.collected)]
+        return assign(results, call(callee, arguments)) if results else call(callee, arguments)
+
+    def _last_pass(self) -> list[Part]:
+        passes, cut = self._passes, self._cut
+        sources: dict[str, Part] = {name: self._plural[name] for name in passes.saved}
+        sources |= {name: code("tf.unstack({items})", items=self._plural[name]) for name in passes.collected}
+        body: list[Part] = [*passes.after] or [code("pass")]
+        if sources:
+            steps = call("zip", [cut.chunk, *sources.values()])
+            names: list[Part] = [cut.loop.target, *sources]
+            return [code("for {names} in {steps}:\n    {body}", names=names, steps=steps, body=body)]
+        is_counter_read = flow.binds(cut.loop.target) & flow.live_after(self._scene.module, cut.loop)
+        return [cut.over_steps(body)] if passes.after or is_counter_read else []
+
+    def _definition(self, name: str, fixed: list[str], options: Sequence[Option]) -> Part:
+        passes, plural = self._passes, self._plural
+        count = naming.fresh(self._scene, "count", "step_count")
+        index = naming.fresh(self._scene, "index", "position")
+        step: list[Part] = [
+            code("{x} = {xs}[{index}]", x=x, xs=plural[x], index=index) for x in passes.stacked
+        ]
+        step += passes.core.statements
+        body: list[Part] = []
+        results: list[Part] = [*self._finals]
+        for output, value in passes.collected.items():
+            holes = {"xs": plural[output], "dtype": library(str(value.dtype)), "size": self._cut.written_size}
+            body.append(code("{xs} = tf.TensorArray({dtype}, size={size})", **holes))
+            step.append(code("{xs} = {xs}.write({index}, {x})", xs=plural[output], index=index, x=output))
+            results.append(code("{xs}.stack()", xs=plural[output]))
+        body.append(code(_STEPS, index=index, count=count, body=step))
+        if results:
+            body.append(code("return {results}", results=results))
+        return definition(name, [*fixed, count, *(plural[given] for given in passes.stacked)], body, options)

@@ -1,0 +1,66 @@
+"""A region as edits change it, with the statements that each edit was made for."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.observed import Observations
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state.region import Region, RegionKey
+from tfmigrate.rewrite import apply
+from tfmigrate.rewrite.edit import Edit
+
+
+@dataclass(frozen=True)
+class Made:
+    edit: Edit
+    served: tuple[ast.stmt, ...]  # as they now stand
+
+
+@dataclass(frozen=True)
+class Revision:
+    region: Region
+    made: tuple[Made, ...] = ()
+
+    @property
+    def edits(self) -> list[Edit]:
+        return [made.edit for made in self.made]
+
+    @property
+    def labels(self) -> list[str]:
+        return [edit.label for edit in self.edits if edit.label]
+
+    def after(self, edits: Sequence[Edit]) -> Revision:
+        """Raises `Unwritable` if the edits cannot be written where they fall."""
+        region = self.region
+        applied = apply.applied(region.project, tuple(change for edit in edits for change in edit.changes))
+        made = list(self.made)
+        for edit in edits:
+            made.append(Made(edit, (region.module.statement(edit.serves or region.node),)))
+        successors = dict(applied.successors)
+        for edit in edits:
+            if not edit.serves_inserted or edit.serves is None:
+                continue
+            # What was done for the statement was done for the work that now leaves it.
+            inserted = [
+                new for change in edit.changes if change.how == "before" for new in applied.made[change]
+            ]
+            successors[region.module.statement(edit.serves)] = inserted
+        if region.module.path in {change.module.path for edit in edits for change in edit.changes}:
+            made = [
+                replace(m, served=tuple(new for old in m.served for new in successors.get(old, ())))
+                for m in made
+            ]
+        observations = region.analysis.observations.without(edit.retypes for edit in edits if edit.retypes)
+        return Revision(_found(applied.project, observations, region.key), tuple(made))
+
+
+@lru_cache(maxsize=64)  # so that the variants of one region share its walks
+def _found(project: Project, observations: Observations, key: RegionKey) -> Region:
+    region = Region.find(Analysis(project, observations), key)
+    assert region, f"an edit lost {key}"
+    return region

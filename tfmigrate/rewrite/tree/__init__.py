@@ -1,0 +1,1 @@
+"""Edits on libcst's tree: read the statements concerned, rebuild them, and write their lines back."""
