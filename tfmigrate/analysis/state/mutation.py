@@ -61,13 +61,19 @@ def _verdicts(region: Region, read: Read) -> Iterator[Verdict]:
 def of_contents(region: Region, module: Module, node: ast.AST, value: Value) -> Verdict:
     """Whether the container that an expression gives is changed in place."""
     keys = _keys_read(module, node)
-    is_container = value.holds(values.MUTABLE, Kind.VIEW)
+    is_container = _is_container(value)
     is_indexed = isinstance(module.parent(node), ast.Subscript) and value.may_be(Kind.OBJECT, Kind.UNKNOWN)
     if not is_container and not is_indexed:
         return Verdict(Answer.STEADY)
     found = _search(region).contents(module, node, keys)
     verdict = worst([*(_timed(region, change) for change in found.changes), *_lost(region, found)])
     return verdict if is_container else Verdict(min(verdict.answer, Answer.NOT_KNOWN), verdict.site)
+
+
+def _is_container(value: Value) -> bool:
+    if value.may_be(values.MUTABLE, Kind.VIEW):
+        return True
+    return value.may_be(Kind.TUPLE) and value.item is not None and _is_container(value.item)
 
 
 def _keys_read(module: Module, node: ast.AST) -> tuple[str, ...]:

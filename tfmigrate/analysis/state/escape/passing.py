@@ -17,6 +17,7 @@ from tfmigrate.semantics import models
 from tfmigrate.semantics.model import RECEIVER, Key
 
 _GIVE_THEMSELVES = ("__enter__", "__iter__", "__new__")
+_PARSERS = (".parse_args", ".parse_known_args")
 _MERGES = (".update", ".extend", ".extendleft")
 
 
@@ -150,23 +151,35 @@ def is_view(trail: Trail, module: Module, call: LibraryCall, given: ast.expr) ->
 def _into_unknown(
     trail: Trail, module: Module, call: LibraryCall, key: Key, given: ast.expr, path: Path
 ) -> None:
-    """A library that is handed an array works on it at once. Anything else it may keep, and change later."""
-    is_kept = key != RECEIVER and call.name != "()" and not trail.value(module, given).only(Kind.ARRAY)
-    names = [key_of(argument) for argument in call.node.args] + [
-        keyword.arg for keyword in call.node.keywords
-    ]
-    is_lasting = is_kept and not path.is_vague
+    """It may change the object at once, and keep it: in its result, in its receiver or, having neither, for good."""
+    if trail.is_shallow:
+        _holder_into_unknown(trail, module, call, key, given, path)
+        return
+    is_function = not call.name.startswith((".", "("))
+    is_dropped = isinstance(module.parent(call.node), ast.Expr)
+    is_array = trail.value(module, given).only(Kind.ARRAY)  # a library works on one there and then
+    is_lasting = is_function and is_dropped and not is_array and not path.is_vague
     trail.escape(module, call.node, given, path, is_lasting)
-    for name in names if trail.is_shallow and key != RECEIVER else ():
-        if isinstance(name, str):  # as in `patch.object(options, "rate", 0.0)`
-            trail.write(module, call.node, given, path.guessed(), name)
-    is_own_method = trail.is_shallow and key == RECEIVER
-    if is_lasting or is_own_method or not trail.may_matter(module, given, path):
+    if is_lasting or not trail.may_matter(module, given, path):
         return
     trail.follow("onward", module, call.node, path.vague())
     _into_functions(trail, module, call, given, path)
     if key != RECEIVER and isinstance(call.node.func, ast.Attribute) and call.name.startswith("."):
         trail.put_into(module, call.node.func.value, path.vague())
+
+
+def _holder_into_unknown(
+    trail: Trail, module: Module, call: LibraryCall, key: Key, given: ast.expr, path: Path
+) -> None:
+    """The project's own functions set attributes by name or with `setattr`, and those are sought anyway."""
+    if call.name == "()" or (key == RECEIVER and trail.is_own_object(module, given)):
+        trail.lose(module, call.node, given, path)
+        return
+    is_lasting = key != RECEIVER and call.name not in _PARSERS
+    trail.escape(module, call.node, given, path, is_lasting)
+    for name in map(key_of, call.node.args) if key != RECEIVER else ():
+        if isinstance(name, str):  # as in `patch.object(options, "rate", 0.0)`
+            trail.write(module, call.node, given, path.guessed(), name)
 
 
 def _into_base(trail: Trail, module: Module, call: LibraryCall, path: Path) -> None:

@@ -24,6 +24,9 @@ class Path:
     is_part: bool = False  # the object is an item of what the graph reads, and so may be a mere number
     is_sure: bool = True  # no guess was made on the way
     seeks: bool = True  # where the object came from is still open, so what is put in its place counts too
+    # How many of the outer keys start with an attribute that is also followed by its name, wherever it is used.
+    # The holder is then followed only for `getattr`, `vars` and the like, and losing sight of it is no loss.
+    named_from: int = 0
 
     @property
     def is_object(self) -> bool:
@@ -41,10 +44,18 @@ class Path:
             return self.vague()
         return replace(self, outer=(key, *self.outer))
 
+    def in_attribute(self, name: str) -> Path:
+        """For the holder of an attribute that is also followed by its name."""
+        path = self.wrapped(name)
+        return replace(path, named_from=path.named_from or len(path.outer) or 1)
+
     def taken(self, key: Key) -> Path | None:
         """For the value's item under `key`; None if that has nothing to do with the object."""
         if self.outer:
-            return replace(self, outer=self.outer[1:]) if may_match(self.outer[0], key) else None
+            if not may_match(self.outer[0], key):
+                return None
+            named_from = self.named_from if self.named_from < len(self.outer) else 0
+            return replace(self, outer=self.outer[1:], named_from=named_from)
         if self.inner and not may_match(self.inner[0], key):
             return None
         return replace(self, inner=self.inner[1:], is_part=True)

@@ -109,6 +109,8 @@ def _parameter(trail: Trail, function: Scope, parameter: ast.arg, path: Path) ->
                 trail.follow(
                     "back", module, match.argument, item.wrapped(None) if match.is_unpacked else item
                 )
+    if path.named_from:
+        return
     if found.passed:
         trail.found.lost.append(found.passed[0])
     elif callers.is_hook(function) and function.name not in callers.CONSTRUCTORS:
@@ -128,7 +130,7 @@ def of_instances(trail: Trail, classes: list[Scope], path: Path) -> None:
             call = module.parent(node) or node
             trail.follow("onward", module, call, path)
             trail.follow("back", module, call, path)
-        if trail.is_shallow:
+        if trail.is_shallow and not path.named_from:
             trail.found.lost += makers.passed
 
 
@@ -148,7 +150,7 @@ def _attribute(trail: Trail, module: Module, node: ast.Attribute, path: Path) ->
             trail.follow("source", other, store, path if is_sure else path.guessed())
     _class_members(trail, holder, node.attr, path)
     if not holder.only(values.KERAS):
-        trail.follow("back", module, node.value, path.wrapped(node.attr))
+        trail.follow("back", module, node.value, path.in_attribute(node.attr))
 
 
 def _class_members(trail: Trail, holder: Value, name: str, path: Path) -> None:
@@ -207,6 +209,9 @@ def _library(trail: Trail, module: Module, call: LibraryCall, path: Path) -> Non
         # A library may give each caller the same object.
         for other, same in trail.project.calls_to(module, call.name):
             trail.follow("onward", other, same, path.guessed() if same is not call.node else None)
+    if not call.model.is_known and (trail.is_shallow or path.named_from):
+        trail.lose(module, call.node, call.node, path)
+        return
     for key, given, is_unpacked in call.operands():
         if path.is_object and passing.is_copied_array(trail, module, call, given):
             continue

@@ -22,6 +22,7 @@ ATOMS = (
     | {Kind.STR, Kind.NONE, Kind.SHAPE, Kind.DTYPE, Kind.RANGE, Kind.TAPE, Kind.TENSOR_ARRAY}
 )
 _OWNED_BY_TENSORFLOW = values.KERAS | {Kind.DATASET, Kind.GENERATOR, Kind.STRATEGY, Kind.RNG}
+_CONTAINER_CLASSES = ("builtins.dict", "builtins.list", "builtins.set", "collections.", "numpy.")
 
 # Where an expression's value goes, and where it came from; a target that is given it, and what a target was given.
 Direction = Literal["onward", "back", "bind", "source"]
@@ -70,14 +71,37 @@ class Trail:
         return True
 
     def wants(self, path: Path) -> bool:
+        if path.is_vague and path.named_from:
+            return False
         return path.is_sure or not self.wants_proof
+
+    def _is_dead_end(self, module: Module, node: ast.AST, path: Path) -> bool:
+        if path.is_vague and self._holds_nothing(module, node):
+            return True
+        if path.is_vague and self.is_shallow:
+            self.found.lost.append((module, node))
+            return True
+        if path.is_part and path.is_object and not path.inner and not path.is_vague:
+            # Where the graph reads an attribute of an item, that is a read of its own.
+            return self.is_own_object(module, node) or self.value(module, node).only(
+                values.KERAS, Kind.FUNCTION
+            )
+        return False
+
+    def is_own_object(self, module: Module, node: ast.AST) -> bool:
+        """An instance of a class of the project's that is no container."""
+        value = self.value(module, node)
+        classes = self.project.classes(value.refs)
+        bases = {base for cls in classes for base in self.project.bases(cls) if isinstance(base, str)}
+        is_container = any(base.startswith(_CONTAINER_CLASSES) for base in bases)
+        return value.only(Kind.OBJECT, Kind.CLASS, values.KERAS) and bool(classes) and not is_container
 
     def follow(self, direction: Direction, module: Module, node: ast.AST, path: Path | None) -> None:
         if path is None or not self.wants(path) or not self.is_new(direction, node, path):
             return
-        if path.is_vague and direction in ("onward", "back") and self._holds_nothing(module, node):
-            return
         if direction in ("onward", "back"):
+            if self._is_dead_end(module, node, path):
+                return
             self.found.names.append((module, node))
         lead = (direction, module, node, path)
         if path.is_sure:
@@ -117,11 +141,15 @@ class Trail:
     def escape(
         self, module: Module, site: ast.AST, target: ast.AST, path: Path, is_lasting: bool, key: Key = None
     ) -> None:
-        if self.may_matter(module, target, path):
+        if path.named_from and (len(path.outer) > path.named_from or self.is_own_object(module, target)):
+            return
+        if self.is_shallow and not path.is_object:
+            self.lose(module, site, target, path)
+        elif self.may_matter(module, target, path):
             self.found.changes.append(Change((module, site), target, key, False, is_lasting, is_escape=True))
 
     def lose(self, module: Module, site: ast.AST, target: ast.AST, path: Path) -> None:
-        if self.may_matter(module, target, path):
+        if not path.named_from and self.may_matter(module, target, path):
             self.found.lost.append((module, site))
 
     def may_matter(self, module: Module, node: ast.AST, path: Path) -> bool:

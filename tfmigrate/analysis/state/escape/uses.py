@@ -119,7 +119,7 @@ def bind(trail: Trail, module: Module, target: ast.AST, path: Path) -> None:
             value = trail.value(module, holder)
             variables.into_attribute(trail, module, value, name, replace(path, seeks=False))
             if not value.only(values.KERAS):
-                trail.put_into(module, holder, path.wrapped(name))
+                trail.put_into(module, holder, path.in_attribute(name))
         case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)):
             variables.into_variable(trail, module.scope_of(target).lookup(name) or module.scope, name, path)
 
@@ -171,7 +171,10 @@ def _attribute(trail: Trail, module: Module, node: ast.Attribute, path: Path) ->
     if call := callers.call_of(module, node):
         passing.into_call(trail, module, call, node.value, path)
         return
-    if not isinstance(node.ctx, ast.Load):
+    is_contents = (
+        trail.is_shallow or path.outer or path.inner or trail.value(module, node.value).may_be(Kind.ARRAY)
+    )
+    if is_contents and not isinstance(node.ctx, ast.Load):
         _stored(trail, module, node, node.attr, path)
     if not variables.is_read(module, node):
         return
