@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from tfmigrate.semantics.kinds import Effect, Kind
@@ -17,7 +18,7 @@ EVERYTHING: frozenset[Key] = frozenset({RECEIVER, EVERY_ARGUMENT})
 
 
 class Xla(StrEnum):
-    """One way in which a call that XLA compiles may not do what it does eagerly."""
+    """One way in which a call that XLA compiles may not do what it does eagerly. The gravest comes last."""
 
     SAME = "same"
     DIFFERS_ON_NAN = "differs on nan"
@@ -28,23 +29,62 @@ class Xla(StrEnum):
     UNSUPPORTED = "unsupported"
 
 
+class Ambient(StrEnum):
+    """State that a call reaches without being handed it."""
+
+    ENVIRONMENT = "environment"
+    FILES = "files"
+    OUTPUT = "output"
+    EPSILON = "epsilon"
+    FLOAT_TYPE = "float type"
+    DATA_FORMAT = "data format"
+    DTYPE_POLICY = "dtype policy"
+    LEARNING_PHASE = "learning phase"
+    STRATEGY = "strategy"
+    GLOBAL_SEED = "global seed"
+    GLOBAL_GENERATOR = "global generator"
+    KERAS_SEED = "keras seed"
+
+
 @dataclass(frozen=True)
 class Model:
-    """The defaults describe a call that does nothing. `UNKNOWN` is the worst case."""
+    """The defaults describe a call that touches nothing. `UNKNOWN` is the worst case.
+
+    For a class, `xla_differences` are those of using an instance.
+    """
 
     effect: Effect
-    writes: frozenset[Key] = NOTHING  # what it may change in place; the value of a TensorFlow variable aside
+    # What it may change in place. The value of a TensorFlow variable does not count, since a graph sees that.
+    writes: frozenset[Key] = NOTHING
     stores: frozenset[Key] = NOTHING  # what it may hold on to, in its receiver or in another argument
     aliases: frozenset[Key] = NOTHING  # what its result may be, be a view of, or refer to
-    shares_items: frozenset[Key] = (
-        NOTHING  # containers whose items, and not they, may be in its result or receiver
-    )
+    shares_items: frozenset[Key] = NOTHING  # containers whose items may be in its result or its receiver
+    calls: frozenset[Key] = NOTHING  # functions that it may call
     returns: Kind | None = None
+    family: str = ""  # the table that has the methods of its result, where the kind does not say
+    reads: frozenset[Ambient] = frozenset()
+    sets: frozenset[Ambient] = frozenset()
+    seed: frozenset[Key] = NOTHING
     xla_differences: frozenset[Xla] = frozenset()
+    in_place_with: frozenset[Key] = NOTHING  # it writes its first argument only if given one of these
+    draws_with: frozenset[Key] = NOTHING  # it draws only if given one of these
+    never_fails: bool = False  # no tensor values, in the right shapes, make the op raise
+    changes_dtype: bool = False  # the op's result need not have the dtype of its first argument
+    has_open_shape: bool = False  # tracing cannot tell the shape of the op's result from its arguments'
+    cost: int = 1  # roughly how many eager ops a method takes
 
     @property
     def is_known(self) -> bool:
         return self.effect != "unknown"
+
+    @property
+    def traces(self) -> bool:
+        return self.effect in ("op", "draw", "pure")
+
+    @property
+    def draws(self) -> bool:
+        """From any source: a global seed, a generator or a seed tensor."""
+        return self.effect in ("draw", "random") or Xla.DRAWS_DIFFER in self.xla_differences
 
     @property
     def keeps(self) -> frozenset[Key]:
@@ -71,9 +111,27 @@ class Model:
     def may_share_items(self, key: Key) -> bool:
         return _has(self.shares_items, key) or self.may_keep(key)
 
+    def may_call(self, key: Key) -> bool:
+        return _has(self.calls, key)
+
+    def given(self, keys: Collection[Key]) -> Model:
+        """The model of a call that passes exactly these arguments."""
+        model = self
+        if self.in_place_with and self.in_place_with.isdisjoint(keys):
+            model = replace(model, writes=model.writes - {0})
+        if self.draws_with and self.draws_with.isdisjoint(keys):
+            model = replace(model, xla_differences=model.xla_differences - {Xla.DRAWS_DIFFER})
+        return model
+
 
 def _has(keys: frozenset[Key], key: Key) -> bool:
     return key in keys or (key != RECEIVER and EVERY_ARGUMENT in keys)
 
 
-UNKNOWN = Model("unknown", EVERYTHING, EVERYTHING, EVERYTHING, xla_differences=frozenset({Xla.UNSUPPORTED}))
+UNKNOWN = Model(
+    "unknown",
+    writes=EVERYTHING,
+    stores=EVERYTHING,
+    aliases=EVERYTHING,
+    xla_differences=frozenset({Xla.UNSUPPORTED}),
+)

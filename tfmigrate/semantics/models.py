@@ -2,57 +2,68 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
-from tfmigrate.semantics import catalog
+from tfmigrate.semantics import declarations, tables
+from tfmigrate.semantics.declarations import Declared
 from tfmigrate.semantics.kinds import Kind
-from tfmigrate.semantics.model import ARGUMENTS, EVERYTHING, RECEIVER, UNKNOWN, Key, Model, Xla
+from tfmigrate.semantics.model import UNKNOWN, Ambient, Model
 
-_RECEIVER: frozenset[Key] = frozenset({RECEIVER})
-_FIRST: frozenset[Key] = frozenset({0})
-_NO_XLA = frozenset({Xla.UNSUPPORTED})
-_CONTAINERS = (Kind.LIST, Kind.TUPLE, Kind.DICT, Kind.SET, Kind.VIEW, Kind.ARRAY)
-_IMMUTABLE = (Kind.STR, Kind.INT, Kind.FLOAT, Kind.BOOL, Kind.SHAPE, Kind.DTYPE)
-_SCALAR_BUILTINS = (
-    "abs all any bool callable float format hasattr int isinstance len print range repr round str type"
-)
-_COPYING_BUILTINS = "dict frozenset list max min set sorted sum tuple"
-
-
-@cache
-def of_function(name: str) -> Model:
-    """The model of a function or class, by the dotted name that `Project.resolve` gives."""
-    effect = catalog.effect_of(name)
-    returns = catalog.kind_made_by(name)
-    package, _, last = name.rpartition(".")
-    if effect == "unknown":
-        return UNKNOWN
-    if effect == "draw":
-        return Model(effect, returns=returns, xla_differences=frozenset({Xla.DRAWS_DIFFER}))
-    if effect == "op":
-        return Model(effect, xla_differences=_NO_XLA if catalog.NOT_FOR_XLA.fullmatch(name) else frozenset())
-    if effect == "mutate" or last in ("shuffle", "setitem", "delitem"):
-        return Model(effect, writes=_FIRST, stores=ARGUMENTS - _FIRST)
-    if package == "math" or (package == "builtins" and last in _SCALAR_BUILTINS.split()):
-        return Model(effect, returns=returns)
-    if package == "builtins" and last in _COPYING_BUILTINS.split():
-        return Model(effect, shares_items=ARGUMENTS)
-    return Model(effect, writes=frozenset({"out"}), aliases=ARGUMENTS, returns=returns)
+# Modules that hold the same objects as another. A live function names the one that defines it.
+_SAME_MODULES = {
+    "tensorflow.losses": "keras.losses",
+    "tensorflow.metrics": "keras.metrics",
+    "tensorflow.optimizers": "keras.optimizers",
+    "tensorflow.initializers": "keras.initializers",
+    "_operator": "operator",
+    "_functools": "functools",
+    "_bisect": "bisect",
+    "_heapq": "heapq",
+    "posixpath": "os.path",
+    "genericpath": "os.path",
+}
+# These define each class in a private module below the one that exports it.
+_EXPORTERS = ("keras", "tensorflow_probability")
 
 
 @cache
-def of_method(kind: Kind, name: str) -> Model:
-    """The model of a method of any value of this kind. Calling the value itself is `__call__`."""
-    if name in catalog.OP_METHODS.get(kind, ()):
-        return Model("op")
-    if name == "__call__" and kind in (Kind.LAYER, Kind.LOSS, Kind.METRIC):
-        return Model("op")
-    if name == "numpy" and kind in (Kind.TENSOR, Kind.VARIABLE, Kind.KERAS_VARIABLE):
-        return Model("leave", returns=Kind.ARRAY)
-    if kind in _CONTAINERS and name in catalog.MUTATING_METHODS:
-        return Model("mutate", writes=_RECEIVER, stores=ARGUMENTS, shares_items=EVERYTHING)
-    if kind in _CONTAINERS:
-        return Model("pure", aliases=EVERYTHING)
-    if kind in _IMMUTABLE:
-        return Model("pure")
-    return UNKNOWN
+def of_function(name: str, declared: Declared = ()) -> Model:
+    """The model of a function or class, by the dotted name that `Project.resolve` or a run gives."""
+    if model := declarations.of_function(declared, name):
+        return model
+    functions = tables.everything().functions
+    return next((functions[entry] for entry in _entries(name) if entry in functions), UNKNOWN)
+
+
+@cache
+def of_method(kind: Kind, name: str, cls: str = "", declared: Declared = ()) -> Model:
+    """The model of a method of a value of this kind and, if known, this class. Calling the value is `__call__`."""
+    if model := declarations.of_method(declared, cls, name):
+        return model
+    methods, of_class = tables.everything().methods, of_function(cls)
+    holder = of_class.family or kind
+    model = methods.get(f"{holder}.{name}") or methods.get(f"{holder}.{tables.REST}", UNKNOWN)
+    if model.traces and of_class.is_known:
+        return replace(model, xla_differences=model.xla_differences | of_class.xla_differences)
+    return model
+
+
+@cache
+def setters(ambient: Ambient) -> tuple[str, ...]:
+    """The functions that change a piece of ambient state."""
+    return tuple(name for name, model in tables.everything().functions.items() if ambient in model.sets)
+
+
+def _entries(name: str) -> Iterator[str]:
+    """The entries that may describe a name, the most exact first."""
+    for module, same in _SAME_MODULES.items():
+        if name.startswith(f"{module}."):
+            name = same + name.removeprefix(module)
+    yield name
+    *path, last = name.split(".")
+    if path and path[0] in _EXPORTERS and last[:1].isupper():
+        path = [part for part in path if part not in ("src", "python")]
+        yield from (".".join([*path[:length], last]) for length in range(len(path), 1, -1))
+    yield from (".".join([*path[:length], tables.REST]) for length in range(len(path), 0, -1))

@@ -10,7 +10,7 @@ from tfmigrate.analysis.interpreter.walker import Arguments, Frame, Walker
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.program.project import Project
-from tfmigrate.semantics import catalog
+from tfmigrate.semantics import models
 
 MAX_DEPTH = 20
 GRAPH_DECORATOR = "tensorflow.function"
@@ -139,7 +139,7 @@ def _follow_unrun_callbacks(w: Walker, node: ast.AST, callee: Value) -> None:
 
 def kind_of_instance(project: Project, cls: Scope) -> Kind:
     for base in project.bases(cls):
-        kind = catalog.kind_made_by(base) if isinstance(base, str) else None
+        kind = models.of_function(base).returns if isinstance(base, str) else None
         if kind and kind in values.KERAS:
             return kind
     return Kind.OBJECT

@@ -13,6 +13,7 @@ from typing import Literal, TypeVar
 from tfmigrate.analysis.interpreter.values import Value
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.semantics.kinds import Effect
+from tfmigrate.semantics.model import RECEIVER, UNKNOWN, Key, Model
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,19 @@ class Call(Fact):
     args: tuple[Value, ...]
     keywords: Mapping[str, Value]
     result: Value
+    model: Model = UNKNOWN  # for the arguments of this very call
 
     @property
     def arguments(self) -> tuple[Value, ...]:
         return (*self.args, *self.keywords.values())
+
+    @property
+    def by_key(self) -> dict[Key, Value]:
+        """The arguments by position or keyword, and the receiver, as a model names them."""
+        given: dict[Key, Value] = {RECEIVER: self.receiver} if self.receiver else {}
+        given.update(enumerate(self.args))
+        given.update(self.keywords.items())
+        return given
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.analysis.program.project import Project
-from tfmigrate.semantics import catalog
+from tfmigrate.semantics import catalog, models
 
 _SUGGESTED_BY = {
     "apply_gradients": Kind.OPTIMIZER, "trainable_variables": Kind.LAYER, "trainable_weights": Kind.LAYER,
@@ -35,6 +35,6 @@ def from_uses(project: Project, owner: Scope, name: str) -> Value | None:
 
 def _takes_a_tensor(project: Project, module: Module, function: ast.expr) -> bool:
     op = project.resolve(module, function) or ""
-    if catalog.effect_of(op) != "op" or op.endswith(_TAKE_PYTHON_VALUES):
+    if models.of_function(op).effect != "op" or op.endswith(_TAKE_PYTHON_VALUES):
         return False
     return 0 not in catalog.SHAPE_ARGUMENTS.get(op.rpartition(".")[2], ())

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from tfmigrate.analysis.program.imports import Imports, is_library
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.errors import CannotProceed
+from tfmigrate.semantics.declarations import Declared
 
 Use = tuple[Module, ast.expr]
 
@@ -36,8 +37,17 @@ def canonical(name: str) -> str:
 class Project:
     """A name resolves to a dotted library name, or to a reference `path::qualname` into the project."""
 
-    def __init__(self, modules: Iterable[Module], base: Project | None = None, package: str = "") -> None:
+    def __init__(
+        self,
+        modules: Iterable[Module],
+        base: Project | None = None,
+        package: str = "",
+        declared: Declared = (),
+    ) -> None:
         """`package` is the root folder's name, where the root is itself a package."""
+        self.declared: Declared = (
+            base.declared if base else declared
+        )  # the project's own models of library calls
         self.modules = {module.path: module for module in modules}
         # No edit adds an import of one of the project's files.
         self._imports: Imports = base._imports if base else Imports(self.modules, package)

@@ -1,0 +1,1 @@
+"""Derive the models of library calls from the real libraries, and check every model against them."""

@@ -1,0 +1,74 @@
+"""`getattr` and `hasattr` read an attribute: the one that they name, or with a computed name, any."""
+
+from __future__ import annotations
+
+import ast
+
+from tfmigrate.analysis.interpreter import attributes, facts, operators, values
+from tfmigrate.analysis.interpreter.library.call import LibraryCall
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.interpreter.walker import Arguments
+from tfmigrate.analysis.program.project import canonical
+
+# Nothing can be stored on these, or nothing that a program would read back by name.
+_FIXED = values.NUMBERS | {Kind.TENSOR, Kind.ARRAY, Kind.SHAPE, Kind.DTYPE, Kind.STR, Kind.NONE}
+
+
+def get(call: LibraryCall) -> Value | None:
+    if len(call.arguments.positional) < 2:
+        return None
+    holder, name, *default = call.arguments.positional
+    if holder.only(Kind.LIBRARY) and _is_outside(call, holder):
+        return _of_library(call, holder, name)
+    if holder.may_be(values.TENSORS) and name.constant == "shape":
+        return attributes.shape_of(call.w, call.node, holder)
+    word = name.constant if isinstance(name.constant, str) else ""
+    bound = operators.method(call.w, holder, word)
+    functions = filter(None, map(call.w.project.scope, bound.refs))
+    if any(function.has_decorator("property", "cached_property") for function in functions):
+        return values.join_all([call.w.call(call.node, bound, Arguments()), *default])
+    stored = call.w.analysis.value_of_attribute(call.w.module, holder, word) if word else values.NOTHING
+    found = bound if bound.refs else call.observed or stored
+    value = values.join_all([found if found.kinds else values.UNKNOWN, values.known(stored), *default])
+    return _read(call, holder, value.but(constant=values.NOT_CONSTANT))
+
+
+def has(call: LibraryCall) -> Value | None:
+    holder = call.arguments.get(0)
+    return holder and _read(call, holder, values.of(Kind.BOOL))
+
+
+def _is_outside(call: LibraryCall, holder: Value) -> bool:
+    return bool(holder.refs) and not any(map(call.w.project.scope, holder.refs))
+
+
+def _of_library(call: LibraryCall, module: Value, name: Value) -> Value:
+    if not isinstance(name.constant, str):
+        return call.python_result(values.UNKNOWN)
+    names = (canonical(f"{ref}.{name.constant}") for ref in sorted(module.refs))
+    return values.join_all(attributes.of_name(call.w, dotted) for dotted in names)
+
+
+def _read(call: LibraryCall, holder: Value, value: Value) -> Value:
+    if holder.fresh:
+        return values.join(value, holder.item or values.NOTHING) if value.may_be(Kind.UNKNOWN) else value
+    if holder.only(_FIXED) or _is_outside(call, holder) and holder.only(Kind.LIBRARY):
+        return value
+    if not _is_spelled_out(call):
+        call.w.note(facts.Call, call.node, call.name, "unknown", None, (), {}, value)
+        return value
+    value = value.but(origins=holder.origins | {call.node}, fresh=False, path=_path(call, holder))
+    call.w.note(facts.Read, call.node, value, holder=holder)
+    return value
+
+
+def _is_spelled_out(call: LibraryCall) -> bool:
+    """The source shows the holder, as it does not in `map(getattr, …)` or `getattr(*pair)`."""
+    return isinstance(call.node, ast.Call) and 0 in call.arguments.nodes and 1 in call.arguments.nodes
+
+
+def _path(call: LibraryCall, holder: Value) -> str | None:
+    others = call.arguments.positional[1:]
+    if not holder.path or not all(value.is_constant for value in others):
+        return None
+    return f"{call.word}({', '.join([holder.path, *(repr(value.constant) for value in others)])})"

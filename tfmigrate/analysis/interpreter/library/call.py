@@ -1,0 +1,93 @@
+"""One call of a library, and what the treatment of every such call shares."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.interpreter.walker import Arguments, Walker
+from tfmigrate.semantics.kinds import Effect
+from tfmigrate.semantics.model import Key, Model
+
+
+@dataclass(frozen=True)
+class LibraryCall:
+    """`name` is as in `facts.Call`."""
+
+    w: Walker
+    node: ast.AST
+    name: str
+    model: Model
+    arguments: Arguments
+    receiver: Value | None = None
+
+    @property
+    def word(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @property
+    def given(self) -> list[Value]:
+        """Every argument, with whatever `*args` and `**kwargs` may add."""
+        found = [value for _, value in self.arguments.each()]
+        if self.arguments.spread:
+            found.append(self.arguments.spread)
+        return found
+
+    @property
+    def observed(self) -> Value | None:
+        # A function that is called through `map` or the like has no call of its own in the source.
+        return self.w.observed(self.node) if isinstance(self.node, ast.Call) else None
+
+    @property
+    def writes_an_argument(self) -> bool:
+        return any(
+            self.model.may_write(key) and not value.only(Kind.NONE) for key, value in self.arguments.each()
+        )
+
+    def source(self, key: Key) -> ast.AST:
+        return self.arguments.nodes.get(key, self.node)
+
+    def consume(self, role: str) -> None:
+        for key, value in self.arguments.each():
+            self.w.use(self.source(key), value, role)
+
+    def python_result(self, default: Value) -> Value:
+        """What the workload showed, or else `default`. It comes from wherever the arguments do."""
+        origins = self.arguments.origins | (self.receiver.origins if self.receiver else frozenset())
+        return (self.observed or default).but(origins=origins, fresh=True)
+
+    def apply_functions(self, to: Value, staged: bool = False) -> Value:
+        """Walk the functions among the arguments, as if they were called on `to`. Gives what they return."""
+        results = []
+        for key, value in self.arguments.each():
+            for leaf in value.leaves():
+                if self._is_called(key, leaf):
+                    with self.w.guarded(self.node, staged, repeats=True):
+                        results.append(self.w.call(self.node, leaf, Arguments(spread=to)))
+        return values.join_all(results)
+
+    def _is_called(self, key: Key, value: Value) -> bool:
+        if value.only(Kind.NONE, Kind.DTYPE) or key == "dtype":
+            return False
+        if self.model.may_call(key):
+            return True
+        # An op has no use for a function but to call it.
+        return self.model.effect in ("op", "draw") and value.may_be(Kind.FUNCTION, values.KERAS)
+
+    def record(self, result: Value, effect: Effect | None = None) -> Value:
+        effect = effect or self.model.effect
+        if effect in ("random", "clock", "leave"):
+            result = result.but(varies=True, origins=result.origins | {self.node})
+        arguments = self.arguments
+        keywords = arguments.keywords
+        if arguments.spread and "seed" in self.model.seed:
+            keywords = {"seed": arguments.spread, **keywords}
+        details = (self.name, effect, self.receiver, tuple(arguments.positional), keywords, result)
+        self.w.note(facts.Call, self.node, *details, self.model)
+        return result
+
+
+def for_arguments(model: Model, arguments: Arguments) -> Model:
+    return model if arguments.spread else model.given([key for key, _ in arguments.each()])

@@ -1,0 +1,101 @@
+"""A call of a library's function or class, by its dotted name."""
+
+from __future__ import annotations
+
+import ast
+
+from tfmigrate.analysis.interpreter import operators, values
+from tfmigrate.analysis.interpreter.library import builtin_calls, dtypes, ops
+from tfmigrate.analysis.interpreter.library.call import LibraryCall, for_arguments
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.interpreter.walker import Arguments, Walker
+from tfmigrate.semantics import models
+from tfmigrate.semantics.kinds import Effect
+
+# Calling the result is calling the first argument.
+_WRAPPERS = ("tensorflow.function", "tensorflow.custom_gradient", "functools.partial")
+# What these hand on, they need not look into.
+_CARRIERS = ("collections", "contextlib", "copy", "dataclasses", "types", "typing", "builtins", "six")
+# These also give back their arguments' items, perhaps through a function.
+_HELPERS = ("tensorflow.nest.", "keras.tree.", "itertools.", "functools.", "copy.", "operator.", "_operator.")
+
+
+def function(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value:
+    model = for_arguments(models.of_function(name, w.project.declared), arguments)
+    call = LibraryCall(w, node, name, model, arguments)
+    if model.effect in ("op", "draw"):
+        return ops.function(call)
+    if name in _WRAPPERS and arguments.positional:
+        return call.record(arguments.positional[0].but(fresh=True))
+    if result := builtin_calls.result(call):
+        return call.record(result)
+    call.consume("format" if model.effect == "print" else "python")
+    if model.returns is Kind.ARRAY:
+        _consume_items(call)
+    return call.record(_result(call), _effect(call))
+
+
+def _consume_items(call: LibraryCall) -> None:
+    """NumPy reads the arrays in a list, where most Python only passes them on."""
+    for key, value in call.arguments.each():
+        if value.may_be(values.CONTAINERS):
+            for leaf in value.leaves():
+                call.w.use(call.source(key), leaf.but(origins=leaf.origins | value.origins), "python")
+
+
+def _effect(call: LibraryCall) -> Effect:
+    if call.model.effect != "pure":
+        return call.model.effect
+    if call.writes_an_argument:
+        return "mutate"
+    needs_a_value = any(value.has_tensor for value in call.given) and not _takes_tensors(call)
+    return "leave" if needs_a_value else "pure"
+
+
+def _takes_tensors(call: LibraryCall) -> bool:
+    package = call.name.partition(".")[0]
+    if call.model.returns is Kind.ARRAY:
+        return False
+    if package in ("tensorflow", "keras") or call.name.startswith(_HELPERS):
+        return True
+    return package in _CARRIERS and bool(call.model.keeps or call.model.shares_items)
+
+
+def _result(call: LibraryCall) -> Value:
+    items = _items(call) if call.model.calls or _takes_tensors(call) else values.NOTHING
+    applied = call.apply_functions(items)
+    is_helper = call.name.startswith(_HELPERS) and call.model.effect == "pure"
+    if is_helper and call.model.returns in (None, Kind.LIST, Kind.ITERATOR):
+        return _handed_on(call, applied if applied.kinds else items)
+    result = call.python_result(_by_model(call))
+    if call.model.family:
+        return result.but(kinds=frozenset({Kind.OBJECT}), refs=frozenset({call.name}))
+    return result
+
+
+def _items(call: LibraryCall) -> Value:
+    """Any of the data that a call is given, at any depth."""
+    data = [value for value in call.given if not value.only(Kind.FUNCTION, Kind.LIBRARY)]
+    leaves = [leaf for value in data for leaf in value.leaves()]
+    return values.join_all(operators.element(leaf) if leaf.only(Kind.RANGE) else leaf for leaf in leaves)
+
+
+def _handed_on(call: LibraryCall, item: Value) -> Value:
+    if call.name == "functools.reduce" or "operator." in call.name:
+        return call.python_result(item)
+    if call.model.returns is Kind.ITERATOR:
+        is_own = all(map(builtin_calls.is_own_to_advance, call.given))
+        return call.python_result(values.container(Kind.ITERATOR, item)).but(fresh=is_own)
+    return call.python_result(values.container(Kind.LIST, item))
+
+
+def _by_model(call: LibraryCall) -> Value:
+    kind, first = call.model.returns or Kind.UNKNOWN, call.arguments.get(0)
+    asked = dtypes.asked_for(call.arguments).dtypes
+    if kind is Kind.ARRAY:
+        return values.of(kind, dtypes=asked or dtypes.of_numpy(call.word, first))
+    if kind is Kind.VARIABLE and first:
+        return values.of(kind, dtypes=asked or dtypes.as_tensor(first))
+    if kind in values.KERAS:
+        return values.of(kind, refs=frozenset({call.name}))
+    return values.of(kind, dtypes=asked)
