@@ -16,6 +16,7 @@ class Inputs:
     paths: tuple[Path, ...]
     exclude: tuple[str, ...] = ()
     ignored: frozenset[str] = frozenset()
+    calls: tuple[tuple[str, str], ...] = ()  # what the project says that each of these library functions does
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ import difflib
 import math
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tfmigrate.analysis.program.project import canonical
 from tfmigrate.errors import CannotProceed
+from tfmigrate.semantics import declarations
 
 # Each key, and the field in `options.py` that it sets.
 _LISTS = {"run": "configured_runs", "exclude": "exclude", "link": "link", "ignore": "ignored"}
@@ -48,11 +50,45 @@ def read(root: Path, rules: Iterable[str]) -> dict[str, Any]:
     table = tool.get("tfmigrate", {}) if isinstance(tool, dict) else {}
     if not isinstance(table, dict):
         raise CannotProceed(f"{_place(text, 'tfmigrate')}: tool.tfmigrate has to be a table.")
-    return dict(_setting(_place(text, key), key, value, list(rules)) for key, value in table.items())
+    calls = _calls(text, table.pop("calls", {}))
+    settings = dict(_setting(_place(text, key), key, value, list(rules)) for key, value in table.items())
+    return settings | {"calls": calls}
+
+
+def _calls(text: str, table: Any) -> declarations.Declared:
+    if not isinstance(table, dict):
+        raise CannotProceed(
+            f'{_place(text, "calls")}: `calls` has to be a table, of lines such as "lib.f" = "op".'
+        )
+    declared: dict[str, str] = {}
+    for name, word in _flattened(table):
+        place = _place(text, name)
+        parts = name.split(".")
+        if len(parts) < 2 or not all(part.isidentifier() for part in parts):
+            raise CannotProceed(
+                f"{place}: `{name}` is not a function's full name. Give one with its package, such as "
+                "`mylib.metrics.f1`; patterns are not allowed."
+            )
+        if not isinstance(word, str) or word not in declarations.WORDS:
+            hint = suggestion(str(word), declarations.WORDS)
+            raise CannotProceed(f"{place}: `{word}` does not say what `{name}` does. {hint}")
+        if declared.setdefault(canonical(name), word) != word:
+            raise CannotProceed(f"{place}: `{name}` is also declared as `{declared[canonical(name)]}`.")
+    return tuple(sorted(declared.items()))
+
+
+def _flattened(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """TOML reads a dotted name without quotes as tables within tables."""
+    pending = list(table.items())
+    for name, value in pending:
+        if isinstance(value, dict):
+            pending += [(f"{name}.{inner}", item) for inner, item in value.items()]
+        else:
+            yield name, value
 
 
 def _place(text: str, key: str) -> str:
-    found = re.compile(rf"^[ \t]*[\"']?{re.escape(key)}\b", re.MULTILINE).search(
+    found = re.compile(rf"^[ \t]*[\"']?{re.escape(key)}(?!\w)", re.MULTILINE).search(
         text, max(text.find("tool.tfmigrate"), 0)
     )
     return f"pyproject.toml:{text.count(chr(10), 0, found.start()) + 1 if found else 1}"
@@ -77,5 +113,5 @@ def _setting(place: str, key: str, value: Any, rules: list[str]) -> tuple[str, A
             raise CannotProceed(f"{place}: `xla` has to be true or false.")
         return key, value
     raise CannotProceed(
-        f"{place}: unknown key `{key}` in [tool.tfmigrate]. {suggestion(key, [*_LISTS, *_NUMBERS, 'xla'])}"
+        f"{place}: unknown key `{key}` in [tool.tfmigrate]. {suggestion(key, [*_LISTS, *_NUMBERS, 'xla', 'calls'])}"
     )

@@ -73,7 +73,8 @@ def _ingredients(options: Options, report: Path | None) -> Iterator[object]:
             (str(found), found.stat().st_mtime_ns)
             for found in Path(program).parent.parent.glob("lib/*/site-packages")
         ]
-    yield [found.stat().st_mtime_ns for found in sorted(Path(__file__).parent.parent.rglob("*.py"))]
+    own = [found for suffix in ("py", "toml") for found in Path(__file__).parent.parent.rglob(f"*.{suffix}")]
+    yield [found.stat().st_mtime_ns for found in sorted(own)]
 
 
 def _is_report(path: Path, report: Path | None) -> bool:

@@ -52,7 +52,7 @@ def project_at(root: Path, ref: str, current: Project) -> Project:
     for path in _changed(root, commit, "--diff-filter=DMT"):
         with contextlib.suppress(CannotProceed):
             modules[path] = Module(file.decode(path, _git(root, "show", f"{commit}:./{path}")))
-    return Project(modules.values())
+    return Project(modules.values(), declared=current.declared)
 
 
 def changed_lines(root: Path, ref: str) -> dict[str, set[int]]:

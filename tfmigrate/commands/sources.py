@@ -37,7 +37,8 @@ def load(inputs: Inputs) -> Sources:
                 raise
             if path in targets:
                 unreadable.append(str(error))
-    project = Project(modules, package=inputs.root.name if (inputs.root / "__init__.py").exists() else "")
+    package = inputs.root.name if (inputs.root / "__init__.py").exists() else ""
+    project = Project(modules, package=package, declared=inputs.calls)
     for path in named:
         if not project.parses(project.modules[path]):
             raise CannotProceed(project.unparsable[path])
