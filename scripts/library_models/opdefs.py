@@ -18,7 +18,8 @@ _VARIABLE_OPS = _words("""
     VariableShape VarIsInitializedOp DisableCopyOnRead RngReadAndSkip RngSkip ResourceScatterAdd ResourceScatterSub
     ResourceScatterMul ResourceScatterDiv ResourceScatterMax ResourceScatterMin ResourceScatterUpdate
     ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdMax ResourceScatterNdMin ResourceScatterNdUpdate
-    ResourceStridedSliceAssign LookupTableFindV2 LookupTableSizeV2 LookupTableExportV2 LookupTableInsertV2 LookupTableRemoveV2 PrintV2
+    ResourceStridedSliceAssign LookupTableFindV2 LookupTableSizeV2 LookupTableExportV2
+    LookupTableInsertV2 LookupTableRemoveV2 PrintV2
 """)
 # Stateful only so that the graph optimiser leaves them alone.
 _HARMLESS = _words("GuaranteeConst Empty StatelessRandomGetAlg")

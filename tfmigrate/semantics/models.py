@@ -43,7 +43,7 @@ def of_method(kind: Kind, name: str, cls: str = "", declared: Declared = ()) -> 
     if model := declarations.of_method(declared, cls, name):
         return model
     methods, of_class = tables.everything().methods, of_function(cls)
-    holder = of_class.family or kind
+    holder = of_class.family if of_class.family and kind is Kind.OBJECT else kind
     model = methods.get(f"{holder}.{name}") or methods.get(f"{holder}.{tables.REST}", UNKNOWN)
     if model.traces and of_class.is_known:
         return replace(model, xla_differences=model.xla_differences | of_class.xla_differences)

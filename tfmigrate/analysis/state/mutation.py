@@ -53,7 +53,8 @@ def _verdicts(region: Region, read: Read) -> Iterator[Verdict]:
         yield from _rebindings(region, read, read.owner, last_word(read.node))
         yield from _set_by_name(region, read.owner, last_word(read.node), read.value.may_be(_DATA))
     elif not read.value.fresh:  # what Keras computes on each read cannot be stored to
-        yield from _attribute_stores(region, read)
+        for name in _attributes_read(region, read):
+            yield from _attribute_stores(region, read, name)
     if not read.value.fresh:
         yield of_contents(region, read.module, read.node, read.value)
 
@@ -184,10 +185,13 @@ def _named(verdict: Verdict, change: Change) -> Verdict:
     return verdict
 
 
-def _attribute_stores(region: Region, read: Read) -> Iterator[Verdict]:
-    assert read.holder
-    holder_node, name = _attribute_read(read.node)
+def _attribute_stores(region: Region, read: Read, name: str) -> Iterator[Verdict]:
+    assert read.holder and isinstance(read.node, ast.Attribute | ast.Call)
+    holder_node = read.node.value if isinstance(read.node, ast.Attribute) else read.node.args[0]
     analysis = region.analysis
+    for owner in filter(None, map(region.project.scope, sorted(read.holder.refs))):
+        if owner.kind == "module":
+            yield from _rebindings(region, read, owner, name)
     for module, node in region.project.attributes(region.module, name, maybe_stored=True):
         if isinstance(node.ctx, ast.Load):
             continue
@@ -203,11 +207,18 @@ def _attribute_stores(region: Region, read: Read) -> Iterator[Verdict]:
         yield _timed(region, change)
 
 
-def _attribute_read(node: ast.AST) -> tuple[ast.expr, str]:
-    match node:
-        case ast.Attribute(holder, name) | ast.Call(_, [holder, ast.Constant(str(name)), *_]):
-            return holder, name
-    raise AssertionError(f"{type(node).__name__} reads no attribute")
+def _attributes_read(region: Region, read: Read) -> list[str]:
+    """`getattr` with a computed name may read any attribute that the project stores, or one with no name here."""
+    match read.node:
+        case ast.Attribute(_, name) | ast.Call(_, [_, ast.Constant(str(name)), *_]):
+            return [name]
+    modules = list(filter(region.project.parses, region.project.related(region.module)))
+    names = {node.attr for module in modules for node in module.index.stored_attributes}
+    for _, call in region.project.calls_to(region.module, "builtins.setattr"):
+        names.update(str(word.value) for word in call.args[1:2] if isinstance(word, ast.Constant))
+    for owner in filter(None, map(region.project.scope, read.holder.refs if read.holder else ())):
+        names.update(owner.bindings if owner.kind == "module" else ())
+    return ["", *sorted(names)]
 
 
 def _set_by_type(region: Region, holder: Value, name: str, is_lost: bool) -> Iterator[Change]:

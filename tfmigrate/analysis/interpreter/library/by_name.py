@@ -57,7 +57,7 @@ def _read(call: LibraryCall, holder: Value, value: Value) -> Value:
     if not _is_spelled_out(call):
         call.w.note(facts.Call, call.node, call.name, "unknown", None, (), {}, value)
         return value
-    value = value.but(origins=holder.origins | {call.node}, fresh=False, path=_path(call, holder))
+    value = value.but(origins=holder.origins | {call.node}, fresh=False, path=None)
     call.w.note(facts.Read, call.node, value, holder=holder)
     return value
 
@@ -65,10 +65,3 @@ def _read(call: LibraryCall, holder: Value, value: Value) -> Value:
 def _is_spelled_out(call: LibraryCall) -> bool:
     """The source shows the holder, as it does not in `map(getattr, …)` or `getattr(*pair)`."""
     return isinstance(call.node, ast.Call) and 0 in call.arguments.nodes and 1 in call.arguments.nodes
-
-
-def _path(call: LibraryCall, holder: Value) -> str | None:
-    others = call.arguments.positional[1:]
-    if not holder.path or not all(value.is_constant for value in others):
-        return None
-    return f"{call.word}({', '.join([holder.path, *(repr(value.constant) for value in others)])})"

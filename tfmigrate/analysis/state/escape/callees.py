@@ -132,7 +132,7 @@ def _is_one_function(module: Module, callee: ast.expr, found: Callees) -> bool:
 def _add_named(trail: Trail, found: Callees, name: str, call: ast.Call) -> None:
     scope = trail.project.scope(name)
     if scope is None:
-        found.library.append(LibraryCall(name, _of_function(name), call))
+        found.library.append(LibraryCall(name, _of_function(trail, name), call))
     elif scope.kind == "function":
         found.functions.append(scope)
     elif scope.kind == "class":
@@ -142,8 +142,10 @@ def _add_named(trail: Trail, found: Callees, name: str, call: ast.Call) -> None:
             found.library.append(LibraryCall("<record>", Model("pure"), call))
 
 
-def _of_function(name: str) -> Model:
-    return Model("pure") if name in RECORDS or name == "builtins.vars" else models.of_function(name)
+def _of_function(trail: Trail, name: str) -> Model:
+    if name in RECORDS or name == "builtins.vars":
+        return Model("pure")
+    return models.of_function(name, trail.project.declared)
 
 
 def _add_method(trail: Trail, found: Callees, module: Module, call: ast.Call, callee: ast.Attribute) -> None:
@@ -161,14 +163,15 @@ def _add_method(trail: Trail, found: Callees, module: Module, call: ast.Call, ca
     if _is_super(callee.value) and name == "__init__":
         found.library.append(LibraryCall("super", Model("pure"), call))
         return
-    known = [model for model in _method_models(holder, name, is_open) if model.is_known]
+    known = [model for model in _method_models(trail, holder, name, is_open) if model.is_known]
     found.library += [LibraryCall(f".{name}", model, call) for model in dict.fromkeys(known or [UNKNOWN])]
 
 
-def _method_models(holder: Value, name: str, is_open: bool) -> list[Model]:
+def _method_models(trail: Trail, holder: Value, name: str, is_open: bool) -> list[Model]:
     """An object of no known kind that has a container's method is taken for that container."""
     kinds = sorted(holder.kinds - {Kind.NONE})
-    found = [models.of_method(kind, name) for kind in kinds]
+    classes = sorted(holder.refs) or [""]
+    found = [models.of_method(kind, name, cls, trail.project.declared) for kind in kinds for cls in classes]
     if is_open:
         for kind in (*_CONTAINERS, Kind.STR):
             if models.of_method(kind, name) != models.of_method(kind, "<no such method>"):
