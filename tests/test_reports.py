@@ -8,7 +8,7 @@ import pytest
 
 from tfmigrate.report import data, markdown, page, wording
 from tfmigrate.results import Conversion, Cost, Coverage, FileChange, Finding, Outcome, Place, Timing
-from tfmigrate.trial.race import TimedCall, estimate
+from tfmigrate.trial.timing import TimedCall, estimate
 
 HOSTILE = "<script>alert(1)</script> | ``` [x](y) @all\n::error::owned,%"
 TIMING = Timing(0.010, 0.001, 9.0, 11.0, 0.45, 1, 50)

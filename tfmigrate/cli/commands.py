@@ -80,21 +80,28 @@ class Session(Dialogue):
 
     def report(self, result: Result, patch: bytes = b"") -> None:
         """In a format for programs, stdout holds that alone, and people still get theirs on stderr."""
-        is_convert, is_text = isinstance(result, Outcome), self.output == "text"
-        shows_diffs = is_convert and is_text and sys.stdout.isatty() and self.errors.is_terminal
-        if is_text and not shows_diffs:
-            sys.stdout.buffer.write(patch)
-        elif not is_text:
-            writers = {"markdown": markdown.as_markdown, "github": data.as_github, "sarif": data.as_sarif}
-            text = (
-                writers[self.output](result)
-                if self.output in writers
-                else data.as_json(result, patch.decode(errors="replace"))
-            )
-            sys.stdout.buffer.write(text.encode(errors="replace"))
-        sys.stdout.flush()
-        console = Console(highlight=False) if is_text and not is_convert else self.errors
-        terminal.show(console, result, shows_diffs, self.is_verbose)
+        if self.output != "text":
+            _write_out(_formatted(result, self.output, patch).encode(errors="replace"))
+            terminal.show(self.errors, result, everything=self.is_verbose)
+        elif not isinstance(result, Outcome):
+            terminal.show(Console(highlight=False), result)
+        elif sys.stdout.isatty() and self.errors.is_terminal:
+            terminal.show(self.errors, result, with_diffs=True, everything=self.is_verbose)
+        else:
+            _write_out(patch)
+            terminal.show(self.errors, result, everything=self.is_verbose)
+
+
+def _formatted(result: Result, output: str, patch: bytes) -> str:
+    if output == "json":
+        return data.as_json(result, patch.decode(errors="replace"))
+    writers = {"markdown": markdown.as_markdown, "github": data.as_github, "sarif": data.as_sarif}
+    return writers[output](result)
+
+
+def _write_out(content: bytes) -> None:
+    sys.stdout.buffer.write(content)
+    sys.stdout.flush()
 
 
 def convert(session: Session, apply: bool, interactive: bool, html: Path | None, use_cache: bool) -> int:

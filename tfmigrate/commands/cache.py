@@ -15,7 +15,7 @@ import sys
 import tempfile
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,43 +47,46 @@ def key(options: Options, report: Path | None) -> str | None:
 
 
 def _ingredients(options: Options, report: Path | None) -> Iterator[object]:
-    yield (
-        dataclasses.replace(options, inputs=dataclasses.replace(options.inputs, ignored=frozenset())),
-        sorted(options.inputs.ignored),
-        platform.node(),
-        os.cpu_count(),
-    )
+    inputs, running = options.inputs, options.running
+    # A set's order differs from one process to the next.
+    yield dataclasses.replace(inputs, ignored=frozenset()), sorted(inputs.ignored)
+    yield running, options.limits, options.choice
+    yield platform.node(), os.cpu_count()
     yield sorted((name, value) for name, value in os.environ.items() if name not in _INCIDENTAL)
-    streams = {os.fstat(number).st_ino for number in (1, 2)}
-    for name in sorted(scratch.survey(options.inputs.root, options.running.link, _folder()).files):
-        path, status = options.inputs.root / name, (options.inputs.root / name).stat()
-        if name.endswith(SUFFIXES):
-            yield name, hashlib.sha256(path.read_bytes()).digest()
-        elif not name.endswith(_OUTPUTS) and status.st_ino not in streams and not _is_report(path, report):
-            yield name, status.st_size, status.st_mtime_ns
-    programs = [
-        word
-        for command in (*options.running.runs, *options.running.configured_runs)
-        for word in shlex.split(command)[:3]
-    ]
-    for program in filter(
-        None, map(shutil.which, [workload.default_interpreter(), sys.executable, *programs])
-    ):
-        yield [
-            (str(found), found.stat().st_mtime_ns)
-            for found in Path(program).parent.parent.glob("lib/*/site-packages")
-        ]
+    yield from _project_files(inputs.root, running.link, report)
+    yield from _installed_packages((*running.runs, *running.configured_runs))
     own = [found for suffix in ("py", "toml") for found in Path(__file__).parent.parent.rglob(f"*.{suffix}")]
     yield [found.stat().st_mtime_ns for found in sorted(own)]
+
+
+def _project_files(root: Path, link: Sequence[str], report: Path | None) -> Iterator[object]:
+    streams = {os.fstat(number).st_ino for number in (1, 2)}
+    for name in sorted(scratch.survey(root, link, _folder()).files):
+        path = root / name
+        status = path.stat()
+        if name.endswith(SUFFIXES):
+            yield name, hashlib.sha256(path.read_bytes()).digest()
+            continue
+        is_our_output = name.endswith(_OUTPUTS) or status.st_ino in streams or _is_report(path, report)
+        if not is_our_output:
+            yield name, status.st_size, status.st_mtime_ns
+
+
+def _installed_packages(commands: Sequence[str]) -> Iterator[object]:
+    named = [word for command in commands for word in shlex.split(command)[:3]]
+    for program in (workload.default_interpreter(), sys.executable, *named):
+        if found := shutil.which(program):
+            for folder in Path(found).parent.parent.glob("lib/*/site-packages"):
+                yield str(folder), folder.stat().st_mtime_ns
 
 
 def _is_report(path: Path, report: Path | None) -> bool:
     if path.suffix != ".html":
         return False
+    if report is not None and path == report.resolve():
+        return True
     with path.open("rb") as file:
-        return b"<title>tfmigrate report</title>" in file.read(300) or (
-            report is not None and path == report.resolve()
-        )
+        return b"<title>tfmigrate report</title>" in file.read(300)
 
 
 def load(name: str | None) -> Outcome | None:

@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, end_position, last_word, position
+from tfmigrate.analysis.program.module import Function, Loop, end_position, last_word, position
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.region import Region
@@ -73,7 +73,11 @@ def check(options: Options, request: Request, servers: Servers | None = None) ->
         idle = [region for region in regions if region not in reached and not region.activity.traced]
         change = Change(old, Version(project), reached, any(graph.is_compiled for graph in found))
         evidence = _audit(runner, change)
-        failures = [_failure(runner, change, found, request) for found in evidence.differences]
+        failures = [
+            _failure(runner, change, found, request)
+            for found in evidence.differences
+            if found.rule != "only-nan"
+        ]
         agreeing = _agreeing(change, evidence)
         timings = {}
         if request.min_speedup and not failures:
@@ -87,7 +91,7 @@ def check(options: Options, request: Request, servers: Servers | None = None) ->
         checked=tuple(checked),
         failures=(*silent, *failures),
         unreached=tuple(Unreached(region.place, region.name) for region in idle),
-        warnings=(*loaded.warnings, *_suspicions(change, evidence)),
+        warnings=(*loaded.warnings, *_doubts(change, evidence)),
         strict=request.strict,
     )
 
@@ -142,7 +146,12 @@ def _agreeing(change: Change, evidence: Evidence) -> dict[str, Region]:
     return {name: region for name, region in by_name.items() if evidence.calls.get(name)}
 
 
-def _suspicions(change: Change, evidence: Evidence) -> Iterator[str]:
+def _doubts(change: Change, evidence: Evidence) -> Iterator[str]:
+    """Neither shows a bug."""
+    for difference in evidence.differences:
+        if difference.rule == "only-nan":
+            region = _named(change, difference.region)
+            yield f"{region.place}: {region.name} could not be checked: {difference.message}."
     for stale in evidence.suspicions:
         region = _named(change, stale["region"])
         yield f"{region.place}: {region.name}, {whole_run.said(stale)}. No result was seen to differ."
@@ -195,18 +204,26 @@ def _changed_regions(old: Analysis, new: Analysis, targets: Sequence[str]) -> li
     changed = []
     for region in selection.hot_regions(old, targets):
         twin = Region.find(new, region.key)
-        if twin and _outline(region) != _outline(twin) and (region.activity.runs > 1 or twin.graph_decorator):
+        if twin is None or _outline(region) == _outline(twin):
+            continue
+        if region.activity.runs > 1 or twin.graph_decorator:
             changed.append(region)
-    keys = {region.key for region in changed if region.loop}
-    return [region for region in changed if not keys & selection.reach(region) or region.activity.runs > 3]
+    loops = {region.key for region in changed if region.loop}
+    return [
+        region for region in changed if region.activity.runs > 3 or loops.isdisjoint(selection.reach(region))
+    ]
 
 
 def _outline(region: Region) -> list[str]:
     """Its own code, without the loops and functions inside it, which are regions themselves."""
-    own = [s for s in region.body if not isinstance(s, ast.FunctionDef)] if region.body else [region.node]
-    headers = [] if region.loop else [*region.scope.decorators, getattr(region.node, "args")]  # noqa: B009
-    parts = [
-        getattr(s, "iter", getattr(s, "test", s)) if isinstance(s, Loop) and not flow.jumps(s) else s
-        for s in own
-    ]
-    return [ast.dump(node) for node in (*headers, *parts)]
+    nodes: list[ast.AST] = []
+    if isinstance(region.node, Function):
+        nodes += [*region.scope.decorators, region.node.args]
+    if not region.body:
+        nodes.append(region.node)
+    for statement in region.body:
+        if isinstance(statement, Loop) and not flow.jumps(statement):
+            nodes.append(statement.iter if isinstance(statement, ast.For) else statement.test)
+        elif not isinstance(statement, ast.FunctionDef):
+            nodes.append(statement)
+    return [ast.dump(node) for node in nodes]

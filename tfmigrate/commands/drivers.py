@@ -10,7 +10,8 @@ from tfmigrate.analysis.interpreter import signatures
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.commands import workloads
 from tfmigrate.commands.sources import Sources
@@ -52,44 +53,42 @@ def write(root: Path, sources: Sources) -> Driver | None:
     analysis = Analysis(project, Observations())
     planned = []
     for module in selection.using_tensorflow(project, sources.targets):
-        if module.source.is_notebook:
+        if not _can_be_imported(project, module):
             continue
-        if any(
-            workloads.is_script(project, project.modules[p])
-            and not workloads.has_main_guard(project.modules[p])
-            for p in project.imported_by([module.path])
-        ):
-            continue
-        parts = module.path.removesuffix(".py").split("/")
-        start = next(
-            (
-                i
-                for i in range(len(parts) - 1)
-                if "/".join([*parts[: i + 1], "__init__.py"]) in project.modules
-            ),
-            len(parts) - 1,
-        )
-        dotted = ".".join(parts[start:]).removesuffix(".__init__")
-        for scope in selection.functions_with_ops(analysis, module, least=1):
-            arguments = (
-                _arguments(analysis, scope)
-                if scope.parent is module.scope and scope.kind == "function"
-                else None
-            )
-            if (
-                arguments
-                and selection.can_be_region(Region(analysis, scope))
-                and _only_computes(analysis, scope)
-            ):
-                planned.append(("/".join(parts[:start]) or ".", dotted, scope.name, arguments))
+        folder, dotted = _import_path(project, module.path)
+        for function in selection.functions_with_ops(analysis, module, least=1):
+            if function.kind != "function" or function.parent is not module.scope:
+                continue
+            arguments = _arguments(analysis, function)
+            if arguments and _only_computes(analysis, function):
+                planned.append((folder, dotted, function.name, arguments))
     if not planned:
         return None
     workload = Workload("generated inputs", default_interpreter(), "script", _NAME, (), root)
     return Driver(workload, {_NAME: _SCRIPT.format(calls=planned).encode()})
 
 
+def _can_be_imported(project: Project, module: Module) -> bool:
+    if module.source.is_notebook:
+        return False
+    imported = (project.modules[path] for path in project.imported_by([module.path]))
+    scripts = (other for other in imported if workloads.is_script(project, other))
+    return all(map(workloads.has_main_guard, scripts))
+
+
+def _import_path(project: Project, path: str) -> tuple[str, str]:
+    """The folder that has to be on `sys.path`, and the module's dotted name from there."""
+    parts = path.removesuffix(".py").split("/")
+    start = 0
+    while start < len(parts) - 1 and "/".join([*parts[: start + 1], "__init__.py"]) not in project.modules:
+        start += 1
+    return "/".join(parts[:start]) or ".", ".".join(parts[start:]).removesuffix(".__init__")
+
+
 def _only_computes(analysis: Analysis, function: Scope) -> bool:
     """Nothing that touches files or is unknown is called on made-up inputs."""
+    if not selection.can_be_region(Region(analysis, function)):
+        return False
     return not any(analysis.walk(function, function.body).calls("io", "unknown", "eager"))
 
 
@@ -101,23 +100,30 @@ def _arguments(analysis: Analysis, function: Scope) -> list[str] | None:
     for parameter in (*function.node.args.posonlyargs, *function.node.args.args):
         if signatures.default_of(function, parameter):
             break
-        annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
-        uses = [
-            node
-            for _, node in analysis.project.global_uses(function, parameter.arg)
-            if isinstance(node, ast.Name)
-        ]
-        if annotation in _BY_ANNOTATION:
-            found.append(_BY_ANNOTATION[annotation])
-        elif "Tensor" in annotation or (not annotation and uses and _is_tensor(analysis, function, uses)):
-            found.append("")
-        else:
+        literal = _BY_ANNOTATION.get(last_word(parameter.annotation))
+        if literal is None and not _is_tensor(analysis, function, parameter):
             return None
+        found.append(literal or "")
     return found if "" in found else None
 
 
-def _is_tensor(analysis: Analysis, function: Scope, uses: list[ast.Name]) -> bool:
-    is_operand = all(
-        isinstance(function.module.parent(node), ast.BinOp) for node in uses if isinstance(node.ctx, ast.Load)
-    )
-    return is_operand or analysis.value_of_name(function.module, uses[0]).only(Kind.TENSOR)
+def _is_tensor(analysis: Analysis, function: Scope, parameter: ast.arg) -> bool:
+    if parameter.annotation:
+        return any(map(_names_a_tensor, ast.walk(parameter.annotation)))
+    module = function.module
+    uses = [
+        node
+        for _, node in analysis.project.global_uses(function, parameter.arg)
+        if isinstance(node, ast.Name)
+    ]
+    if not uses:
+        return False
+    reads = [node for node in uses if isinstance(node.ctx, ast.Load)]
+    is_operand = all(isinstance(module.parent(node), ast.BinOp) for node in reads)
+    return is_operand or analysis.value_of_name(module, uses[0]).only(Kind.TENSOR)
+
+
+def _names_a_tensor(node: ast.AST) -> bool:
+    """Projects have aliases of their own, such as `FloatTensor` and `TensorLike`, and may quote them."""
+    name = node.value if isinstance(node, ast.Constant) else last_word(node)
+    return isinstance(name, str) and "Tensor" in name

@@ -96,11 +96,18 @@ def _for_statements(region: Region, statements: list[ast.stmt], shared: ProbeSit
     inputs = flow.needs(statements) & flow.binds(outermost)
     outputs = flow.binds(*statements) & flow.live_after(module, statements[-1])
     for fact in scene.found(facts.Fact, statements):
-        holder = fact.holder if isinstance(fact, facts.Write) else None
-        holder = fact.receiver if isinstance(fact, facts.Call) and fact.effect == "mutate" else holder
+        holder = _changed_by(fact)
         if holder and holder.path and not holder.may_be(values.KERAS):
             outputs |= flow.reads(ast.parse(holder.path))
     return {**shared, "kind": "statements", "inputs": sorted(inputs), "outputs": sorted(outputs)}
+
+
+def _changed_by(fact: facts.Fact) -> values.Value | None:
+    if isinstance(fact, facts.Write):
+        return fact.holder
+    if isinstance(fact, facts.Call) and fact.effect == "mutate":
+        return fact.receiver
+    return None
 
 
 def _at_statements(region: Region, statements: list[ast.stmt], shared: ProbeSite) -> ProbeSite:

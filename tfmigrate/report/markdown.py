@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from tfmigrate.report import wording
-from tfmigrate.results import Outcome, Result, Survey
+from tfmigrate.results import Checked, Outcome, Result, Survey
 
 
 def _text(words: object) -> str:
@@ -19,37 +20,40 @@ def _fenced(code: str, language: str) -> str:
 
 
 def as_markdown(result: Result) -> str:
-    parts = ["## tfmigrate", _text(wording.summary(result))]
-    if isinstance(result, Outcome) and result.conversions:
-        rows = [
-            wording.COLUMNS,
-            ("---",) * len(wording.COLUMNS),
-            *(map(_text, wording.row(result, c)) for c in wording.by_gain(result)),
-        ]
-        parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-        for conversion in wording.by_gain(result):
-            said = ("; ".join(conversion.steps) + ".", wording.evidence(conversion), *conversion.notes)
-            parts += [
-                f"### {_text(conversion.region)} ({_text(conversion.place)})",
-                " ".join(map(_text, said)),
-            ]
-            parts.append(_fenced(conversion.diff, "diff"))
+    if isinstance(result, Outcome):
+        body = _conversions(result)
     elif isinstance(result, Survey):
-        parts.append(
-            "\n".join(f"- {_text(c.place)} can convert: {_text(c.region)}" for c in result.candidates)
-        )
-    elif not isinstance(result, Outcome):
-        parts.append(
-            "\n".join(
-                f"- {_text(c.place)} agrees: {_text(c.region)} ({wording.calls_seen(c.coverage)})"
-                for c in result.checked
-            )
-        )
-    remarks = [(remark.label, remark.finding) for remark in wording.remarks(result)]
-    parts.append(
-        "\n".join(
-            f"- {_text(f.place)} **{label}**: {_text(f.region)} ({f.rule}). {_text(f.message)}"
-            for label, f in remarks
-        )
-    )
-    return "\n\n".join(part for part in (*parts, *map(_text, result.warnings)) if part) + "\n"
+        body = [_list(f"{_text(item.place)} can convert: {_text(item.region)}" for item in result.candidates)]
+    else:
+        body = [_list(map(_checked, result.checked))]
+    remarks = _list(map(_remark, wording.remarks(result)))
+    parts = ["## tfmigrate", _text(wording.summary(result)), *body, remarks, *map(_text, result.warnings)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _list(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _conversions(outcome: Outcome) -> list[str]:
+    conversions = wording.by_gain(outcome)
+    if not conversions:
+        return []
+    rows = [wording.COLUMNS, ("---",) * len(wording.COLUMNS)]
+    cells = [*rows, *(map(_text, wording.row(outcome, conversion)) for conversion in conversions)]
+    parts = ["\n".join(f"| {' | '.join(row)} |" for row in cells)]
+    for conversion in conversions:
+        said = ("; ".join(conversion.steps) + ".", wording.evidence(conversion), *conversion.notes)
+        parts.append(f"### {_text(conversion.region)} ({_text(conversion.place)})")
+        parts.append(" ".join(map(_text, said)))
+        parts.append(_fenced(conversion.diff, "diff"))
+    return parts
+
+
+def _checked(item: Checked) -> str:
+    return f"{_text(item.place)} agrees: {_text(item.region)} ({wording.calls_seen(item.coverage)})"
+
+
+def _remark(remark: wording.Remark) -> str:
+    found = remark.finding
+    return f"{_text(found.place)} **{remark.label}**: {_text(found.region)} ({found.rule}). {_text(found.message)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import math
 from collections.abc import Iterator
@@ -95,26 +96,33 @@ def _change(conversion: Conversion) -> str:
 
 
 def _side_by_side(diff: str) -> Iterator[str]:
-    lines = diff.splitlines()
-    is_header = [
-        a.startswith("--- ") and b == f"+++ {a[4:]}" for a, b in zip(lines, [*lines[1:], ""], strict=False)
-    ]
-    marked = [
-        ("file", line[4:]) if is_header[i] else (line[:1], line[1:])
-        for i, line in enumerate(lines)
-        if not (i and is_header[i - 1])
-    ]
-    for is_change, group in itertools.groupby(marked, lambda pair: pair[0] in ("+", "-")):
-        run = list(group)
-        if is_change:
-            sides = [[code for mark, code in run if mark == sign] for sign in "-+"]
-            for old, new in itertools.zip_longest(*sides):
-                yield f"<tr>{_cell(old, 'removed')}{_cell(new, 'added')}</tr>"
-        for mark, code in () if is_change else run:
-            if mark == " ":
-                yield f"<tr>{_cell(code, 'same') * 2}</tr>"
-            else:
-                yield f'<tr><th colspan="2">{escape(code if mark == "file" else mark + code)}</th></tr>'
+    for is_change, group in itertools.groupby(_marked(diff), lambda pair: pair[0] in ("+", "-")):
+        lines = list(group)
+        if not is_change:
+            yield from itertools.starmap(_unchanged_row, lines)
+            continue
+        removed = [code for mark, code in lines if mark == "-"]
+        added = [code for mark, code in lines if mark == "+"]
+        for old, new in itertools.zip_longest(removed, added):
+            yield f"<tr>{_cell(old, 'removed')}{_cell(new, 'added')}</tr>"
+
+
+def _marked(diff: str) -> Iterator[tuple[str, str]]:
+    """Each line's mark and its text. The two lines that name a file become one, marked "file"."""
+    lines = collections.deque(diff.splitlines())
+    while lines:
+        line = lines.popleft()
+        if line.startswith("--- ") and lines and lines[0] == f"+++ {line[4:]}":
+            yield "file", lines.popleft()[4:]
+        else:
+            yield line[:1], line[1:]
+
+
+def _unchanged_row(mark: str, code: str) -> str:
+    if mark == " ":
+        return f"<tr>{_cell(code, 'same') * 2}</tr>"
+    heading = code if mark == "file" else mark + code
+    return f'<tr><th colspan="2">{escape(heading)}</th></tr>'
 
 
 def _cell(code: str | None, kind: str) -> str:

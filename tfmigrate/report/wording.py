@@ -15,6 +15,7 @@ from tfmigrate.results import (
     Result,
     Survey,
     Timing,
+    Unreached,
     Verdict,
 )
 
@@ -38,7 +39,7 @@ class Remark:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def seconds(value: float) -> str:
@@ -63,11 +64,9 @@ def title(outcome: Outcome, conversion: Conversion) -> str:
 
 def row(outcome: Outcome, conversion: Conversion) -> tuple[str, ...]:
     timing = conversion.timing
-    costs = (
-        (seconds(timing.tracing_seconds), str(timing.traces), count(int(timing.break_even), "call"))
-        if timing
-        else ("", "", "")
-    )
+    costs = ("", "", "")
+    if timing:
+        costs = (seconds(timing.tracing_seconds), str(timing.traces), count(int(timing.break_even), "call"))
     return (title(outcome, conversion), speedup(timing), *costs, f"{conversion.share:.0%}")
 
 
@@ -97,21 +96,21 @@ def calls_seen(seen: Coverage) -> str:
 def remarks(result: Result) -> Iterator[Remark]:
     if isinstance(result, Verdict):
         yield from (Remark(finding, "failed", "error") for finding in result.failures)
-    else:
-        yield from (Remark(finding, "bug in tf.function", "error") for finding in result.bugs)
-        blocked = result.blocked if isinstance(result, Survey) else result.kept_eager
-        yield from (Remark(finding, "kept eager", "note") for finding in blocked)
-    for unreached in () if isinstance(result, Survey) else result.unreached:
-        finding = Finding(
-            unreached.place,
-            unreached.region,
-            "not-reached",
-            "No workload ran it.",
-            "Add a --run that calls it.",
-        )
-        yield Remark(
-            finding, "not reached", "error" if isinstance(result, Verdict) and result.strict else "note"
-        )
+        yield from (_not_reached(item, "error" if result.strict else "note") for item in result.unreached)
+        return
+    yield from (Remark(finding, "bug in tf.function", "error") for finding in result.bugs)
+    if isinstance(result, Survey):
+        yield from (Remark(finding, "kept eager", "note") for finding in result.blocked)
+        return
+    yield from (Remark(finding, "kept eager", "note") for finding in result.kept_eager)
+    yield from (_not_reached(item, "note") for item in result.unreached)
+
+
+def _not_reached(item: Unreached, level: Literal["error", "note"]) -> Remark:
+    finding = Finding(
+        item.place, item.region, "not-reached", "No workload ran it.", "Add a --run that calls it."
+    )
+    return Remark(finding, "not reached", level)
 
 
 def summary(result: Result) -> str:
@@ -121,22 +120,23 @@ def summary(result: Result) -> str:
             f"{count(len(result.bugs), 'bug')} in existing tf.functions."
         )
     if isinstance(result, Verdict):
-        calls = sum(checked.coverage.calls_compared for checked in result.checked)
-        if result.passed:
-            return f"Passed: {count(len(result.checked), 'region')} agreed on {count(calls, 'call')}."
-        if result.failures:
-            return f"Failed: {count(len(result.failures), 'problem')}."
-        return (
-            f"Failed: {count(len(result.unreached), 'function')} not reached."
-            if result.checked
-            else "Failed: the workload exercised nothing to compare."
-        )
+        return _summary_of_check(result)
     if not result.conversions:
         return "Nothing to convert."
-    overall = result.overall_speedup
-    gain = (
-        f" Expect about {overall:.1f}x overall on this {result.device}, once tracing is repaid."
-        if overall
-        else ""
-    )
-    return f"{count(len(result.conversions), 'change')} in {count(len(result.files), 'file')}.{gain}"
+    changes = f"{count(len(result.conversions), 'change')} in {count(len(result.files), 'file')}."
+    if overall := result.overall_speedup:
+        return (
+            f"{changes} Expect about {overall:.1f}x overall on this {result.device}, once tracing is repaid."
+        )
+    return changes
+
+
+def _summary_of_check(verdict: Verdict) -> str:
+    if verdict.passed:
+        calls = sum(checked.coverage.calls_compared for checked in verdict.checked)
+        return f"Passed: {count(len(verdict.checked), 'region')} agreed on {count(calls, 'call')}."
+    if verdict.failures:
+        return f"Failed: {count(len(verdict.failures), 'problem')}."
+    if verdict.checked:
+        return f"Failed: {count(len(verdict.unreached), 'function')} not reached."
+    return "Failed: the workload exercised nothing to compare."

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import socket
-import statistics
 import tempfile
 import time
 from collections import defaultdict
@@ -15,23 +14,11 @@ from pathlib import Path
 
 from tfmigrate.results import Timing
 from tfmigrate.trial.launch import Failure, Launcher, ScratchCopy
+from tfmigrate.trial.timing import TimedCall, estimate, is_clear, patience_for
 from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.messages import Sample, TimeSettings, Turn
 
 _TURN_SECONDS = 0.15
-_GROUPS = 10
-# Student's t at 97.5%, by degrees of freedom.
-_T = (math.inf, 12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
-
-
-@dataclass(frozen=True)
-class TimedCall:
-    """One call, as each version ran it."""
-
-    eager: float
-    graph: float
-    traces: int
-    cold: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,69 +34,6 @@ class RaceResult:
             for k, t in self.timings.items()
         )
         return self.failure.summary if self.failure else "; ".join(measured) or "nothing"
-
-
-def estimate(calls: list[TimedCall]) -> Timing | None:
-    """Consecutive calls are pooled into groups, so that the interval allows for a machine's slow drift."""
-    steady = [call for call in calls[1:] if not call.traces]
-    warm = [call for call in steady if not call.cold]
-    steady = warm if len(warm) >= _GROUPS else steady
-    if _retraces_endlessly(calls):
-        steady = calls[len(calls) // 2 :]
-    if len(steady) < 2:
-        return None
-    count = min(len(steady), _GROUPS)
-    groups = [steady[i * len(steady) // count : (i + 1) * len(steady) // count] for i in range(count)]
-    ratios = [math.log(sum(call.eager for call in g) / sum(call.graph for call in g)) for g in groups]
-    middle, margin = statistics.fmean(ratios), _T[count - 1] * statistics.stdev(ratios) / math.sqrt(count)
-    eager = statistics.fmean(call.eager for call in steady)
-    graph = eager / math.exp(middle)
-    # The original's first call builds layers too, and that part is no cost of tracing.
-    tracing = sum(call.graph - graph for call in calls if call.traces) - max(calls[0].eager - eager, 0)
-    traces = sum(call.traces for call in calls)
-    return Timing(
-        eager,
-        graph,
-        math.exp(middle - margin),
-        math.exp(middle + margin),
-        max(tracing, 0),
-        traces,
-        len(steady),
-    )
-
-
-def _retraces_endlessly(calls: list[TimedCall]) -> bool:
-    recent = calls[len(calls) // 2 :]
-    return len(calls) >= 12 and sum(bool(call.traces) for call in recent) > len(recent) / 4
-
-
-def _patience_for(calls: list[TimedCall], bar: float) -> float:
-    """How many times the usual length a race may last."""
-    timing = estimate(calls)
-    settled = [call for call in calls[1:] if not call.traces]
-    is_settling = any(call.traces for call in calls[len(calls) // 2 :])
-    # A call that follows a compilation finds every cache cold, so the best one says most.
-    if is_settling and (len(settled) < 5 or any(call.eager > bar * call.graph for call in settled)):
-        return 7 if settled else 3
-    return 3 if timing is None or timing.low <= bar < timing.speedup else 1
-
-
-def _is_clear(calls: list[TimedCall], bar: float) -> bool:
-    timing = estimate(calls)
-    # Calls that are slow only because they still meet new shapes say nothing of the steady state.
-    if timing and timing.graph_seconds > 0.5 and 10 * timing.speedup < bar and not _retraces_endlessly(calls):
-        return True
-    if timing is None or timing.samples < 5:
-        return False
-    if timing.high < bar and _patience_for(calls, bar) == 1:
-        return True
-    last_trace = max((i for i, call in enumerate(calls) if call.traces), default=0)
-    if len(calls) < 1.5 * last_trace:
-        return False
-    seconds, width = sum(call.eager for call in calls[1:]), timing.high / timing.low
-    return (timing.low > bar and seconds > 0.5 and width < 1.25) or (
-        seconds > 3 and (width < 1.1 or timing.low > bar)
-    )
 
 
 class _Side:
@@ -171,19 +95,18 @@ def race(
     graph = _Side(launcher, workload, copies[1], device)
     began = math.inf
     calls: dict[str, list[TimedCall]] = {}
-    while not graph.ended and time.monotonic() - began < seconds * max(
-        (_patience_for(x, bar) for x in calls.values()), default=1
-    ):
-        if device == "CPU" and not eager.ended and len(graph.samples) >= len(eager.samples):
+    while not graph.ended:
+        lead = len(eager.samples) - len(graph.samples)
+        if lead <= 0 and (eager.ended or device != "CPU"):
+            break
+        if lead <= 0:
             eager.turn(math.inf, _TURN_SECONDS, patience)
-        if len(graph.samples) >= len(eager.samples):
-            if eager.ended or device != "CPU":
-                break
             continue
-        graph.turn(len(eager.samples) - len(graph.samples), 1.0, patience)
+        graph.turn(lead, 1.0, patience)
         began = min(began, time.monotonic())
         calls = _paired(eager.samples, graph.samples)
-        if all(_is_clear(calls[region], bar) for region in regions):
+        allowed = seconds * max((patience_for(own, bar) for own in calls.values()), default=1)
+        if time.monotonic() - began > allowed or all(is_clear(calls[region], bar) for region in regions):
             break
     expected = eager.close() if device == "CPU" else None
     failure = graph.close()

@@ -63,18 +63,12 @@ def parse(command: str, cwd: Path) -> Workload:
             f"--run {command!r}: workloads do not go through a shell, so `{operator}` has no meaning. "
             "Give each command its own --run."
         )
-    environment = []
-    while words and re.match(r"\w+=", words[0]):
-        name, _, value = words.pop(0).partition("=")
-        environment.append((name, value))
+    environment = _take_environment(words)
     if not words:
         raise CannotProceed(f"--run {command!r}: there is no command in it.")
     words = _with_interpreter(command, words, cwd)
-    interpreter, flags = words.pop(0), []
-    while words and words[0].startswith("-") and words[0] not in ("-m", "-c"):
-        flags.append(words.pop(0))
-        if flags[-1] in _FLAGS_WITH_VALUE and words:
-            flags.append(words.pop(0))
+    interpreter = words.pop(0)
+    flags = _take_flags(words)
     kind: WorkloadKind = "script"
     if words and words[0] in ("-m", "-c"):
         kind = "module" if words.pop(0) == "-m" else "code"
@@ -85,9 +79,25 @@ def parse(command: str, cwd: Path) -> Workload:
         raise CannotProceed(f"--run {command!r}: {target} is not a file.")
     if kind == "script" and target.endswith(".ipynb"):
         kind, cwd, target = "notebook", (cwd / target).resolve().parent, Path(target).name
-    return Workload(
-        command, interpreter, kind, target, tuple(arguments), cwd, tuple(flags), tuple(environment)
-    )
+    return Workload(command, interpreter, kind, target, tuple(arguments), cwd, flags, environment)
+
+
+def _take_environment(words: list[str]) -> tuple[tuple[str, str], ...]:
+    environment = []
+    while words and re.match(r"\w+=", words[0]):
+        name, _, value = words.pop(0).partition("=")
+        environment.append((name, value))
+    return tuple(environment)
+
+
+def _take_flags(words: list[str]) -> tuple[str, ...]:
+    """Those of the interpreter itself."""
+    flags = []
+    while words and words[0].startswith("-") and words[0] not in ("-m", "-c"):
+        flags.append(words.pop(0))
+        if flags[-1] in _FLAGS_WITH_VALUE and words:
+            flags.append(words.pop(0))
+    return tuple(flags)
 
 
 def _with_interpreter(command: str, words: list[str], cwd: Path) -> list[str]:

@@ -65,7 +65,8 @@ def guard_writes(real_root: str, root: str) -> None:
     """Refuse Python's own writes to the real project, by absolute path or through a linked folder."""
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
-        positions = ((0,) if args[2] & _WRITE_FLAGS else ()) if event == "open" else _CHANGES.get(event, ())
+        opens_for_writing = event == "open" and args[2] & _WRITE_FLAGS
+        positions = (0,) if opens_for_writing else _CHANGES.get(event, ())
         for position in positions:
             if not isinstance(args[position], (str, bytes, os.PathLike)):
                 continue

@@ -12,7 +12,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,10 @@ import tensorflow as tf
 from . import internals
 from .describe import Describer, contents_key, kind_of, trace_key
 from .messages import Ending, Job, ObserveSettings, ProbeResult
-from .observation import BlockSeen, LineSeen, Observation, SiteSeen
+from .observation import LineSeen, Observation
+from .observe_probes import Block, Instrumenter, Site
 from .probe import Probe
 from .snapshot import FinalVariables
-from .syntax import at, break_unless, probe_call, within
 
 _DENSE_SAMPLES = 40
 _DISTINCT_LIMIT = 32
@@ -32,68 +31,6 @@ _QUIET_SECONDS = 2.0
 _ENOUGH_ITERATIONS = 12
 _ENOUGH_NESTED_ITERATIONS = 120
 _clock = time.perf_counter
-
-
-@dataclass
-class Site:
-    """An expression or a parameter."""
-
-    where: list[Any]
-    count: int = 0
-    descriptions: set[Any] = field(default_factory=set)
-    keys: set[Any] = field(default_factory=set)
-    contents: set[Any] = field(default_factory=set)
-    longest: int = 0
-    # A new object can take the address, and so the key, of a dead one.
-    owners: dict[int, weakref.ref[Any]] = field(default_factory=dict)
-
-    def seen(self) -> SiteSeen:
-        return SiteSeen(
-            path=self.where[0],
-            span=self.where[1:],
-            descriptions=sorted(self.descriptions, key=repr),
-            distinct=len(self.keys),
-            changed=len(self.contents) > 1,
-            length=self.longest,
-            count=self.count,
-        )
-
-
-@dataclass
-class Block:
-    """A function or a loop. `runs` counts calls or iterations."""
-
-    where: list[Any]
-    runs: int = 0
-    entries: int = 0
-    seconds: float = 0.0
-    ops: int = 0
-    longest: int = 0
-    traced: bool = False
-    taped: bool = False
-    cap: int | None = None
-    timeit_seconds: float = 0.0
-    length: int | None = None  # of what the loop last went over, if that can be told
-    callers: set[tuple[str, int, bool]] = field(default_factory=set)
-
-    def seen(self) -> BlockSeen:
-        seen = BlockSeen(
-            path=self.where[0],
-            start=self.where[1:3],
-            kind=self.where[3],
-            runs=self.runs,
-            entries=self.entries,
-            seconds=self.seconds,
-            ops=self.ops,
-            longest=self.longest,
-            traced=self.traced,
-            taped=self.taped,
-            cap=self.cap,
-            callers=sorted(self.callers),
-        )
-        if self.timeit_seconds:
-            seen["timeit_seconds"] = self.timeit_seconds
-        return seen
 
 
 class Visit:
@@ -157,7 +94,7 @@ class Observer(Probe):
 
     def instrument(self, tree: ast.Module, name: str) -> ast.Module:
         if name in self.settings["observed"]:
-            _Instrumenter(self, name).visit(tree)
+            Instrumenter(name, self.sites, self.blocks).visit(tree)
         return tree
 
     def timeit_event(self, place: tuple[str, int], is_start: bool) -> None:
@@ -176,7 +113,8 @@ class Observer(Probe):
     def seen(self, index: int, value: Any) -> Any:
         site = self.sites[index]
         site.count = count = site.count + 1
-        if (count <= _DENSE_SAMPLES or not count & (count - 1)) and tf.executing_eagerly():
+        is_power_of_two = not count & (count - 1)
+        if (count <= _DENSE_SAMPLES or is_power_of_two) and tf.executing_eagerly():
             began = _clock()
             self._sample(site, value)
             self.overhead += _clock() - began
@@ -188,18 +126,16 @@ class Observer(Probe):
         if kind in ("tensor", "variable", "array"):
             key = trace_key(value)
             site.longest = max(site.longest, (key[0] or 0) if key else 0)
-        if len(site.keys) < _DISTINCT_LIMIT:
-            site.keys.add(trace_key(value))
-            site.contents.add(contents_key(value))
-            if (
-                kind in ("object", "function", "optimizer", "metric", "loss")
-                and not inspect.isroutine(value)
-                or inspect.isfunction(value)
-            ):
-                if id(value) in site.owners and site.owners[id(value)]() is None:
-                    site.keys.add(("another object", site.count))
-                with contextlib.suppress(TypeError):
-                    site.owners[id(value)] = weakref.ref(value)
+        if len(site.keys) >= _DISTINCT_LIMIT:
+            return
+        site.keys.add(trace_key(value))
+        site.contents.add(contents_key(value))
+        is_method_or_builtin = inspect.isroutine(value) and not inspect.isfunction(value)
+        if kind in ("object", "function", "optimizer", "metric", "loss") and not is_method_or_builtin:
+            if id(value) in site.owners and site.owners[id(value)]() is None:
+                site.keys.add(("another object", site.count))
+            with contextlib.suppress(TypeError):
+                site.owners[id(value)] = weakref.ref(value)
 
     def visit(self, index: int) -> Visit | _Unseen:
         block = self.blocks[index]
@@ -211,10 +147,10 @@ class Observer(Probe):
         block.entries += 1
         if block.entries == 1:
             self.last_news = self.now()
-            self.awaited.discard((block.where[0], block.where[1]))
+            self.awaited.discard((block.path, block.start[0]))
         if block.entries <= _DENSE_SAMPLES:
             block.taped = block.taped or internals.tape_is_recording()
-        if block.where[3] == "function":
+        if block.kind == "function":
             block.runs += 1
             if block.entries <= _DENSE_SAMPLES or not block.entries % 16:
                 self._note_caller(block)
@@ -237,9 +173,7 @@ class Observer(Probe):
             block.callers.add((self.files[frame.f_code.co_filename], frame.f_lineno, through_library))
 
     def sized(self, index: int, items: Any) -> Any:
-        is_sized = kind_of(items) in ("range", "list", "tuple") or type(items) is np.ndarray and items.ndim
-        is_bar = type(items).__module__.startswith("tqdm.")
-        self.blocks[index].length = len(items) if is_sized else items.total if is_bar else None
+        self.blocks[index].length = _length_of(items)
         return items
 
     def _stretch(self) -> float | None:
@@ -248,7 +182,7 @@ class Observer(Probe):
         def left_out(block: Block, done: int) -> float:
             return max(block.length / max(done, 1), 1) if block.length else math.inf
 
-        loops = [visit for visit in list(self.visits) if visit.block.where[3] == "loop"]
+        loops = [visit for visit in list(self.visits) if visit.block.kind == "loop"]
         stopped = left_out(loops[0].block, loops[0].iterations - 1) if loops else 1
         capped = [left_out(block, block.cap) for block in self.blocks if block.cap is not None]
         if loops and loops[0].iterations < 2:
@@ -266,7 +200,7 @@ class Observer(Probe):
             return False
         now = self.now()
         if now - self.last_news > _QUIET_SECONDS and self._has_shown_enough(visit, now):
-            outermost = next(visit for visit in self.visits if visit.block.where[3] == "loop")
+            outermost = next(visit for visit in self.visits if visit.block.kind == "loop")
             if not self.awaited and (visit is outermost or outermost.iterations > 1):
                 self.finish("enough")
             elif self.awaited or now - visit.started > 4 * _QUIET_SECONDS:
@@ -297,7 +231,7 @@ class Observer(Probe):
             while frame and frame.f_code.co_filename not in self.files:
                 frame = frame.f_back
             previous, last = last, _clock()
-            if frame and any(visit.block.where[3] == "loop" for visit in list(self.visits)):
+            if frame and any(visit.block.kind == "loop" for visit in list(self.visits)):
                 line = (self.files[frame.f_code.co_filename], frame.f_lineno)
                 stretch = (line, last - previous + (stretch[1] if stretch[0] == line else 0))
                 total, longest = self.lines.get(line, (0.0, 0.0))
@@ -328,89 +262,8 @@ class Observer(Probe):
         return {"observation": observation, "final": self.final.written}
 
 
-class _Instrumenter(ast.NodeTransformer):
-    def __init__(self, observer: Observer, name: str) -> None:
-        self.observer, self.name = observer, name
-
-    def _site(self, node: Any, value: ast.expr) -> ast.expr:
-        where = [self.name, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset]
-        self.observer.sites.append(Site(where))
-        return ast.copy_location(probe_call("seen", len(self.observer.sites) - 1, value), node)
-
-    def _block(self, node: ast.stmt | ast.expr, kind: str) -> int:
-        self.observer.blocks.append(Block([self.name, node.lineno, node.col_offset, kind]))
-        return len(self.observer.blocks) - 1
-
-    def _value(self, node: ast.expr) -> ast.expr:
-        self.generic_visit(node)
-        loaded = isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and hasattr(node, "lineno")
-        # `super` has to stay a bare name for the compiler to make its cell.
-        if not loaded or getattr(node, "id", "") == "super":
-            return node
-        return self._site(node, node)
-
-    visit_Name = visit_Attribute = visit_Subscript = visit_Call = _value
-
-    def _kept(self, node: ast.AST) -> ast.AST:
-        return node
-
-    visit_arguments = visit_MatchValue = visit_MatchClass = visit_MatchMapping = _kept
-
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
-        node.value = node.value and self.visit(node.value)
-        return node
-
-    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
-        self.generic_visit(node)
-        if not isinstance(node.target, ast.Name):
-            return node
-        return [at(ast.Expr(self._site(node.target, ast.Name(node.target.id, ast.Load()))), node), node]
-
-    def _visited(self, statements: list[ast.stmt]) -> list[ast.stmt]:
-        holder = ast.Module(statements, [])
-        self.generic_visit(holder)
-        return holder.body
-
-    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
-        index = self._block(node, "function")
-        entered = probe_call("entered", probe_call("visit", index), *self._parameters(node))
-        node.body = probe_call("left", entered, self.visit(node.body))
-        return node
-
-    def _parameters(self, node: ast.FunctionDef | ast.Lambda) -> list[ast.expr]:
-        return [
-            self._site(arg, ast.Name(arg.arg, ast.Load()))
-            for arg in ast.iter_child_nodes(node.args)
-            if isinstance(arg, ast.arg)
-        ]
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        lead = 1 if ast.get_docstring(node, clean=False) is not None else 0
-        suspends = any(isinstance(inner, (ast.Yield, ast.YieldFrom)) for inner in ast.walk(node))
-        body = self._visited(node.body[lead:]) or [at(ast.Pass(), node)]
-        if not suspends:
-            body = [within(probe_call("visit", self._block(node, "function")), body)]
-        node.body[lead:] = [*(at(ast.Expr(site), body[0]) for site in self._parameters(node)), *body]
-        return node
-
-    def _loop(self, node: ast.For | ast.While) -> ast.AST:
-        suspends = any(isinstance(inner, (ast.Yield, ast.YieldFrom, ast.Await)) for inner in ast.walk(node))
-        call = getattr(node, "iter", None)
-        is_counted = isinstance(call, ast.Call) and getattr(call.func, "id", "") == "enumerate"
-        self.generic_visit(node)
-        if suspends:
-            return node
-        index = self._block(node, "loop")
-        if (
-            isinstance(call, ast.Call)
-            and is_counted
-            and call.args
-            and not isinstance(call.args[0], ast.Starred)
-        ):
-            call.args[0] = probe_call("sized", index, call.args[0])
-        elif isinstance(node, ast.For):
-            node.iter = probe_call("sized", index, node.iter)
-        node.body.insert(0, break_unless(probe_call("again", index), node))
-        return within(probe_call("visit", index), [node])
-
-    visit_For = visit_While = _loop
+def _length_of(items: Any) -> int | None:
+    if kind_of(items) in ("range", "list", "tuple") or (type(items) is np.ndarray and items.ndim):
+        return len(items)
+    is_progress_bar = type(items).__module__.startswith("tqdm.")
+    return items.total if is_progress_bar else None

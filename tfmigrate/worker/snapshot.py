@@ -59,50 +59,67 @@ class ArrayStore:
 
 
 def flatten(value: Any, label: str, store: ArrayStore, files: dict[str, str], depth: int = 0) -> Leaves:
-    kind = kind_of(value)
-    children: list[tuple[str, Any]] = []
-    leaf: Leaf = {"type": type(value).__name__}
-    if isinstance(value, tf.IndexedSlices):
-        children = [(f"{label}.dense", tf.convert_to_tensor(value))]
-    elif isinstance(value, tf.distribute.DistributedValues) and kind == "tensor":
-        leaf = {"type": "PerReplica"}
-        children = [(f"{label}.values", list(value.values))]
-    elif kind == "tensor" and not isinstance(value, tf.Tensor):
-        children = [(f"{label}.parts", tf.nest.flatten(value, expand_composites=True))]
-    elif kind == "tensor":
-        readable = isinstance(value, internals.EagerTensor) and value.dtype.is_numpy_compatible
-        leaf = store.put("tensor", value.numpy()) if readable else {"type": "symbolic tensor"}
-        if marks := internals.keras_marks(value):
-            leaf["type"] = f"tensor with Keras's {marks}"
-    elif kind in ("variable", "keras variable"):
-        leaf = store.put("variable", value.numpy())
-    elif kind == "array":
-        leaf = store.put("NumPy value", value)
-    elif type(value) is float:
-        leaf = store.put("float", value)
-    elif kind in ("bool", "int", "float", "str", "none", "shape", "dtype", "range"):
-        leaf["value"] = repr(value)[:10_000]
-    elif kind in ("list", "tuple"):
-        # `tf.Module` wraps the lists that it is given.
-        leaf = {"type": leaf["type"] if hasattr(value, "_fields") else kind, "value": f"{len(value)} items"}
-        children = [(f"{label}[{i}]", value[i]) for i in range(max(len(value) - _MAX_ITEMS, 0), len(value))]
-    elif kind == "dict":
-        keys = list(value)[-_MAX_ITEMS:]
-        plain = [key if isinstance(key, (str, int, tuple)) else type(key).__name__ for key in keys]
-        leaf = {"type": kind, "value": f"keys {plain}"}
-        children = [(f"{label}[{name!r}]", value[key]) for name, key in zip(plain, keys)]
-    elif kind == "object" and getattr(sys.modules.get(type(value).__module__), "__file__", None) in files:
-        fields = getattr(value, "__dict__", {})
-        children = [
-            (f"{label}.{name}", item) for name, item in fields.items() if not name.startswith("_self_")
-        ]
-    elif kind == "function":
-        leaf = {"type": "function"}
-    leaves = {label: leaf}
+    leaves = {label: _leaf(value, store)}
     if depth < _MAX_DEPTH:
-        for name, child in children:
-            leaves.update(flatten(child, name, store, files, depth + 1))
+        for suffix, child in _children(value, files):
+            leaves.update(flatten(child, label + suffix, store, files, depth + 1))
     return leaves
+
+
+def _leaf(value: Any, store: ArrayStore) -> Leaf:
+    kind, name = kind_of(value), type(value).__name__
+    if kind == "tensor":
+        return _tensor_leaf(value, store)
+    if kind in ("variable", "keras variable"):
+        return store.put("variable", value.numpy())
+    if kind == "array":
+        return store.put("NumPy value", value)
+    if type(value) is float:
+        return store.put("float", value)
+    if kind in ("bool", "int", "float", "str", "none", "shape", "dtype", "range"):
+        return {"type": name, "value": repr(value)[:10_000]}
+    if kind in ("list", "tuple"):
+        # By kind, since `tf.Module` wraps the lists that it is given.
+        return {"type": name if hasattr(value, "_fields") else kind, "value": f"{len(value)} items"}
+    if kind == "dict":
+        return {"type": kind, "value": f"keys {[_plain(key) for key in list(value)[-_MAX_ITEMS:]]}"}
+    return {"type": "function" if kind == "function" else name}
+
+
+def _tensor_leaf(value: Any, store: ArrayStore) -> Leaf:
+    if isinstance(value, tf.distribute.DistributedValues):
+        return {"type": "PerReplica"}
+    if not isinstance(value, tf.Tensor):
+        return {"type": type(value).__name__}
+    leaf: Leaf = {"type": "symbolic tensor"}
+    if isinstance(value, internals.EagerTensor) and value.dtype.is_numpy_compatible:
+        leaf = store.put("tensor", value.numpy())
+    if marks := internals.keras_marks(value):
+        leaf["type"] = f"tensor with Keras's {marks}"
+    return leaf
+
+
+def _children(value: Any, files: dict[str, str]) -> list[tuple[str, Any]]:
+    """Each with what its label adds to its parent's."""
+    kind = kind_of(value)
+    if isinstance(value, tf.IndexedSlices):
+        return [(".dense", tf.convert_to_tensor(value))]
+    if kind == "tensor" and isinstance(value, tf.distribute.DistributedValues):
+        return [(".values", list(value.values))]
+    if kind == "tensor" and not isinstance(value, tf.Tensor):
+        return [(".parts", tf.nest.flatten(value, expand_composites=True))]
+    if kind in ("list", "tuple"):
+        return [(f"[{i}]", value[i]) for i in range(len(value))[-_MAX_ITEMS:]]
+    if kind == "dict":
+        return [(f"[{_plain(key)!r}]", value[key]) for key in list(value)[-_MAX_ITEMS:]]
+    if kind == "object" and getattr(sys.modules.get(type(value).__module__), "__file__", None) in files:
+        fields = getattr(value, "__dict__", {})
+        return [(f".{name}", item) for name, item in fields.items() if not name.startswith("_self_")]
+    return []
+
+
+def _plain(key: Any) -> Any:
+    return key if isinstance(key, (str, int, tuple)) else type(key).__name__
 
 
 def restored(value: Any, label: str, ours: Leaves, theirs: Leaves, store: ArrayStore) -> Any:
