@@ -95,7 +95,7 @@ def assigned(analysis: Surroundings, module: Module, target: ast.AST) -> Value:
         case ast.AnnAssign(_, _, source):
             return analysis.value_of(module, source) if source else values.NOTHING
         case ast.For(_, source) | ast.comprehension(_, source):
-            item = values.detached(operators.iterated(analysis.value_of(module, source)))
+            item = analysis.value_of_item(module, source)
             return item.but(varies=not isinstance(source, ast.Tuple | ast.List))
         case ast.AugAssign(_, _, source):
             increment = analysis.value_of(module, source)

@@ -68,6 +68,8 @@ def boolean(w: Walker, node: ast.BoolOp) -> Value:
                 w.use(part, value, "test")
                 if value.is_constant and bool(value.constant) == is_and:
                     continue
+                if not is_and and value.kinds - {Kind.NONE}:
+                    value = value.but(kinds=value.kinds - {Kind.NONE})
             operands.append(value)
             if value.is_constant:
                 break

@@ -13,6 +13,7 @@ from tfmigrate.analysis.interpreter import (
     indexing,
     loops,
     names,
+    narrowing,
     operators,
     values,
 )
@@ -25,11 +26,11 @@ _DISPLAYS = {ast.List: Kind.LIST, ast.Tuple: Kind.TUPLE, ast.Set: Kind.SET}
 def evaluate(w: Walker, node: ast.expr) -> Value:
     match node:
         case ast.Name():
-            return names.read(w, node)
+            return narrowing.narrowed(w.module, node, names.read(w, node))
         case ast.Constant():
             return values.constant(node.value)
         case ast.Attribute():
-            return attributes.read(w, node)
+            return narrowing.narrowed(w.module, node, attributes.read(w, node))
         case ast.Call():
             callee = w.evaluate(node.func)
             return w.call(node, callee, _arguments(w, node))

@@ -72,9 +72,19 @@ def _item(w: Walker, node: ast.Subscript, base: Value, index: Value) -> Value:
         if not index.is_constant and _is_namespace(w, node.value):
             others = values.DOUBTFUL
         result = values.widened(seen, others).but(origins=base.origins, dynamic=result.dynamic)
+    elif _is_unseen_setting(w, base, index):
+        result = values.join(values.EXTERNAL, choices.under_key(base, index))
     if base.path and index.is_constant:
         return operators.named(result, f"{base.path}[{index.constant!r}]")
     return result
+
+
+def _is_unseen_setting(w: Walker, base: Value, index: Value) -> bool:
+    """The other entries of a table of settings say nothing about this one."""
+    if w.recording or not w.observations or not isinstance(index.constant, str) or not base.item:
+        return False
+    is_plain = not base.holds(TENSORS, Kind.ARRAY, values.CALLABLES)
+    return is_plain and len(base.item.kinds) > 1
 
 
 def _is_namespace(w: Walker, node: ast.expr) -> bool:

@@ -14,6 +14,8 @@ from tfmigrate.analysis.interpreter import (
     expressions,
     fields,
     guesses,
+    loops,
+    operators,
     parameters,
     statements,
     values,
@@ -41,7 +43,7 @@ class Analysis:
         """A quick analysis follows calls less deeply, and knows a parameter only by its uses."""
         self.is_quick = is_quick
         self.project, self.observations = project, observations
-        self._solver = Solver()
+        self._solver = Solver(observations.passed)
         self._stores: dict[tuple[Scope, str], list[tuple[Module, ast.expr]]] = {}
         self._watched: dict[Module, bool] = {}
 
@@ -83,6 +85,15 @@ class Analysis:
             return values.detached(value).but(constant=value.constant)
 
         return self._solver.answer(node, evaluate)
+
+    def value_of_item(self, module: Module, node: ast.expr) -> Value:
+        """What a loop over this expression gets."""
+
+        def evaluate() -> Value:
+            over = loops.iterable(self._quiet(module.scope_of(node)), node, "iterate")
+            return values.detached(operators.iterated(over))
+
+        return self._solver.answer(("item", node), evaluate)
 
     def value_of_name(self, module: Module, node: ast.Name) -> Value:
         scope = module.scope_of(node)
@@ -130,14 +141,10 @@ class Analysis:
         if function.owner_class and parameter.arg == function.receiver:
             return self._receiver(function, function.owner_class, seen)
         # Edits keep the types that calls pass, so for a function that ran, one search serves every plan.
-        key = (function.ref, parameter.arg)
-        passed = self.observations.passed.get(key)
-        if passed is None:
-            passed = self._solver.answer(
-                parameter, lambda: parameters.passed(self, function, parameter, seen)
-            )
-            if seen and not self._solver.is_busy:
-                self.observations.passed[key] = passed
+        key = (function.ref, parameter.arg) if seen else None
+        passed = self._solver.answer(
+            parameter, lambda: parameters.passed(self, function, parameter, seen), key
+        )
         if seen:
             return values.widened(seen, passed)
         if self.observations or not values.known(passed).kinds:
@@ -157,8 +164,9 @@ class Analysis:
         """What the project stores on an object under a name; nothing if it stores no such attribute."""
         if not holder.refs:
             return values.NOTHING
-        question = ("attribute", module, holder.refs, name)
-        return self._solver.answer(question, lambda: fields.stored(self, module, holder.refs, name))
+        question = ("attribute", module.path, holder.refs, name)
+        key = question if self.observations else None
+        return self._solver.answer(question, lambda: fields.stored(self, module, holder.refs, name), key)
 
     def call_sites(self, function: Scope) -> list[tuple[Module, ast.Call]]:
         return parameters.call_sites(self, function)

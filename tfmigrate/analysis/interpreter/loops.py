@@ -29,7 +29,7 @@ class _Iteration:
 def run(w: Walker, node: Loop) -> None:
     over = values.NOTHING
     if isinstance(node, ast.For):
-        over = _iterable(w, node.iter, "python")
+        over = iterable(w, node.iter, "python")
     changed = flow.binds(*node.body)
     assignment.recall(w, node, changed & flow.needs([node]))
     before, weight = w.names(), w.weight
@@ -45,7 +45,7 @@ def run(w: Walker, node: Loop) -> None:
             w.frame.names = merge(w.frame.names, broken_off)
 
 
-def _iterable(w: Walker, node: ast.expr, role: str) -> Value:
+def iterable(w: Walker, node: ast.expr, role: str) -> Value:
     over = w.evaluate(node)
     w.use(node, over, role)
     if over.may_be(Kind.OBJECT) and w.project.classes(over.refs):
@@ -142,7 +142,7 @@ def comprehension(w: Walker, node: Comprehension) -> Value:
     origins: frozenset[ast.AST] = frozenset()
     with w.changed(guards=w.guards):
         for generator in node.generators:
-            over = _iterable(w, generator.iter, "iterate")
+            over = iterable(w, generator.iter, "iterate")
             origins |= over.origins
             assignment.assign(w, generator.target, operators.iterated(over))
             w.guards = (*w.guards, facts.Guard(node, repeats=True))

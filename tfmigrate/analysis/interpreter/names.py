@@ -85,7 +85,7 @@ def _refined(w: Walker, node: ast.Name, value: Value) -> Value:
         return value.but(
             dtypes=value.dtypes or seen.dtypes, ranks=value.ranks or seen.ranks, length=seen.length
         )
-    if seen.only(Kind.LIST, Kind.TUPLE, Kind.DICT) and value.only(Kind.TENSOR):
+    if seen.only(Kind.LIST, Kind.TUPLE, Kind.DICT) and value.only(Kind.TENSOR, values.CONTAINERS):
         # An op or a layer with several results.
         return seen.but(fresh=True, dynamic=value.dynamic)
     return value

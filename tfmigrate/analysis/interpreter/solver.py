@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Value
@@ -20,7 +21,10 @@ _MAX_ATTEMPTS = 40
 class Solver:
     """An unfinished answer is "nothing yet". Whatever read it is worked out again when it changes."""
 
-    def __init__(self) -> None:
+    def __init__(self, lasting: dict[Any, Value]) -> None:
+        """`lasting` is shared with the solvers of edited code, for the answers that no edit changes."""
+        self._lasting = lasting
+        self._lasting_keys: dict[Hashable, Hashable] = {}
         self._answers: dict[Hashable, Value] = {}
         self._methods: dict[Hashable, Callable[[], Value]] = {}
         self._readers: dict[Hashable, dict[Hashable, None]] = defaultdict(dict)
@@ -33,11 +37,15 @@ class Solver:
         """An answer that is given now may not be the last word."""
         return bool(self._open)
 
-    def answer(self, question: Hashable, method: Callable[[], Value]) -> Value:
+    def answer(self, question: Hashable, method: Callable[[], Value], lasts_as: Hashable = None) -> Value:
+        if lasts_as is not None and lasts_as in self._lasting:
+            return self._lasting[lasts_as]
         if question not in self._answers:
             if len(self._methods) >= _MAX_QUESTIONS:
                 return values.DOUBTFUL
             self._answers[question], self._methods[question] = values.NOTHING, method
+            if lasts_as is not None:
+                self._lasting_keys[question] = lasts_as
             if len(self._open) < _MAX_NESTING:
                 self._work_out(question)
             else:
@@ -51,6 +59,9 @@ class Solver:
     def _settle(self) -> None:
         while self._pending:
             self._work_out(self._pending.popitem()[0])
+        for question, key in self._lasting_keys.items():
+            self._lasting[key] = self._answers[question]
+        self._lasting_keys.clear()
         self._methods.clear()
         self._readers.clear()
         self._changes.clear()

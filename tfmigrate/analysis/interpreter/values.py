@@ -321,6 +321,8 @@ def unvarying(value: Value) -> Value:
 
 def detached(value: Value) -> Value:
     """The value as seen from another place in the program: its type, without its history."""
+    if value.item and value.only(KERAS, Kind.OBJECT):
+        value = value.but(item=None)  # what it was made from, which stood in for its attributes
     return _mapped(
         value,
         detached,

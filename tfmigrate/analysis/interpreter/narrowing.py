@@ -1,0 +1,82 @@
+"""Where a test has shown that a name or an attribute is not None."""
+
+from __future__ import annotations
+
+import ast
+
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module, position
+
+
+def narrowed(module: Module, node: ast.Name | ast.Attribute, value: Value) -> Value:
+    if Kind.NONE not in value.kinds or len(value.kinds) == 1 or not _is_tested(module, node):
+        return value
+    return value.but(kinds=value.kinds - {Kind.NONE})
+
+
+def _is_tested(module: Module, node: ast.expr) -> bool:
+    inner: ast.AST = node
+    for outer in (*module.enclosing(node), None):
+        if isinstance(inner, ast.stmt):
+            block = module.block(inner)
+            for earlier in reversed(block[: block.index(inner)]):
+                if _ends_none(earlier, node):
+                    return True
+                if _stores(earlier, node):
+                    return False
+        if outer is None:
+            break
+        if _guards(outer, inner, node):
+            return True
+        if isinstance(outer, ast.For | ast.While) and _stores(outer, node):
+            break
+        inner = outer
+    return False
+
+
+def _guards(outer: ast.AST, inner: ast.AST, subject: ast.expr) -> bool:
+    """`inner` runs only where a test of `outer` has ruled None out."""
+    match outer:
+        case ast.If(test, body) if inner is not test:
+            return _rules_out(test, subject, inner in body)
+        case ast.IfExp(test, body) if inner is not test:
+            return _rules_out(test, subject, inner is body)
+        case ast.BoolOp(operator, parts):
+            earlier = [part for part in parts if position(part) < position(inner)]
+            return any(_rules_out(part, subject, isinstance(operator, ast.And)) for part in earlier)
+    return False
+
+
+def _ends_none(statement: ast.stmt, subject: ast.expr) -> bool:
+    """`if x is None:` leaves, or ends by giving `x` what a call makes."""
+    if not isinstance(statement, ast.If) or statement.orelse:
+        return False
+    if not _rules_out(statement.test, subject, holds=False):
+        return False
+    match statement.body[-1]:
+        case ast.Assign([target], ast.Call() | ast.List() | ast.Dict()):
+            return _is_same(target, subject)
+    return flow.leaves(statement.body)
+
+
+def _rules_out(test: ast.expr, subject: ast.expr, holds: bool) -> bool:
+    match test:
+        case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [ast.Constant(None)]):
+            return isinstance(operator, ast.IsNot) == holds and _is_same(left, subject)
+        case ast.UnaryOp(ast.Not(), operand):
+            return _rules_out(operand, subject, not holds)
+        case ast.BoolOp(operator, parts) if isinstance(operator, ast.And) == holds:
+            return any(_rules_out(part, subject, holds) for part in parts)
+    return holds and _is_same(test, subject)
+
+
+def _stores(statement: ast.AST, subject: ast.expr) -> bool:
+    targets = (node for node in flow.walk_own(statement) if isinstance(getattr(node, "ctx", None), ast.Store))
+    return any(_is_same(target, subject) for target in targets)
+
+
+def _is_same(a: ast.AST, b: ast.AST) -> bool:
+    if isinstance(a, ast.Attribute) and isinstance(b, ast.Attribute):
+        return a.attr == b.attr and _is_same(a.value, b.value)
+    return isinstance(a, ast.Name) and isinstance(b, ast.Name) and a.id == b.id
