@@ -67,7 +67,7 @@ class _Attempt:
         self._levers = sorted(levers, key=lambda lever: lever.rank)
         self._graph = next(iter(graphs.of(region)), None)
         self._pulled_by: dict[Edit, Lever] = {}
-        own_aim = Aim(open_shapes=bool(self._graph and self._graph.has_open_shapes))
+        own_aim = Aim(open_shapes=self._graph.has_open_shapes, any_work=True) if self._graph else Aim()
         self._setting = replace(setting, aim=reduce(or_, (lever.aim for lever in levers), own_aim))
 
     def run(self) -> Plan:

@@ -61,7 +61,7 @@ class _Sorter:
             graph -= set(slightest.statements)
 
     def _as_one_core(self, active: list[ast.stmt]) -> list[Item]:
-        if self._scene.weight(*active) < MIN_WEIGHT:
+        if not self._has_work(active, MIN_WEIGHT):
             return list(self._block)
         inert = [statement for statement in self._block if statement not in active]
         return [*inert, Core(active)]
@@ -133,10 +133,16 @@ class _Sorter:
         if scene.setting.aim.one_call:
             return self._is_whole and weight > 0
         if self._is_function:
-            return weight >= (MIN_WEIGHT if count == 1 else _MIN_WEIGHT_OF_A_PART)
+            return self._has_work(core.statements, MIN_WEIGHT if count == 1 else _MIN_WEIGHT_OF_A_PART)
         if not self._is_whole and scene.is_rare(*core.statements):
             return False
         return weight >= _MIN_WEIGHT_OF_A_PART and not self._is_lone_call(core)
+
+    def _has_work(self, statements: list[ast.stmt], least: int) -> bool:
+        """One op is enough where a loop repeats it, or where the user has asked for a graph."""
+        scene = self._scene
+        is_looped = any(loop.weight for loop in scene.found(facts.Iteration, statements))
+        return scene.weight(*statements) >= (1 if is_looped or scene.setting.aim.any_work else least)
 
     def _is_lone_call(self, core: Core) -> bool:
         """Such a call is better converted where it is defined."""
