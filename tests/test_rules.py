@@ -3,23 +3,35 @@ from conftest import REPOSITORY, assert_same_text
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene, Setting
-from tfmigrate.commands import explanations, sources
+from tfmigrate.commands import explanations
 from tfmigrate.plan import hazards
 from tfmigrate.rewrite.partition import partition
 from tfmigrate.rules import all_rules
+from tfmigrate.source import file
 
 RULES = pytest.mark.parametrize("rule", all_rules().values(), ids=lambda rule: rule.name)
 
 
-@RULES
-def test_the_example_has_the_hazard(project, rule):
-    loaded = sources.load(project.write(explanations.before(rule), imports="").options().inputs)
-    scene = Scene.of(Region.find(Analysis(loaded.project, Observations()), "job.py::step"), Setting())
+def rules_that_fire(example):
+    project = Project([Module(file.decode("job.py", explanations.program(example).encode()))])
+    scene = Scene.of(Region.find(Analysis(project, Observations()), "job.py::step"), Setting())
     found = hazards.in_code(scene)
     found += [item for core in partition(scene, (), ()).cores for item in hazards.at_boundary(scene, core)]
-    assert rule.name in {item.rule.name for item in found}
+    return {item.rule.name for item in found}
+
+
+@RULES
+def test_the_example_has_the_hazard(rule):
+    assert rule.name in rules_that_fire(rule.example)
+
+
+@RULES
+def test_the_harmless_example_does_not(rule):
+    assert rule.name not in rules_that_fire(rule.harmless)
 
 
 @RULES
