@@ -75,11 +75,7 @@ def _with_line_ends(decoded: str, lines: Sequence[Line]) -> str:
     old = _RAW_LINE.findall(decoded)
     ends = [line[len(line.rstrip("\r\n")) :] for line in old]
     usual = max(("\n", "\r\n", "\r"), key=ends.count)
-    new_ends = []
-    for line in lines:
-        own = ends[line.number - 1]
-        is_unchanged = own and old[line.number - 1] == line.text + own
-        new_ends.append(own if is_unchanged else usual)
+    new_ends = [ends[line.number - 1] or usual for line in lines]
     if ends and not ends[-1]:
         new_ends[-1] = ""
     return "".join(line.text + end for line, end in zip(lines, new_ends, strict=True))

@@ -529,9 +529,9 @@ class _Copier(_Transformer):
         for change in builder.changes_of(old, "argument"):
             call = cst.ensure_type(new, cst.Call)
             argument = builder.argument(change.parts[0], context_of(change))
-            new = builder.changed(
-                call, args=commas.appended(call.args, argument, call.whitespace_before_args)
-            )
+            # A generator may go without brackets only while it is the one argument.
+            given = [arg.with_changes(value=builder.fitted(arg.value, None)) for arg in call.args]
+            new = builder.changed(call, args=commas.appended(given, argument, call.whitespace_before_args))
         wraps = builder.changes_of(old, "wrap")
         for change in wraps:
             bare = builder.changed(new, lpar=(), rpar=())
