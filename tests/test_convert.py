@@ -5,6 +5,8 @@ import json
 import pytest
 from conftest import assert_same_text
 
+from tfmigrate.options import Dialogue
+
 STEP = """
     def step(x):
         return tf.reduce_sum(tf.tanh(x @ x))
@@ -328,7 +330,9 @@ def test_no_verify_runs_nothing(project):
 def test_scripts_in_a_folder_need_consent(project):
     project.write(STEP + CALLS)
     assert not project.convert(".").files
-    assert project.convert(".", confirm=lambda question: "job.py" in question).files
+    dialogue = Dialogue()
+    dialogue.confirm = lambda question: "job.py" in question
+    assert project.convert(".", dialogue=dialogue).files
 
 
 def test_only_selects_by_name(project):

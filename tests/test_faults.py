@@ -127,6 +127,8 @@ def test_no_process_outlives_the_command(project, tmp_path, number):
         stderr=subprocess.PIPE,
         text=True,
         env={**os.environ, "TMPDIR": str(scratch)},
+        # A shell's background jobs ignore SIGINT, and their children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as command:
         wait_until(lambda: pids.exists() and pids.read_text().endswith("end"))
         assert [folder.stat().st_mode & 0o077 for folder in scratch.glob("tfmigrate-*")] == [0]

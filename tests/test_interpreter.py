@@ -39,7 +39,14 @@ def analysed(code, seen=None):
         span = [node.lineno, node.col_offset, node.end_lineno, node.end_col_offset]
         site = {"distinct": 1, "changed": False, "length": 0, "count": 1}
         sites.append({"path": "job.py", "span": span, "descriptions": [description], **site})
-    observation = {"seconds": 0.0, "has_keras_2_optimizer": False, "sites": sites, "blocks": [], "lines": []}
+    observation = {
+        "seconds": 0.0,
+        "has_keras_2_optimizer": False,
+        "has_keras_2_layer": False,
+        "sites": sites,
+        "blocks": [],
+        "lines": [],
+    }
     observations.add(project, 0, observation)
     return Analysis(project, observations)
 

@@ -1,16 +1,21 @@
 """A converted program does what the original does, on inputs and settings that the tool never saw.
 
-`PROGRAMS=500 pytest tests/test_property.py` runs it long.
+`python tests/hunt.py 2000` tries many more.
 """
-
-import os
 
 import pytest
 from programs import program
 
+SEEDS = range(16)
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PROGRAMS", 16))))
-def test_a_random_program_is_never_converted_wrongly(project, seed):
-    outcome = project.converts_faithfully(program(seed))
-    assert not outcome.warnings
-    assert outcome.conversions or outcome.kept_eager or "@tf.function" not in project.read()
+
+@pytest.mark.parametrize("seeds", [SEEDS[::2], SEEDS[1::2]], ids=["even", "odd"])
+def test_random_programs_are_converted_and_never_wrongly(project, seeds):
+    converted = 0
+    for seed in seeds:
+        for name, text in program(seed).items():
+            project.write(text, name, imports="")
+        outcome = project.converts_faithfully()
+        assert not outcome.warnings, seed
+        converted += bool(outcome.conversions)
+    assert converted >= 0.75 * len(seeds)

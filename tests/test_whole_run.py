@@ -5,11 +5,13 @@ import textwrap
 import pytest
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge import verify
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Version
 from tfmigrate.report import wording
+from tfmigrate.source import file
 
 DECORATOR = ("def step(", "@tf.function\ndef step(")
 LATE = """
@@ -95,7 +97,7 @@ def evidence(project, source, *replacements, **settings):
         text = text.replace(old, new)
     with project.observed(**settings) as runner:
         region = Region.find(Analysis(runner.original, runner.observations), "job.py::step")
-        edited = runner.original.edited({"job.py": text})
+        edited = runner.original.edited([Module(file.decode("job.py", text.encode()))])
         return verify.compare(runner, Change(Version(runner.original), Version(edited), [region]))
 
 

@@ -52,7 +52,7 @@ def read(root: Path, rules: Iterable[str]) -> dict[str, Any]:
         raise CannotProceed(f"{_place(text, 'tfmigrate')}: tool.tfmigrate has to be a table.")
     calls = _calls(text, table.pop("calls", {}))
     settings = dict(_setting(_place(text, key), key, value, list(rules)) for key, value in table.items())
-    return settings | {"calls": calls}
+    return settings | {"calls": calls} if calls else settings
 
 
 def _calls(text: str, table: Any) -> declarations.Declared:

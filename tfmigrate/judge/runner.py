@@ -23,6 +23,7 @@ from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.messages import ObserveSettings, ProbeSite, TimeitSpan
 
 _GRACE_SECONDS = 30
+_WORTH_WAITING_FOR = 1 / 20  # of the budget
 
 
 @dataclass(frozen=True)
@@ -125,16 +126,38 @@ class Runner:
     ) -> Iterator[tuple[Workload, Trial]]:
         seconds, jobs = self.limits.budget / 3, self.running.jobs
         observed = self._worth_observing(targets)
+        tapes = baseline.tapes_by_loop(self.original, observed)
         for start in range(0, len(workloads), jobs):
             started = []
             for workload in workloads[start : start + jobs]:
                 self.dialogue.progress(f"Running {workload.command}")
                 settings = ObserveSettings(
-                    mode="observe", observed=observed, awaited=self._awaited(workload), seconds=seconds
+                    mode="observe",
+                    observed=observed,
+                    awaited=self._awaited(workload),
+                    leaves_loops=True,
+                    tapes=tapes,
+                    seconds=seconds,
                 )
-                started.append((workload, self.launcher.start(workload, self.copy_of(version), settings)))
-            for workload, process in started:
-                yield workload, process.wait(seconds + _GRACE_SECONDS)
+                started.append(
+                    (workload, settings, self.launcher.start(workload, self.copy_of(version), settings))
+                )
+            for workload, settings, process in started:
+                trial = process.wait(seconds + _GRACE_SECONDS)
+                if trial.failure and baseline.was_shortened(trial):
+                    trial = self._unshortened(workload, version, settings, trial)
+                yield workload, trial
+
+    def _unshortened(
+        self, workload: Workload, version: Version, settings: ObserveSettings, failed: Trial
+    ) -> Trial:
+        """The program may count on its loops' ends. If they are far off, it is stopped in the first long one."""
+        self.dialogue.progress(f"Running {workload.command} again, without leaving its loops early")
+        first = baseline.of(self.original, workload, failed)
+        is_in_reach = first.whole_seconds(first.stretch) <= self.limits.budget * _WORTH_WAITING_FOR
+        settings = {**settings, "leaves_loops": False, "awaited": settings["awaited"] if is_in_reach else []}
+        process = self.launcher.start(workload, self.copy_of(version), settings)
+        return process.wait(settings["seconds"] + _GRACE_SECONDS)
 
     def _worth_observing(self, targets: Sequence[str]) -> list[str]:
         project = self.original

@@ -84,6 +84,7 @@ class Lever:
 
     While a plan is made with the lever:
     - `edits` are made before any rule's, each for the code of its fact;
+    - any of its `objections` to the facts inside the graph means that there is no such plan;
     - `option` is added to the decorator, given the facts inside the graph;
     - `write` takes the place of the usual rendering.
 
@@ -104,8 +105,9 @@ class Lever:
     aim: Aim = Aim()
     needs: Needs = Needs()
     note: str = ""  # for the report, where it is pulled
-    waived_with: str = ""  # the rule whose `ignore` also keeps its edits away
+    waived_with: str = ""  # the rule whose `ignore` also keeps its edits away, and overrules its objections
     edits: Callable[[Scene], Iterable[tuple[Fact, Edit]]] = _nothing
+    objections: Callable[[Scene, Sequence[Fact]], Iterable[Fact]] = _nothing
     option: Callable[[Scene, Sequence[Fact]], Option | None] = _none
     write: Callable[[Scene, Layout, Sequence[Option]], Rendering | None] | None = None
     improve: Callable[[Plan, Callable[[Lever], Plan]], Plan | None] = _none

@@ -79,6 +79,8 @@ def _is_steady(scene: Scene, mask: _Mask) -> bool:
     if any(flow.reads(operand) & {mask.key, *changed} for operand in operands):
         return False
     rows, labels, number = map(scene.value, operands)
+    if rows.forms or labels.forms:
+        return False
     if not rows.only(Kind.TENSOR) or not labels.only(Kind.TENSOR) or number.may_be(values.TENSORS):
         return False
     return rows.dtype in ("float32", "float64") and labels.dtype in ("int32", "int64")

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from tfmigrate.analysis.interpreter import facts, values
-from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers.base import Examples, Lever, Tried
@@ -103,6 +103,8 @@ def _comprehension(scene: Scene, use: facts.Use, with_map: bool) -> Edit:
 def _require_pure(inside: Sequence[facts.Fact], own: facts.Fact) -> None:
     for fact in inside:
         is_own = fact.via == own.via
+        if isinstance(fact, facts.Read | facts.Use) and _is_unusual(fact.value):
+            raise Unsuitable
         if isinstance(fact, facts.Write) or (isinstance(fact, facts.Branch | facts.Iteration) and not is_own):
             raise Unsuitable
         if (
@@ -111,6 +113,11 @@ def _require_pure(inside: Sequence[facts.Fact], own: facts.Fact) -> None:
             and not _only_computes(fact)
         ):
             raise Unsuitable
+
+
+def _is_unusual(value: Value) -> bool:
+    """Ragged rows do not stack, and in 16 bits the order of a sum shows."""
+    return bool(value.forms) or not value.dtypes.isdisjoint(("float16", "bfloat16"))
 
 
 def _only_computes(call: facts.Call) -> bool:

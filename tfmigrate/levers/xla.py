@@ -1,4 +1,4 @@
-"""Compile the graph with XLA, which fuses small ops."""
+"""Compile the graph with XLA, which fuses small ops, wherever that cannot change what the program does."""
 
 from __future__ import annotations
 
@@ -6,35 +6,91 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.state import layers
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever, Search, Tried
-from tfmigrate.rewrite.edit import Outcome
+from tfmigrate.rewrite import bounds, nans, quotients
+from tfmigrate.rewrite.edit import Edit, Outcome
 from tfmigrate.rewrite.plans import Needs, Plan
 from tfmigrate.semantics import catalog
+from tfmigrate.semantics.model import Ambient, Xla
 
 # XLA takes up to half a minute over an unrolled loop.
 _MOST_OPS_UNROLLED = 300
 _COMPACT = frozenset({Outcome.ROLLS, Outcome.BATCHES, Outcome.STEADIES})
 
 
-def option(scene: Scene, inside: Sequence[facts.Fact]) -> Option | None:
-    return Option("jit_compile", "True") if _suits(scene, inside) else None
+def option(scene: Scene, inside: Sequence[facts.Fact]) -> Option:
+    return Option("jit_compile", "True")
 
 
-def _suits(scene: Scene, inside: Sequence[facts.Fact]) -> bool:
-    """XLA ignores seeds, lacks some ops, and gives a wrong item for a negative index where data decide a size."""
-    calls = [fact for fact in inside if isinstance(fact, facts.Call)]
-    is_seeded = any(scene.project.calls_to(scene.module, *catalog.SEEDERS))
-    if is_seeded and any(call.effect == "draw" for call in calls):
-        return False
-    if any(catalog.NOT_FOR_XLA.fullmatch(call.name) or call.name == ".run" for call in calls):
-        return False
+def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
+    for call in scene.walk.calls("op"):
+        if Xla.DIFFERS_ON_NAN in call.model.xla_differences and not nans.is_harmless(scene, call):
+            if edit := nans.as_in_eager(scene, call):
+                yield call, edit
+
+
+def objections(scene: Scene, inside: Sequence[facts.Fact]) -> Iterator[facts.Fact]:
+    yield from (fact for fact in inside if _differs(scene, fact))
     # Sizes that are open only while tracing are known again when XLA compiles.
-    return not any(map(_may_count_from_an_open_end, scene.region.walk.of(facts.Operation)))
+    yield from filter(_may_count_from_an_open_end, scene.region.walk.of(facts.Operation))
+
+
+def _differs(scene: Scene, fact: facts.Fact) -> bool:
+    # XLA multiplies by the reciprocal, however a division is written.
+    if quotients.rounded_by(scene, fact):
+        return True
+    if isinstance(fact, facts.Call):
+        return fact.effect in ("op", "draw") and _call_differs(scene, fact)
+    return isinstance(fact, facts.Operation) and _operation_differs(scene, fact)
+
+
+def _call_differs(scene: Scene, call: facts.Call) -> bool:
+    if call.receiver and call.receiver.may_be(values.KERAS):
+        return any(_part_differs(scene, part) for part in layers.parts(scene.region.analysis, call))
+    if call.name == "tensorflow.ensure_shape":
+        return True  # XLA looks through it, and so joins the ops that it may be there to keep apart
+    differences = set(call.model.xla_differences)
+    if call.module.origin(getattr(call.node, "func", call.node)) is None:
+        differences.discard(Xla.DROPS_ASSERTION)  # the user's program did not have it
+    if _draws_afresh(call) and not _is_seeded(scene):
+        differences.discard(Xla.DRAWS_DIFFER)
+    if Xla.DIFFERS_ON_NAN in differences and nans.is_harmless(scene, call):
+        differences.discard(Xla.DIFFERS_ON_NAN)
+    if Xla.DIFFERS_ON_BAD_INDEX in differences and bounds.of_call(scene, call):
+        differences.discard(Xla.DIFFERS_ON_BAD_INDEX)
+    return bool(differences)
+
+
+def _draws_afresh(call: facts.Call) -> bool:
+    """A stateless op, or a generator, gives the same numbers in every run, and the program may count on them."""
+    return call.effect == "draw" or (Ambient.KERAS_SEED in call.model.reads and "seed" not in call.keywords)
+
+
+def _part_differs(scene: Scene, part: layers.Part) -> bool:
+    if part.has_seed or _is_seeded(scene):
+        return bool(part.model.xla_differences)
+    return bool(part.model.xla_differences - {Xla.DRAWS_DIFFER})
+
+
+def _is_seeded(scene: Scene) -> bool:
+    return any(scene.project.calls_to(scene.module, *catalog.SEEDERS))
+
+
+def _operation_differs(scene: Scene, operation: facts.Operation) -> bool:
+    """Eagerly, an index out of range raises an error, and so does dividing whole numbers by zero."""
+    if operation.operator == "Subscript":
+        tensor, index = operation.operands
+        return tensor.may_be(values.TENSORS) and index.has_tensor and not bounds.of_item(scene, operation)
+    if operation.operator in ("FloorDiv", "Mod", "Pow"):
+        right = operation.operands[1]
+        return right.is_tensor and not (right.dtypes and right.dtypes <= catalog.FLOATS)
+    return False
 
 
 def _may_count_from_an_open_end(operation: facts.Operation) -> bool:
@@ -96,15 +152,31 @@ _STEP = """
 """
 LEVER = Lever(
     name="xla",
-    summary="`jit_compile=True`",
+    summary="`jit_compile=True`, unless a seeded draw, a NaN, an assertion or a bad index could come out otherwise",
     examples=Examples(
-        fires=(_STEP.format(first="", operand="x"),),
-        quiet=(_STEP.format(first="", operand="tf.strings.to_number(tf.strings.as_string(x))"),),
+        fires=(
+            _STEP.format(first="", operand="x"),
+            _STEP.format(first="", operand="x + tf.random.normal([3])"),
+            _STEP.format(first="", operand="x - tf.reduce_max(x)"),
+        ),
+        quiet=(
+            _STEP.format(first="", operand="tf.strings.to_number(tf.strings.as_string(x))"),
+            _STEP.format(first="", operand="x + tf.random.stateless_normal([3], [1, 2])"),
+            _STEP.format(first="", operand="tf.sort(x)"),
+            _STEP.format(first="", operand="tf.debugging.check_numerics(x, 'x')"),
+            _STEP.format(first="rows = tf.constant([0, 2])", operand="tf.gather(x, rows)"),
+            _STEP.format(
+                first="net = tf.keras.Sequential([tf.keras.layers.Embedding(4, 2)])", operand="net(x)"
+            ),
+        ),
     ),
     rank=50,
     tried=Tried.COMBINED,
     needs=Needs(compiles=True),
-    note="XLA does not report an index that is out of range, and draws other random numbers.",
+    aim=Aim(compiled=True),
+    waived_with="lost-error",
+    edits=edits,
+    objections=objections,
     option=option,
     variants=variants,
     admits=admits,

@@ -131,6 +131,8 @@ class _Attempt:
         cores = fitted.layout.cores
         in_graph = [statement for core in cores for statement in core.statements]
         inside = list(scene.found(facts.Fact, in_graph))
+        if self._is_objected_to(scene, inside):
+            return Plan(self._original)
         added = self._added_options(scene, inside)
         options = [*(self._graph.options if self._graph else ()), *added.values()]
         writers = [lever for lever in self._levers if lever.write]
@@ -164,6 +166,13 @@ class _Attempt:
             draws_under_a_seed=any(note.exclusive for note in fitted.notes),
             shapes=max((given.shapes for core in cores for given in core.inputs), default=0),
         )
+
+    def _is_objected_to(self, scene: Scene, inside: list[facts.Fact]) -> bool:
+        for lever in self._levers:
+            for fact in lever.objections(scene, inside):
+                if not hazards.is_waived(scene, fact, lever.waived_with):
+                    return True
+        return False
 
     def _added_options(self, scene: Scene, inside: list[facts.Fact]) -> dict[Lever, Option]:
         """What the user has set stays as it is."""

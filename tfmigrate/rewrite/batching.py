@@ -155,9 +155,9 @@ class Axis:
         if self.whole == (signature(node.slice), signature(tensor)):
             return Batch(tensor, tensor)
         index = self.index(node.slice)
-        # Python counts a negative index from the end, and `tf.gather` does not.
-        if not signs.never_negative(self.scene, self.module, node.slice):
-            index = code("{index} % len({tensor})", index=index, tensor=tensor)
+        # NumPy counts a negative index from the end, which `tf.gather` does not, and checks it, which XLA does not.
+        if self.scene.setting.aim.compiled or not signs.never_negative(self.scene, self.module, node.slice):
+            index = code("np.arange(len({tensor}))[{index}]", index=index, tensor=tensor)
         return Batch(self._gather(tensor, index), tensor)
 
     def _gather(self, tensor: Part, index: Part) -> Part:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import exposure
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming
@@ -39,6 +40,7 @@ class _Writer:
         module, region, fixed = self._scene.module, self._scene.region, self._passes.fixed
         receiver = region.scope.receiver or ""
         is_method = receiver in fixed and not region.defines_in_place and not region.scope.decorators
+        is_method = is_method and not exposure.is_class_exported(region)
         name = self._function_name("_" if is_method else "")
         if is_method:
             fixed.remove(receiver)

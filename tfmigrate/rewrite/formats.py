@@ -29,6 +29,7 @@ class Inexact(Exception):
 class Field:
     node: ast.expr
     spec: str = ""
+    is_percent: bool = False  # `%d` takes a float, and `%.3d` pads, where `format` would refuse
 
 
 class Printer:
@@ -84,6 +85,8 @@ class Printer:
     def _field(self, field: Field) -> list[Part]:
         node = field.node
         if not self._has_tensor(node):
+            if field.spec and field.is_percent:
+                return [code("{spec} % {value}", value=node, spec=Text(f"%{field.spec}"))]
             if field.spec:
                 return [code("format({value}, {spec})", value=node, spec=Text(field.spec))]
             return [code("str({value})", value=node)]
@@ -99,7 +102,7 @@ class Printer:
             raise Inexact
         if not _is_whole(value):
             return _fraction(node, spec)
-        if is_made_float or spec["kind"] not in ("", "d"):
+        if is_made_float or spec["precision"] or spec["kind"] not in ("", "d"):
             raise Inexact
         return [code("tf.strings.as_string({arguments})", arguments=[node, *_padding(spec)])]
 
@@ -171,7 +174,7 @@ def _percent(template: str, given: list[ast.expr]) -> Iterator[str | Field]:
         spec = "" if part == "s" else part.replace("i", "d")
         if not given or not _SPEC.fullmatch(spec):
             raise Inexact
-        yield Field(given.pop(0), spec)
+        yield Field(given.pop(0), spec, is_percent=True)
 
 
 def _braces(template: str, given: list[ast.expr], named: dict[str | None, ast.expr]) -> Iterator[str | Field]:

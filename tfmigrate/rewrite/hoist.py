@@ -73,6 +73,8 @@ def _twins(scene: Scene, node: ast.expr, start: ast.stmt) -> list[ast.expr]:
     if order.runs_code(scene, node):
         return []
     block, own = scene.module.block(start), footprint.of_node(scene, node)
+    if not calls and scene.value(node).only(Kind.VARIABLE):
+        own.reads.discard(footprint.VARIABLES)  # it is the same variable, whatever its value
     found = []
     for statement in block[block.index(start) :]:
         other = footprint.of_facts(scene, scene.within(statement))

@@ -36,6 +36,8 @@ def node_of(loop: facts.Iteration) -> Loop:
 
 def unstacked(module: Module, node: ast.expr, over: Value) -> Edit | None:
     draft, label = Draft(module), f"unstacked `{module.brief(node)}`"
+    if over.forms:
+        return None
     if over.only(values.TENSORS):
         return draft.wrap(node, "tf.unstack({inner})").edit(label)
     if not isinstance(node, ast.Name):

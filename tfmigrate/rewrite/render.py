@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.state import exposure
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming
@@ -26,7 +28,7 @@ from tfmigrate.rewrite.code import (
     code,
 )
 from tfmigrate.rewrite.cores import Core, Layout
-from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.rewrite.edit import Draft, Edit, Unwritable
 
 _KEY_COMMENT = "Not read below, but a change in {} has to make tf.function trace again."
 
@@ -41,6 +43,8 @@ def is_whole(scene: Scene, layout: Layout) -> bool:
     """The function can be the graph as it stands."""
     region, scope = scene.region, scene.region.scope
     if region.loop or len(layout.cores) != 1 or scope.has_decorator("classmethod"):
+        return False
+    if exposure.is_class_exported(region) or exposure.is_function_stored(region):
         return False
     (core,) = layout.cores
     if core.statements != region.body or core.arguments or core.keys or core.restores or core.eager_when:
@@ -98,6 +102,9 @@ class _Writer:
         self._neighbour: ast.AST = region.anchor if region.defines_in_place else region.scope.node
         self._class: Scope | None = None if region.defines_in_place else region.scope.owner_class
         self._names: list[str] = []
+        self._is_apart = bool(self._class) and exposure.is_class_exported(region)
+        if self._class and self._is_apart:
+            self._neighbour, self._class = _outside(region.module, self._class), None
 
     def write(self, layout: Layout) -> Rendering:
         calls = {core: self._define_and_call(core) for core in layout.cores}
@@ -111,6 +118,8 @@ class _Writer:
 
     def _define_and_call(self, core: Core) -> list[Part]:
         receiver, name = self._scene.region.scope.receiver or "", self._name(core)
+        if self._is_apart and _needs_its_class(core):
+            raise Unwritable("the code cannot leave its class")
         inputs = [given.name for given in core.inputs]
         is_method = self._is_method(core)
         passed = [given for given in inputs if not (is_method and given == receiver)]
@@ -174,6 +183,19 @@ class _Writer:
         return statements + [
             code("{name} = {kind}({name})", name=name, kind=kind) for name, kind in restores.items()
         ]
+
+
+def _outside(module: Module, cls: Scope) -> ast.AST:
+    """The outermost class around a method, next to which a function is in sight of it."""
+    return [
+        cls.node,
+        *itertools.takewhile(lambda node: isinstance(node, ast.ClassDef), module.ancestors(cls.node)),
+    ][-1]
+
+
+def _needs_its_class(core: Core) -> bool:
+    words = [last_word(node) for statement in core.statements for node in ast.walk(statement)]
+    return any(word == "super" or (word.startswith("__") and not word.endswith("__")) for word in words)
 
 
 def _only_sets(statement: ast.Assign, outputs: list[str]) -> bool:

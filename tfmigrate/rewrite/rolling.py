@@ -37,7 +37,8 @@ class _Roller:
         self.draft = Draft(loop.module)
 
     def roll(self) -> bool:
-        if not self._only_computes():
+        reads = (fact for fact in self._scene.during(self._loop) if isinstance(fact, facts.Read | facts.Use))
+        if not self._only_computes() or any(read.value.forms for read in reads):
             return False
         match self._loop.node:
             case ast.While(ast.Constant(True) as test):

@@ -27,11 +27,11 @@ def find(scene: Scene) -> Iterator[Hazard]:
 
 
 def _as_direct_call(scene: Scene, call: facts.Call) -> Edit | None:
-    """Only without the progress bar, which a direct call would not print."""
+    """A progress bar that the code asks for stays, and with it the `predict`."""
     module, draft = call.module, Draft(call.module)
     match call.node:
-        case ast.Call(ast.Attribute(model), [given], [ast.keyword("verbose")]) as node:
-            is_quiet = call.keywords["verbose"].constant in (0, False)
+        case ast.Call(ast.Attribute(model), [given], [] | [ast.keyword("verbose")]) as node:
+            is_quiet = call.keywords.get("verbose", values.constant(0)).constant in (0, False)
         case _:
             return None
     if not is_quiet or call.via or call.taped or not _is_one_batch(scene, call):
@@ -45,7 +45,8 @@ def _as_direct_call(scene: Scene, call: facts.Call) -> Edit | None:
         statement, code("{name} = {model}({given}, training=False)", name=name, model=model, given=given)
     )
     draft.replace(node, code("{name}.numpy()", name=name))
-    return replace(draft.edit("predict -> a compiled call"), serves_inserted=True)
+    note = "" if node.keywords else "The progress bar of `predict` is gone."
+    return replace(draft.edit("predict -> a compiled call", note), serves_inserted=True)
 
 
 def _is_one_batch(scene: Scene, call: facts.Call) -> bool:
@@ -58,9 +59,9 @@ def _is_one_batch(scene: Scene, call: facts.Call) -> bool:
 RULE = Rule(
     name="eager-only",
     summary="predict, fit, saving and dataset set-up work only eagerly",
-    reason="These run a loop of their own, or touch files or devices. They stay in Python. `predict(x, verbose=0)` on one "
-    "small batch becomes a compiled call of the model that returns the same NumPy array.",
-    advice="Keep it outside the step. For `predict` on a small input, pass `verbose=0` and convert again.",
+    reason="These run a loop of their own, or touch files or devices. They stay in Python. `predict(x)` on one "
+    "small batch becomes a compiled call of the model that returns the same NumPy array, with no progress bar.",
+    advice="Keep it outside the step. For `predict` on a small input, leave `verbose` out and convert again.",
     example="""
         tf.keras.utils.set_random_seed(0)
         model = tf.keras.Sequential([tf.keras.Input([3]), tf.keras.layers.Dense(2)])

@@ -6,36 +6,75 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts, values
-from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module
-from tfmigrate.analysis.state import lifetime, mutation
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.state import layers, lifetime, mutation
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import code, path
 from tfmigrate.rewrite.cores import Core, Key
 from tfmigrate.rules.base import Hazard, Rule
 
+_SET_BY_COMPILE = ("optimizer", "loss", "metrics", "compute_loss", "compiled_loss", "compiled_metrics")
 # Setting a learning rate assigns to a variable, and the others are read only by `fit`.
 _HARMLESS = ("learning_rate", "lr", "stop_training", "history")
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
-    calls = [
-        c for c in scene.found(facts.Call, core.statements) if c.receiver and c.receiver.may_be(values.KERAS)
-    ]
-    for module, store, holder in mutation.late_settings(scene.region) if calls else ():
-        kinds = frozenset({Kind.LAYER}) if store.attr == "trainable" else holder.kinds & values.KERAS
-        concerned = [call for call in calls if call.receiver and call.receiver.may_be(kinds)]
-        if store.attr in _HARMLESS or not concerned:
+    inside = scene.found(facts.Call, core.statements)
+    calls = [call for call in inside if call.receiver and call.receiver.may_be(values.KERAS)]
+    if not calls:
+        return
+    for module, store, holder in mutation.late_settings(scene.region):
+        if store.attr not in _HARMLESS:
+            yield from _of_setting(scene, core, calls, module, store, holder)
+    for module, call, holder in mutation.late_rebuilds(scene.region):
+        message = f"{module.place(call)} runs `{module.brief(call)}` later, and a graph would not see what that does."
+        word = last_word(call.func)
+        users = _users_of_compile(scene, core) if word == "compile" else _users(scene, core, calls, holder)
+        yield from (Hazard(fact, message) for fact in users)
+
+
+def _of_setting(
+    scene: Scene, core: Core, calls: list[facts.Call], module: Module, store: ast.Attribute, holder: Value
+) -> Iterator[Hazard]:
+    kinds = frozenset({Kind.LAYER}) if store.attr == "trainable" else holder.kinds & values.KERAS
+    if Kind.LOSS in kinds:
+        kinds = values.KERAS  # an optimizer holds a schedule, and a layer a regularizer
+    concerned = [call for call in calls if call.receiver and call.receiver.may_be(kinds)]
+    message = (
+        f"{module.place(store)} sets `{module.brief(store)}` later, and a graph would keep the old setting."
+    )
+    if concerned and _is_visible(scene, module, store):
+        setting = ast.unparse(store)
+        key = Key(naming.snake(setting), path(setting), loops.root_of(setting))
+        yield Hazard(concerned[0], message, key, silent=True)
+        return
+    for call in (call for call in concerned if not _is_inner(call, concerned)):
+        if store.attr != "trainable":
+            yield Hazard(call, message)
+        elif call.name == "()":
+            yield Hazard(call, message, _trainable_key(call, core))
+
+
+def _users(scene: Scene, core: Core, calls: list[facts.Call], changed: Value) -> Iterator[facts.Fact]:
+    """What calls the object, or reads its weights, or does so to a model that may hold it."""
+    reads = [read for read in scene.found(facts.Read, core.statements) if read.holder]
+    uses: list[tuple[facts.Fact, Value | None]] = [(call, call.receiver) for call in calls]
+    for fact, used in uses + [(read, read.holder) for read in reads if read.value.holds(Kind.KERAS_VARIABLE)]:
+        if used is None or not used.may_be(changed.kinds & values.KERAS):
             continue
-        message = f"{module.place(store)} sets `{module.brief(store)}` later, and a graph would keep the old setting."
-        if _is_visible(scene, module, store):
-            setting = ast.unparse(store)
-            key = Key(naming.snake(setting), path(setting), loops.root_of(setting))
-            yield Hazard(concerned[0], message, key, silent=True)
-            continue
-        for call in (call for call in concerned if call.name == "()" and not _is_inner(call, concerned)):
-            yield Hazard(call, message, _trainable_key(call, core) if store.attr == "trainable" else None)
+        own, other = ({ref.rpartition(".")[2] for ref in value.refs} for value in (used, changed))
+        if not own or not other or own & other or layers.may_hold_layers(scene.project, used):
+            yield fact
+
+
+def _users_of_compile(scene: Scene, core: Core) -> Iterator[facts.Fact]:
+    for fact in scene.found(facts.Fact, core.statements):
+        holder = getattr(fact, "holder", None) or getattr(fact, "receiver", None)
+        word = last_word(getattr(fact.node, "func", fact.node))
+        if holder and holder.may_be(Kind.LAYER) and word in _SET_BY_COMPILE:
+            yield fact
 
 
 def _trainable_key(call: facts.Call, core: Core) -> Key | None:
@@ -74,7 +113,8 @@ RULE = Rule(
     name="layer-setting",
     summary="Unfreezing a layer or changing its rate is ignored",
     reason="Keras reads `trainable`, `rate` and other settings while tracing. Where the project changes one later, the "
-    "graph takes it as an extra argument, so that a new value is traced again.",
+    "graph takes it as an extra argument, so that a new value is traced again. A layer that is later adapted, added to or "
+    "compiled again stays in Python.",
     advice="Pass the setting as an argument, or make a new tf.function after changing it.",
     example="""
         tf.keras.utils.set_random_seed(0)

@@ -11,6 +11,7 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.rewrite import twins
 from tfmigrate.rewrite.code import Part, attribute, code, library
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
@@ -42,7 +43,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
 def _in_call(scene: Scene, call: facts.Call) -> Iterator[Hazard]:
     if _needs_a_value(call):
         message = f"{call.code} needs a tensor's value, which a graph does not have yet."
-        yield Hazard(call, message, _twin(scene, call))
+        yield Hazard(call, message, _twin(scene, call) or _round_trip(scene, call))
     elif call.name == "tensorflow.constant" and call.args and call.args[0].has_tensor:
         yield Hazard(call, f"{call.code} needs a tensor's value.", _as_conversion(call))
 
@@ -87,9 +88,18 @@ def _twin(scene: Scene, call: facts.Call) -> Edit | None:
     candidates = [node for node in (call.node, *module.enclosing(call.node)) if isinstance(node, ast.Call)]
     for node in reversed(candidates):
         if (new := _translated(scene, module, node)) is not None:
+            is_operand = any(use.role == "operand" for use in scene.uses_of([node]))
+            if is_operand and twins.may_be_taped(scene, call):
+                new = code("tf.stop_gradient({value})", value=new)
             edit = Draft(module).replace(node, new).edit(f"`{module.brief(node)}` -> TensorFlow")
             return edit if _stays_among_tensors(scene, call, node) else None
     return None
+
+
+def _round_trip(scene: Scene, call: facts.Call) -> Edit | None:
+    """Only where the shell could not do the NumPy work between two graphs, which leaves the code as it was."""
+    is_apart = not call.via and scene.home(call.node) is scene.module.statement(call.node)
+    return None if is_apart or not isinstance(call.node, ast.Call) else twins.round_trip(scene, call)
 
 
 def _translated(scene: Scene, module: Module, node: ast.expr) -> Part | None:
@@ -144,7 +154,8 @@ RULE = Rule(
     name="leaves-tensorflow",
     summary=".numpy(), float() and NumPy calls need a value",
     reason="A tensor in a graph has no value until the graph runs. A simple NumPy call whose result goes back into tensor "
-    "ops becomes its TensorFlow twin. Anything else stays in Python, after the graph that computes its input.",
+    "ops becomes its TensorFlow twin, with the same dtype and no gradient. "
+    "Anything else stays in Python, after the graph that computes its input.",
     advice="Use the TensorFlow op, or convert the result in the caller.",
     example="""
         def step(x):

@@ -10,6 +10,7 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rules.base import Hazard, Rule
 
+_CATCH_ALL = ("Exception", "BaseException")
 _OP_ERRORS = {"InvalidArgumentError", "OpError"}
 
 
@@ -17,28 +18,32 @@ def find(scene: Scene) -> Iterator[Hazard]:
     caught = scene.region.caught
     for fact in scene.walk.of(facts.Syntax):
         node = fact.node
-        if (
-            isinstance(node, ast.Expr)
-            and fact.value
-            and fact.value.only(Kind.TENSOR)
-            and _is_pure(scene, fact)
-        ):
-            yield Hazard(
-                fact,
-                f"Nothing uses the result of {fact.code}, so a graph would drop it, and any error with it.",
+        if isinstance(node, ast.Expr) and _would_be_dropped(scene, fact):
+            message = (
+                f"Nothing uses the result of {fact.code}, so a graph would drop it, and any error with it."
             )
-        elif isinstance(node, ast.Raise | ast.Assert) and caught & {
-            _raised(node),
-            "Exception",
-            "BaseException",
-        }:
-            yield Hazard(
-                fact,
-                f"A caller catches {fact.code}, which a graph would raise earlier and with another message.",
+            yield Hazard(fact, message)
+        elif isinstance(node, ast.Raise | ast.Assert) and caught & {_raised(node), *_CATCH_ALL}:
+            message = (
+                f"A caller catches {fact.code}, which a graph would raise earlier and with another message."
             )
+            yield Hazard(fact, message)
     if kind := min(caught & _OP_ERRORS, default=None):
         message = f"A caller catches {kind}, and in a graph a wrong shape raises ValueError."
         yield from (Hazard(scene.fact_at(s), message) for s in scene.region.body if scene.weight(s))
+
+
+def _would_be_dropped(scene: Scene, statement: facts.Syntax) -> bool:
+    if not statement.value or not statement.value.only(Kind.TENSOR) or not _is_pure(scene, statement):
+        return False
+    return any(map(_may_fail, scene.during(statement)))
+
+
+def _may_fail(fact: facts.Fact) -> bool:
+    """On some values. Tracing itself finds a wrong shape."""
+    if isinstance(fact, facts.Call):
+        return not fact.model.never_fails
+    return isinstance(fact, facts.Operation) and fact.operator in ("Subscript", "FloorDiv", "Mod", "Pow")
 
 
 def _is_pure(scene: Scene, statement: facts.Syntax) -> bool:

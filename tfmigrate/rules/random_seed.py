@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import layers
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import lift, order
 from tfmigrate.rewrite.edit import Edit
@@ -20,7 +21,7 @@ _OTHER_NUMBERS = Note(
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    draws = list(scene.walk.calls("draw"))
+    draws = [*scene.walk.calls("draw"), *_keras_2_draws(scene)]
     seeders = list(scene.project.calls_to(scene.module, *catalog.SEEDERS)) if draws else []
     reseeder = next((site for site in seeders if not scene.region.precedes(*site)), None)
     for call in draws:
@@ -33,15 +34,29 @@ def find(scene: Scene) -> Iterator[Hazard]:
             )
         elif reseeder:
             message = f"{call.code} would ignore the new seed that {reseeder[0].place(reseeder[1])} sets."
-            yield Hazard(call, message, lift.to_caller(scene, call))
+            yield Hazard(call, message, lift.to_caller(scene, call) if call.effect == "draw" else None)
         elif seeders:
             message = f"With a global seed, {call.code} would draw other numbers in a graph, and the same as other graphs."
             is_stuck = not call.staged and not _can_move(scene, call)
             yield Hazard(call, message, (_lifted(scene, call) or _OTHER_NUMBERS) if is_stuck else None)
 
 
+def _keras_2_draws(scene: Scene) -> Iterator[facts.Call]:
+    """Its layers draw from `tf.random`, where those of Keras 3 have generators of their own."""
+    analysis = scene.region.analysis
+    if not analysis.observations.has_keras_2_layer and not scene.project.mentioning(scene.module, "tf_keras"):
+        return
+    for call in scene.walk.calls("op"):
+        is_inference = call.keywords.get("training", values.UNKNOWN).constant is False
+        if call.receiver and call.receiver.may_be(Kind.LAYER) and not is_inference:
+            if any(part.model.draws for part in layers.parts(analysis, call)):
+                yield call
+
+
 def _lifted(scene: Scene, call: facts.Call) -> Edit | None:
     """Only where the caller could then draw before its own work."""
+    if call.effect != "draw":
+        return None
     is_ready = len(call.via) == 1 and flow.reads(call.anchor).isdisjoint(flow.binds(*scene.region.body))
     return lift.to_caller(scene, call) if is_ready else None
 
@@ -49,6 +64,8 @@ def _lifted(scene: Scene, call: facts.Call) -> Edit | None:
 def _can_move(scene: Scene, call: facts.Call) -> bool:
     """Outside the graph, a draw gives exactly the numbers that it gave before."""
     anchor = call.anchor
+    if call.receiver and call.receiver.may_be(Kind.LAYER):
+        return False
     if call.via and scene.weight(anchor) > 3:
         return False
     return scene.home(anchor) is scene.module.statement(anchor) or order.can_go_first(scene, anchor)

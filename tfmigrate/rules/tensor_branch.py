@@ -13,6 +13,7 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.code import Part, code, library, swapped
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.semantics import catalog
 
 _STATIC_FORMS = {"tensorflow.size": "{x}.shape.num_elements()", "tensorflow.rank": "{x}.shape.rank"}
 
@@ -20,6 +21,8 @@ _STATIC_FORMS = {"tensorflow.size": "{x}.shape.num_elements()", "tensorflow.rank
 def find(scene: Scene) -> Iterator[Hazard]:
     returns: dict[tuple[ast.AST, ...], list[facts.Syntax]] = defaultdict(list)
     for fact in scene.walk.facts:
+        if _is_kept_from_small_inputs(scene, fact):
+            yield Hazard(fact, f"{fact.code} would be traced even for an input that is too small for it.")
         if isinstance(fact, facts.Branch):
             yield from _in_branch(scene, fact)
         elif isinstance(fact, facts.Operation):
@@ -42,6 +45,32 @@ def find(scene: Scene) -> Iterator[Hazard]:
                 )
     for found in returns.values():
         yield from _in_returns(found)
+
+
+def _is_kept_from_small_inputs(scene: Scene, fact: facts.Fact) -> bool:
+    """It needs an axis of some size, and a tensor condition may be what sees to that."""
+    tests = [
+        guard.node.test
+        for guard in fact.guards
+        if guard.staged and isinstance(guard.node, ast.If | ast.IfExp)
+    ]
+    if tests and isinstance(fact, facts.Call) and fact.effect == "op" and fact.args:
+        is_demanding = fact.name.rpartition(".")[2] in catalog.NEED_A_SIZE and not fact.args[0].dynamic
+        sizes = [
+            leaf for value in fact.arguments[1:] for leaf in value.leaves() if leaf.constant not in (-1, 0, 1)
+        ]
+        return is_demanding and any(size.only(Kind.INT) and not size.is_tensor for size in sizes)
+    if tests and isinstance(fact, facts.Operation) and isinstance(fact.node, ast.Subscript):
+        tensor, parts = fact.operands[0], getattr(fact.node.slice, "elts", [fact.node.slice])
+        is_fixed = any(scene.value(part).only(Kind.INT) and not scene.value(part).is_tensor for part in parts)
+        return tensor.only(values.TENSORS) and not tensor.dynamic and is_fixed and _counts(scene, tests)
+    return False
+
+
+def _counts(scene: Scene, tests: list[ast.expr]) -> bool:
+    found = (scene.value(part) for test in tests for part in ast.walk(test))
+    whole = (value for value in found if value.producer and value.dtypes.isdisjoint(catalog.FLOATS))
+    return any(value.producer[0] in ("count_nonzero", "reduce_any", "reduce_sum") for value in whole)
 
 
 def fits(number: Value, tensor: Value) -> bool:
@@ -163,7 +192,8 @@ RULE = Rule(
     name="tensor-branch",
     summary="Both sides of a tensor condition are traced",
     reason="AutoGraph turns the branch into `tf.cond`. Both sides must set the same names to tensors of one dtype, and "
-    "neither can raise. A branch that does not fit stays in Python, with graphs before it and inside it.",
+    "neither can raise or need a larger input than the other. "
+    "A branch that does not fit stays in Python, with graphs before it and inside it.",
     advice="Give every name a tensor of the same dtype on both sides, and use tf.debugging for checks.",
     example="""
         def step(x):

@@ -50,6 +50,11 @@ def _exits(scene: Scene, loop: facts.Iteration) -> list[facts.Fact]:
 
 def _in_graph_loop(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
     node, needed = loops.node_of(loop), _needed(loop)
+    if loop.over.forms:
+        yield Hazard(
+            loop, f"{loop.code} may go over a {min(loop.over.forms)} tensor, whose rows differ in shape."
+        )
+        return
     can_unroll = (
         isinstance(node, ast.For) and not _exits(scene, loop) and not loops.is_tensor_range(scene, loop)
     )

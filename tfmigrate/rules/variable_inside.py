@@ -5,16 +5,17 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.state import lifetime
+from tfmigrate.analysis.state import exposure, layers, lifetime
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import code as templates
 from tfmigrate.rewrite import loops
 from tfmigrate.rewrite.code import Part, Text, code
 from tfmigrate.rewrite.cores import Core, EagerWhen
 from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.semantics import catalog
 
 _BUILDS = ("()", ".apply_gradients", ".apply", ".minimize")
 _WHY = "This call makes variables, which only a first trace may do."
@@ -27,42 +28,71 @@ def find(scene: Scene) -> Iterator[Hazard]:
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     """Keras builds a layer or an optimizer on its first use, which has to fall in the first trace or in none."""
-    given = {given.name: given for given in core.inputs if given.name != scene.region.scope.receiver}
-    for call in scene.found(facts.Call, core.statements):
-        receiver = call.receiver
-        if call.name not in _BUILDS or not receiver or not receiver.may_be(Kind.OPTIMIZER, Kind.LAYER):
-            continue
-        message = f"{call.code} may have to make its variables on a later trace, which tf.function refuses."
-        tests = _tests(call)
-        own = [test for test in tests if any(scene.module.contains(s, test) for s in core.statements)]
-        is_built_anyway = any(
-            other.receiver
-            and other.receiver.path == receiver.path
-            and other.name == call.name
-            and not _tests(other)
-            for other in scene.found(facts.Call, core.statements)
-        )
-        chooser = next((test for test in own if flow.reads(test) & given.keys()), None)
-        is_optimizer = receiver.only(Kind.OPTIMIZER)
-        is_chosen = bool(chooser) and not (receiver.path and is_built_anyway)
-        if is_chosen and call.staged:
-            continue
-        # Waiting eagerly until it is built suits an optimizer, but a layer on one branch may never be.
-        if chooser and is_chosen and not (is_optimizer and receiver.path):
-            yield Hazard(scene.fact_at(scene.module.statement(chooser)), message)
-            continue
-        may_come_late = is_optimizer and (is_chosen or len(tests) > len(own))
-        if not may_come_late and not _may_be_another(scene, core, call):
-            continue
-        path = receiver.path
-        if path and loops.root_of(path) not in core.rebound_before:
-            is_inner = any(
-                other.path and path.startswith(f"{other.path}.") for other in _models_called(scene, core)
-            )
-            if not is_inner:
-                yield Hazard(call, message, EagerWhen(_is_unbuilt(scene, call, templates.path(path)), _WHY))
-        elif not call.via:
-            yield Hazard(call, message)
+    calls = list(scene.found(facts.Call, core.statements))
+    for call in calls:
+        if call.receiver and _may_build(scene, call, call.receiver):
+            yield from _in_call(scene, core, call, call.receiver, calls)
+
+
+def _may_build(scene: Scene, call: facts.Call, receiver: Value) -> bool:
+    if receiver.may_be(Kind.OPTIMIZER, Kind.LAYER):
+        return call.name in _BUILDS
+    if not receiver.may_be(Kind.METRIC) or call.name not in ("()", ".update_state"):
+        return False
+    parts = layers.parts(scene.region.analysis, call)
+    return any(part.name.rpartition(".")[2] in catalog.LAZY_METRICS for part in parts)
+
+
+def _in_call(
+    scene: Scene, core: Core, call: facts.Call, receiver: Value, calls: list[facts.Call]
+) -> Iterator[Hazard]:
+    message = f"{call.code} may have to make its variables on a later trace, which tf.function refuses."
+    tests, path = _tests(call), receiver.path
+    own = [test for test in tests if any(scene.module.contains(s, test) for s in core.statements)]
+    choosers = [test for test in tests if _may_differ_by_trace(scene, core, test, test in own)]
+    is_chosen = bool(choosers) and not _is_built_anyway(call, path, calls)
+    if is_chosen and call.staged:
+        return
+    is_optimizer = receiver.only(Kind.OPTIMIZER)
+    # Waiting eagerly until it is built suits an optimizer, but a layer on one branch may never be.
+    if is_chosen and not (is_optimizer and path) and choosers[0] in own:
+        yield Hazard(scene.fact_at(scene.module.statement(choosers[0])), message)
+        return
+    may_come_late = is_chosen or (is_optimizer and len(tests) > len(own))
+    if not may_come_late and not _may_be_another(scene, core, call):
+        return
+    if path and loops.root_of(path) not in core.rebound_before and not receiver.may_be(Kind.METRIC):
+        yield from _eager_until_built(scene, core, call, path, message, is_chosen and not is_optimizer)
+    elif is_chosen or not call.via:
+        yield Hazard(call, message)
+
+
+def _eager_until_built(
+    scene: Scene, core: Core, call: facts.Call, path: str, message: str, is_on_a_branch: bool
+) -> Iterator[Hazard]:
+    is_inner = any(other.path and path.startswith(f"{other.path}.") for other in _models_called(scene, core))
+    if is_on_a_branch:
+        yield Hazard(call, message)
+    elif not is_inner:
+        yield Hazard(call, message, EagerWhen(_is_unbuilt(scene, call, templates.path(path)), _WHY))
+
+
+def _may_differ_by_trace(scene: Scene, core: Core, test: ast.expr, is_own: bool) -> bool:
+    """It depends on an argument of the graph, or on Python state that the graph is traced again for."""
+    inputs = [given for given in core.inputs if given.name != scene.region.scope.receiver]
+    if is_own and any(given.name in flow.reads(test) for given in inputs):
+        return True
+    value = scene.value(test)
+    plain = [given for given in inputs if given.value.only(values.NUMBERS, Kind.STR)]
+    varying = core.unsteady.union(*(given.nodes for given in plain))
+    return not value.is_tensor and not varying.isdisjoint(value.origins)
+
+
+def _is_built_anyway(call: facts.Call, path: str | None, calls: list[facts.Call]) -> bool:
+    same = (
+        other for other in calls if other.receiver and other.receiver.path == path and other.name == call.name
+    )
+    return path is not None and not all(map(_tests, same))
 
 
 def _is_unbuilt(scene: Scene, call: facts.Call, receiver: Part) -> Part:
@@ -93,6 +123,8 @@ def _may_be_another(scene: Scene, core: Core, call: facts.Call) -> bool:
     if call.receiver.fresh or not core.unsteady.isdisjoint(origins):
         return True
     analysis, scope = scene.region.analysis, scene.region.scope
+    # Each object has its own copy of a method's graph, but not of one that stands outside the class.
+    own = None if exposure.is_class_exported(scene.region) else scope.receiver
     # A library's user may train a second model, and its optimizer then arrives unbuilt.
     is_open = call.receiver.only(Kind.OPTIMIZER) and lifetime.is_public(analysis, scope)
     return any(
@@ -100,7 +132,7 @@ def _may_be_another(scene: Scene, core: Core, call: facts.Call) -> bool:
         or (is_open and any(given.name == parameter.arg for parameter in scope.parameters))
         or not lifetime.is_one_object(analysis, scene.module, given.nodes[0])
         for given in core.inputs
-        if given.name != scope.receiver and not origins.isdisjoint(given.nodes)
+        if given.name != own and not origins.isdisjoint(given.nodes)
     )
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from tfmigrate.semantics import models
 from tfmigrate.semantics.kinds import Effect, Kind
 from tfmigrate.semantics.model import Ambient
@@ -24,6 +22,25 @@ KERAS_HOOKS = _words("""
 """)  # fmt: skip
 
 SEEDERS = models.setters(Ambient.GLOBAL_SEED)
+
+SYMBOLIC = "symbolic"
+# By how the names start. The first that fits counts.
+_FORMS = {
+    **dict.fromkeys(("tensorflow.sparse.to_dense", "tensorflow.sparse.sparse_dense_matmul", ".to_tensor"), None),
+    **dict.fromkeys(("tensorflow.RaggedTensor.", "tensorflow.ragged.", "tensorflow.strings.split"), "ragged"),
+    **dict.fromkeys(("tensorflow.SparseTensor", "tensorflow.sparse.", ".to_sparse"), "sparse"),
+    **dict.fromkeys(("keras.Input", "keras.layers.Input"), SYMBOLIC),
+}  # fmt: skip
+
+
+def forms_after(name: str, given: frozenset[str]) -> frozenset[str]:
+    """What the result of a call may be other than a dense tensor, if its arguments may be these."""
+    if name.endswith(("InputLayer", "InputSpec")):
+        return frozenset()
+    for start, form in _FORMS.items():
+        if name.startswith(start):
+            return frozenset({form} if form else ())
+    return given
 
 
 def effect_of(name: str) -> Effect:
@@ -63,6 +80,10 @@ INDEX_ARGUMENTS = {
     **dict.fromkeys(_words("gather embedding_lookup"), (1, "indices", "ids")),
     **dict.fromkeys(_words("one_hot sparse_softmax_cross_entropy_with_logits"), (0, "indices", "labels")),
 }
+# These make their variables when they are first updated.
+LAZY_METRICS = _words("AUC F1Score FBetaScore R2Score MeanTensor")
+# These need an axis of at least some size, which tracing checks.
+NEED_A_SIZE = _words("top_k in_top_k split unstack squeeze reshape slice broadcast_to ensure_shape")
 SHAPE_OPS = _words("shape size rank")
 REDUCTIONS = _words("""
     reduce_sum reduce_mean reduce_max reduce_min reduce_prod reduce_any reduce_all reduce_std reduce_variance
@@ -90,11 +111,6 @@ SEVERAL_OPS = _words("""
     sigmoid_cross_entropy_with_logits softmax_cross_entropy_with_logits sparse_softmax_cross_entropy_with_logits
     weighted_cross_entropy_with_logits
 """)  # fmt: skip
-# XLA has no kernel for these, or one that gives other results.
-NOT_FOR_XLA = re.compile(
-    r"tensorflow\.(print|Assert|ensure_shape|(strings|debugging|io|sparse|ragged|RaggedTensor)\..*|assert_\w+)"
-)
-
 MUTATING_METHODS = _words("""
     append extend insert pop remove clear sort reverse update setdefault popitem add discard fill put resize
     appendleft popleft itemset partition

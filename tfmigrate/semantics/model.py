@@ -71,6 +71,7 @@ class Model:
     never_fails: bool = False  # no tensor values, in the right shapes, make the op raise
     changes_dtype: bool = False  # the op's result need not have the dtype of its first argument
     has_open_shape: bool = False  # tracing cannot tell the shape of the op's result from its arguments'
+    holds_layers: bool = False  # calling an instance calls whatever layers and functions it was given
     cost: int = 1  # roughly how many eager ops a method takes
 
     @property

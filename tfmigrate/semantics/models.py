@@ -9,7 +9,7 @@ from functools import cache
 from tfmigrate.semantics import declarations, tables
 from tfmigrate.semantics.declarations import Declared
 from tfmigrate.semantics.kinds import Kind
-from tfmigrate.semantics.model import UNKNOWN, Ambient, Model
+from tfmigrate.semantics.model import RECEIVER, UNKNOWN, Ambient, Model
 
 # Modules that hold the same objects as another. A live function names the one that defines it.
 _SAME_MODULES = {
@@ -54,6 +54,17 @@ def of_method(kind: Kind, name: str, cls: str = "", declared: Declared = ()) -> 
 def setters(ambient: Ambient) -> tuple[str, ...]:
     """The functions that change a piece of ambient state."""
     return tuple(name for name, model in tables.everything().functions.items() if ambient in model.sets)
+
+
+@cache
+def methods_that_write(kind: Kind) -> tuple[str, ...]:
+    """Those of a kind's methods that are known to change their receiver."""
+    methods = ((*name.rpartition(".")[::2], model) for name, model in tables.everything().methods.items())
+    return tuple(
+        word
+        for holder, word, model in methods
+        if holder == kind and word != tables.REST and model.may_write(RECEIVER)
+    )
 
 
 def _entries(name: str) -> Iterator[str]:

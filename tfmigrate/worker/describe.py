@@ -80,7 +80,7 @@ def _kind_of_class(cls: type) -> str:
 class Describer:
     def __init__(self, files: dict[str, str]) -> None:
         self._files = files
-        self.met_keras_2_optimizer = False
+        self.met_keras_2_optimizer = self.met_keras_2_layer = False
 
     def describe(self, value: Any, depth: int = 0) -> tuple[Any, ...]:
         """A hashable `(kind, detail)`. Project code is named by file and line, libraries by dotted name."""
@@ -94,6 +94,8 @@ class Describer:
             described = [self.describe(item, depth + 1) for item in itertools.islice(items, _SAMPLED_ITEMS)]
             exact = kind == "tuple" and len(value) <= _SAMPLED_ITEMS
             detail = (exact, tuple(described if exact else dict.fromkeys(described)))
+            if kind == "dict" and "::" in self._class(type(value)):
+                detail = (*detail, self._class(type(value)))
         elif kind == "function":
             detail = self._function(value)
         elif kind == "library":
@@ -103,6 +105,7 @@ class Describer:
         elif kind in ("object", "layer", "loss", "metric", "optimizer"):
             detail = self._class(type(value))
             self.met_keras_2_optimizer |= kind == "optimizer" and not hasattr(value, "built")
+            self.met_keras_2_layer |= kind == "layer" and not hasattr(type(value), "stateless_call")
         return kind, detail
 
     def _class(self, cls: type) -> str:

@@ -51,6 +51,8 @@ def run(folder: str) -> None:
     internals.keep_generated_code_in(folder)
     repeatable.seed()
     probe.repeater.take_over_timers(probe.files, pin_durations=isinstance(probe, (Recorder, Watcher)))
+    if isinstance(probe, (Recorder, Watcher)):
+        repeatable.quieten_predict()
     probe.start()
     atexit._clear()
     error = _run_workload(job, probe)

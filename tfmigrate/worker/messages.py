@@ -69,6 +69,9 @@ class ObserveSettings(TypedDict):
     mode: Literal["observe"]
     observed: list[str]
     awaited: list[tuple[str, int]]  # lines that a long run has to get to before it is stopped
+    leaves_loops: bool  # to get to them
+    # Each loop that can reach a gradient tape, and the line of each such tape. It goes on until they have run.
+    tapes: list[tuple[tuple[str, int], list[tuple[str, int]]]]
     seconds: float
 
 

@@ -51,6 +51,7 @@ class Observation(TypedDict):
     seconds: float
     stretch: float | None  # how many times longer the run would have been, had no loop been left early
     has_keras_2_optimizer: bool
+    has_keras_2_layer: bool
     sites: list[SiteSeen]
     blocks: list[BlockSeen]
     lines: list[LineSeen]

@@ -28,6 +28,7 @@ from .snapshot import FinalVariables
 _DENSE_SAMPLES = 40
 _DISTINCT_LIMIT = 32
 _QUIET_SECONDS = 2.0
+_WAIT_FOR_ANOTHER_TAPE = 8.0
 _ENOUGH_ITERATIONS = 12
 _ENOUGH_NESTED_ITERATIONS = 120
 _clock = time.perf_counter
@@ -79,6 +80,8 @@ class Observer(Probe):
         # Seconds in all, and in the longest stretch, which is often a cost that comes only once.
         self.lines: dict[tuple[str, int], tuple[float, float]] = {}
         self.awaited = {tuple(loop) for loop in self.settings["awaited"]}
+        self.tapes = {tuple(loop): {tuple(tape) for tape in tapes} for loop, tapes in self.settings["tapes"]}
+        self.lines_reached: set[tuple[str, int]] = set()
         # For each statement under timeit that is running: when it began, and each block's runs until then.
         self.timing: list[tuple[float, list[int]]] = []
         self.describer = Describer(self.files)
@@ -113,6 +116,8 @@ class Observer(Probe):
     def seen(self, index: int, value: Any) -> Any:
         site = self.sites[index]
         site.count = count = site.count + 1
+        if count == 1:
+            self.lines_reached.add((site.path, site.span[0]))
         is_power_of_two = not count & (count - 1)
         if (count <= _DENSE_SAMPLES or is_power_of_two) and tf.executing_eagerly():
             began = _clock()
@@ -203,7 +208,7 @@ class Observer(Probe):
             outermost = next(visit for visit in self.visits if visit.block.kind == "loop")
             if not self.awaited and (visit is outermost or outermost.iterations > 1):
                 self.finish("enough")
-            elif self.awaited or now - visit.started > 4 * _QUIET_SECONDS:
+            elif self.settings["leaves_loops"] and (self.awaited or now - visit.started > 4 * _QUIET_SECONDS):
                 block.cap = visit.iterations
                 return False
         visit.iterations += 1
@@ -215,11 +220,20 @@ class Observer(Probe):
         elapsed = now - visit.started
         if elapsed < _QUIET_SECONDS or self.ops.count == visit.ops_before or visit.iterations < 2:
             return False
+        if self._awaits_a_tape(visit.block, now):
+            return False
         if visit.iterations >= _ENOUGH_ITERATIONS:
             return True
         nested = self.iterations - visit.iterations_before
         was_cut = any(block.cap is not None for block in self.blocks)
         return elapsed > 3 * _QUIET_SECONDS and (nested >= _ENOUGH_NESTED_ITERATIONS or was_cut)
+
+    def _awaits_a_tape(self, loop: Block, now: float) -> bool:
+        """Training may start only after a warm-up. Once it has, another tape is as likely to be for another mode."""
+        tapes = self.tapes.get((loop.path, loop.start[0]), set())
+        if tapes <= self.lines_reached:
+            return False
+        return tapes.isdisjoint(self.lines_reached) or now - self.last_news < _WAIT_FOR_ANOTHER_TAPE
 
     def _sample_lines(self) -> None:
         """Charge time to the innermost line of the project, and end the run when the budget is spent."""
@@ -252,6 +266,7 @@ class Observer(Probe):
             seconds=self.now() - self.started,
             stretch=self._stretch(),
             has_keras_2_optimizer=self.describer.met_keras_2_optimizer,
+            has_keras_2_layer=self.describer.met_keras_2_layer,
             sites=[site.seen() for site in self.sites if site.descriptions],
             blocks=[block.seen() for block in self.blocks if block.entries or block.traced],
             lines=[

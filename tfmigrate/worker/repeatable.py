@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import random
 import sys
@@ -59,6 +60,20 @@ def pin_clocks(is_project_file: Callable[[str], bool]) -> None:
 
     for name in ("time", "perf_counter", "monotonic", "process_time"):
         setattr(time, name, pinned(getattr(time, name)))
+
+
+def quieten_predict() -> None:
+    """Its default progress bar shows durations, and a converted call has none."""
+
+    def quiet(predict: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(predict)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return predict(*args, **({"verbose": 0, **kwargs} if len(args) < 4 else kwargs))
+
+        return call
+
+    for keras in internals.loaded_keras_packages():
+        keras.Model.predict = quiet(keras.Model.predict)
 
 
 class RandomPool:

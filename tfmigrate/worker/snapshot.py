@@ -102,7 +102,7 @@ def _tensor_leaf(value: Any, store: ArrayStore) -> Leaf:
 def _children(value: Any, files: dict[str, str]) -> list[tuple[str, Any]]:
     """Each with what its label adds to its parent's."""
     kind = kind_of(value)
-    if isinstance(value, tf.IndexedSlices):
+    if kind == "tensor" and isinstance(value, tf.IndexedSlices):
         return [(".dense", tf.convert_to_tensor(value))]
     if kind == "tensor" and isinstance(value, tf.distribute.DistributedValues):
         return [(".values", list(value.values))]

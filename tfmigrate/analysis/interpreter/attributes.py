@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter import facts, operators, values
 from tfmigrate.analysis.interpreter.values import TENSORS, Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
 from tfmigrate.analysis.program.project import call_of, canonical
-from tfmigrate.semantics import catalog
+from tfmigrate.semantics import catalog, models
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}
 _VARIABLE_LISTS = {
@@ -54,6 +54,7 @@ def is_library_data(value: Value, seen: Value) -> bool:
 def read(w: Walker, node: ast.Attribute) -> Value:
     if name := _steady_name(w, node):
         value = of_name(w, name)
+        note_lookup(w, node, value)
         seen = None if _is_called(w, node) else w.observed(node)
         return seen.but(refs=value.refs) if seen and is_library_data(value, seen) else value
     holder = w.evaluate(node.value)
@@ -65,6 +66,13 @@ def read(w: Walker, node: ast.Attribute) -> Value:
         if known := _of_tensor(w, node, holder):
             return known
     return _of_object(w, node, holder)
+
+
+def note_lookup(w: Walker, node: ast.expr, value: Value) -> None:
+    if w.recording and value.only(Kind.LIBRARY):
+        for name in sorted(value.refs):
+            if "::" not in name and not (call_of(w.module, node) and models.of_function(name).is_known):
+                w.note(facts.Lookup, node, name)
 
 
 def _steady_name(w: Walker, node: ast.Attribute) -> str | None:
@@ -167,7 +175,7 @@ def _of_tensor(w: Walker, node: ast.Attribute, holder: Value) -> Value | None:
         return values.of(Kind.INT, origins=holder.origins) if name == "size" else holder.but(path=None)
     if holder.may_be(Kind.TENSOR) and name in ("values", "indices", "dense_shape"):
         dtypes = holder.dtypes if name == "values" else frozenset()
-        return operators.tensor_from([holder], like=None, dtypes=dtypes)
+        return operators.tensor_from([holder], like=None, dtypes=dtypes, forms=frozenset())
     if holder.may_be(values.VARIABLES) and name in _OF_VARIABLE:
         return values.of(_OF_VARIABLE[name])
     if _is_called(w, node):

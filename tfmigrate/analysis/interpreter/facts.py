@@ -98,6 +98,13 @@ class Read(Fact):
 
 
 @dataclass(frozen=True)
+class Lookup(Fact):
+    """A read of something that a library holds, such as `os.environ`, by its dotted name."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Write(Fact):
     """A store to an attribute or item of `holder`, or to a name of another scope."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from tfmigrate.analysis.interpreter import facts, operators, values
+from tfmigrate.analysis.interpreter import attributes, facts, operators, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Frame, Walker
 from tfmigrate.analysis.program.module import Scope
@@ -50,6 +50,8 @@ def _with_other_writers(w: Walker, frame: Frame, owner: Scope, name: str) -> Val
 
 def _from_outside(w: Walker, node: ast.Name, owner: Scope | None) -> Value:
     value = w.analysis.value_of_name(w.module, node)
+    if w.recording and (name := w.project.resolve(w.module, node)) and "." in name and "::" not in name:
+        attributes.note_lookup(w, node, attributes.of_name(w, name))
     if owner is None or (value.only(Kind.LIBRARY, Kind.CLASS) and w.project.resolve(w.module, node)):
         return value
     host = w.first_frame.scope

@@ -74,7 +74,7 @@ class Observations:
         self.activity: dict[str | LoopKey, Activity] = {}
         self.line_seconds: dict[tuple[str, int], float] = defaultdict(float)
         self.seconds = 0.0
-        self.has_keras_2_optimizer = False
+        self.has_keras_2_optimizer = self.has_keras_2_layer = False
         self.passed: dict[tuple[str, str], Value] = {}  # what calls that did not run add to each parameter
 
     def without(self, names: Iterable[str]) -> Observations:
@@ -154,6 +154,7 @@ class Observations:
     def add(self, project: Project, workload: int, observation: Observation) -> None:
         self.seconds += observation["seconds"]
         self.has_keras_2_optimizer |= observation["has_keras_2_optimizer"]
+        self.has_keras_2_layer |= observation["has_keras_2_layer"]
         nodes, counts = _Nodes(), Counter[ast.AST]()
         for site in observation["sites"]:
             module = project.modules[site["path"]]
@@ -262,9 +263,11 @@ def _value(project: Project, word: str, detail: Any) -> Value:
         dtype, rank = detail
         return values.of(kind, dtypes=frozenset({dtype} - {None}), ranks=frozenset({rank} - {None}))
     if kind in values.CONTAINERS and detail:
-        exact, described = detail
+        exact, described, *classes = detail
+        refs = frozenset().union(*(_refs(project, kind, name) for name in classes))
         items = tuple(_value(project, *item) for item in described)
-        return values.of(kind, items=items if exact else None, item=values.join_all(items) if items else None)
+        item = values.join_all(items) if items else None
+        return values.of(kind, items=items if exact else None, item=item, refs=refs)
     if isinstance(detail, str):
         return values.of(kind, refs=_refs(project, kind, detail))
     return values.of(kind)

@@ -39,6 +39,7 @@ def tensor_from(operands: Sequence[Value], **details: Any) -> Value:
     inherited = {
         "like": next((leaf.like for leaf in tensors if leaf.like), None),
         "dtypes": next((leaf.dtypes for leaf in tensors if leaf.dtypes), frozenset()),
+        "forms": frozenset().union(*(leaf.forms for leaf in leaves)),
         "dynamic": any(leaf.dynamic for leaf in leaves),
         "from_shape": any(leaf.from_shape for leaf in leaves),
         "guessed": all_guessed and "producer" not in details,

@@ -48,6 +48,7 @@ class Value:
     constant: Any = NOT_CONSTANT
     dtypes: frozenset[str] = frozenset()
     ranks: frozenset[int] = frozenset()
+    forms: frozenset[str] = frozenset()  # what a tensor may be other than dense: ragged, sparse or symbolic
     length: int = 0  # the longest first axis that the workload showed
     path: str | None = None  # an expression for this value at the region's entry
     like: str | None = None  # an expression at the region's entry that has the same dtype
@@ -185,6 +186,7 @@ def join(a: Value, b: Value) -> Value:
         constant=a.constant if same_constant else NOT_CONSTANT,
         dtypes=a.dtypes | b.dtypes,
         ranks=a.ranks | b.ranks,
+        forms=a.forms | b.forms,
         length=max(a.length, b.length),
         path=a.path if a.path == b.path else None,
         like=_join_like(a, b),

@@ -15,6 +15,7 @@ from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state import failures
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.state.sharing import Sharing
+from tfmigrate.semantics.model import Ambient
 
 # Besides these, a footprint holds names, attributes with a leading dot, and the objects of `Sharing`.
 VARIABLES = "<variables>"
@@ -146,6 +147,10 @@ def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
             found.barrier = True
     elif call.effect == "clock":
         found.writes |= {OPS, "<clock>"}
+    elif call.effect == "eager" and call.model.sets == {Ambient.FILES} and not call.model.writes:
+        found.writes.add(OUTPUT)
+        if any(value.holds(_HAVE_VARIABLES) for value in call.arguments):
+            found.reads.add(VARIABLES)
     elif call.effect in ("unknown", "eager", "create"):
         found.writes |= {VARIABLES, *_SHARED.values()}
         found.writes |= _containers_named(scene, call.anchor)

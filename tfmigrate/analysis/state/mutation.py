@@ -16,11 +16,13 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word
+from tfmigrate.analysis.program.project import call_of
 from tfmigrate.analysis.state import escape, lifetime
 from tfmigrate.analysis.state.answers import Answer, Verdict, worst
 from tfmigrate.analysis.state.answers import Site as Site
 from tfmigrate.analysis.state.escape import Change, Findings
 from tfmigrate.analysis.state.region import Region
+from tfmigrate.semantics import models
 
 _DATA = values.NUMBERS | values.CONTAINERS | {Kind.STR, Kind.NONE, Kind.ARRAY, Kind.UNKNOWN}
 _MANY_MODULES = 100
@@ -250,3 +252,20 @@ def late_settings(region: Region) -> Iterator[tuple[Module, ast.Attribute, Value
             if holder.may_be(values.KERAS) or node.attr == "trainable":
                 if _timed(region, Change((module, node), node.value, is_sure=True)).site:
                     yield module, node, holder
+
+
+def late_rebuilds(region: Region) -> Iterator[tuple[Module, ast.Call, Value]]:
+    """Calls such as `adapt`, `add` and `compile` that can change a Keras object after the region has run."""
+    for word in models.methods_that_write(Kind.LAYER):
+        for module, node in region.project.attributes(region.module, word):
+            call = call_of(module, node)
+            holder = region.analysis.value_of(module, node.value) if call else values.NOTHING
+            if call is None or not holder.may_be(Kind.LAYER) or _is_in_a_build(region, module, call):
+                continue
+            if _timed(region, Change((module, call), node.value, is_sure=True)).site:
+                yield module, call, holder
+
+
+def _is_in_a_build(region: Region, module: Module, call: ast.Call) -> bool:
+    scope = module.scope_of(call).host
+    return bool(scope.owner_class) and lifetime.is_constructor(region.analysis, scope)

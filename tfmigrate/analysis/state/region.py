@@ -17,7 +17,7 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope
 from tfmigrate.analysis.program.project import Project, Use
-from tfmigrate.analysis.state import entrances, handlers
+from tfmigrate.analysis.state import entrances, handlers, lifetime
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.entrances import Entrances
 from tfmigrate.analysis.state.timing import Timing
@@ -155,13 +155,18 @@ class Region:
         return list(dict.fromkeys([*self._ways_in.called, *self._ways_in.passed]))
 
     @cached_property
+    def has_unseen_callers(self) -> bool:
+        """It is handed on as a value, or it is a library's, so that there is no telling what stands around a call."""
+        return not self._ways_in.are_direct or lifetime.is_public(self.analysis, self.scope)
+
+    @cached_property
     def timing(self) -> Timing:
         loop = self.anchor if self.loop else None
         return Timing(self.analysis, self.scope, self._ways_in, loop, self.defines_in_place)
 
     def surroundings(self) -> Iterator[tuple[Module, ast.AST]]:
         """Every statement that can be open, somewhere up the stack, while the region runs."""
-        for module, node in [(self.module, self.node), *self.entrances]:
+        for module, node in [(self.module, self.node), *self._calls_on_the_way()]:
             if module.scope_of(node) is not self.scope or self.loop:
                 yield from ((module, outer) for outer in module.enclosing(node))
 

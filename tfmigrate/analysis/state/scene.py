@@ -25,6 +25,7 @@ class Aim:
 
     open_shapes: bool = False  # one trace serves inputs of any shape
     rolled_loops: bool = False  # a loop stays a loop in the graph, and is not unrolled
+    compiled: bool = False  # by XLA, which does not check an index that it learns only when it runs
     any_work: bool = False  # a graph is wanted, however slight the work
     one_call: bool = False  # all tensor work, however slight, goes into one graph, with Python only around it
 

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter.library import builtin_calls, dtypes, ops
 from tfmigrate.analysis.interpreter.library.call import LibraryCall, for_arguments
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
-from tfmigrate.semantics import models
+from tfmigrate.semantics import catalog, models
 from tfmigrate.semantics.kinds import Effect
 
 # Calling the result is calling the first argument.
@@ -67,6 +67,8 @@ def _result(call: LibraryCall) -> Value:
     is_helper = call.name.startswith(_HELPERS) and call.model.effect == "pure"
     if is_helper and call.model.returns in (None, Kind.LIST, Kind.ITERATOR):
         return _handed_on(call, applied if applied.kinds else items)
+    if forms := catalog.forms_after(call.name, frozenset()):
+        return values.of(Kind.TENSOR, forms=forms)
     result = call.python_result(_by_model(call))
     if call.model.family:
         return result.but(kinds=frozenset({Kind.OBJECT}), refs=frozenset({call.name}))

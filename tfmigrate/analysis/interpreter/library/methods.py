@@ -10,7 +10,7 @@ from tfmigrate.analysis.interpreter.library import dtypes, ops
 from tfmigrate.analysis.interpreter.library.call import LibraryCall, for_arguments
 from tfmigrate.analysis.interpreter.values import CONTAINERS, TENSORS, Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
-from tfmigrate.semantics import models
+from tfmigrate.semantics import catalog, models
 from tfmigrate.semantics.model import UNKNOWN, Model
 
 # A value that may be one of these may have any method. For the other kinds, no model means no such method.
@@ -39,8 +39,8 @@ def keras_call(w: Walker, node: ast.AST, callee: Value, arguments: Arguments) ->
     call = LibraryCall(w, node, "()", model, arguments, callee)
     call.consume("data")
     w.work(node, model.cost)
-    is_dynamic = any(leaf.dynamic for _, value in arguments.each() for leaf in value.leaves())
-    result = values.of(Kind.TENSOR, dynamic=is_dynamic and callee.may_be(Kind.LAYER))
+    given = values.join_all(leaf for _, value in arguments.each() for leaf in value.leaves())
+    result = values.of(Kind.TENSOR, dynamic=given.dynamic and callee.may_be(Kind.LAYER), forms=given.forms)
     return call.record(ops.shaped_as_seen(call, result))
 
 
@@ -119,7 +119,8 @@ def _op(call: LibraryCall, receiver: Value) -> Value:
         return values.NONE if returns is Kind.NONE else values.of(returns)
     if call.model.changes_dtype:
         return ops.shaped_as_seen(call, _computed_by_object(call, receiver))
-    return ops.shaped_as_seen(call, operators.tensor_from([receiver], dynamic=receiver.dynamic))
+    forms = catalog.forms_after(call.name, receiver.forms)
+    return ops.shaped_as_seen(call, operators.tensor_from([receiver], dynamic=receiver.dynamic, forms=forms))
 
 
 def _consume_in_op(call: LibraryCall, receiver: Value) -> None:

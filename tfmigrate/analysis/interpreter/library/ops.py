@@ -53,7 +53,9 @@ def _tensor(call: LibraryCall) -> Value:
         call.w.work(call.node, 4 if word in catalog.SEVERAL_OPS else 1)
     result = operators.tensor_from(_of_one_dtype(call) or given[:1], producer=(word, None))
     result = result.but(dynamic=_is_dynamic(call), from_shape=word in catalog.SHAPE_OPS or result.from_shape)
-    result = _ranked(call, _typed(call, result, dtype))
+    result = _ranked(call, _typed(call, result, dtype)).but(
+        forms=catalog.forms_after(call.name, result.forms)
+    )
     # A vectorized function is traced once, as straight code.
     applied = call.apply_functions(values.TENSOR, staged=word != "vectorized_map")
     if applied.kinds:
@@ -87,6 +89,8 @@ def _ranked(call: LibraryCall, result: Value) -> Value:
         return result.but(ranks=_SCALAR, dynamic=False)
     if word in catalog.ELEMENTWISE:
         return result.but(ranks=given[0].ranks)
+    if word == "where" and len(given) == 3 and all(v.ranks == _SCALAR or v.only(NUMBERS) for v in given):
+        return result.but(ranks=_SCALAR)
     if word in catalog.CONVERSIONS and given[0].only(NUMBERS):
         return result.but(ranks=_SCALAR, producer=(word, given[0]))
     return result

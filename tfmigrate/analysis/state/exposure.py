@@ -1,0 +1,52 @@
+"""Whether the project saves, pickles or copies what would come to hold a region's graph."""
+
+from __future__ import annotations
+
+from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.state import callers
+from tfmigrate.analysis.state.region import Region
+
+# A SavedModel takes in every `tf.function` of an object, and fails on one that uses a variable of another.
+_EXPORTS = ("saved_model", "export", "ExportArchive", "TFLiteConverter")
+_KERAS_2_EXPORTS = ("save", "save_model", "ModelCheckpoint")
+# These store a function by its name, or make a new one of it.
+_SERIALISERS = (
+    "pickle", "cloudpickle", "dill", "joblib", "multiprocessing", "ProcessPoolExecutor", "deepcopy", "get_config",
+    "to_json", *_EXPORTS, *_KERAS_2_EXPORTS,
+)  # fmt: skip
+
+
+def is_class_exported(region: Region) -> bool:
+    """Its graph then has to stand outside the class."""
+    cls = region.scope.owner_class
+    if cls is None or region.is_graph or region.graph_decorator or not _is_tracked(region, cls):
+        return False
+    observations = region.analysis.observations
+    is_keras_2 = observations.has_keras_2_layer or _mentions(region, "tf_keras")
+    return _mentions(region, *_EXPORTS) or (is_keras_2 and _mentions(region, *_KERAS_2_EXPORTS))
+
+
+def is_function_stored(region: Region) -> bool:
+    """It then has to stay a plain function, which calls its graph."""
+    if region.loop or region.is_graph or region.graph_decorator or not _mentions(region, *_SERIALISERS):
+        return False
+    return bool(callers.of(region.analysis, region.scope).passed)
+
+
+def _is_tracked(region: Region, cls: Scope) -> bool:
+    project = region.project
+    bases = [base for made in (cls, *project.subclasses(cls)) for base in project.bases(made)]
+    return any(
+        isinstance(base, str) and not base.startswith(("builtins.", "abc.", "typing.")) for base in bases
+    )
+
+
+def _mentions(region: Region, *words: str) -> bool:
+    for word in words:
+        for module in region.project.mentioning(region.module, word):
+            imports = module.index.imports
+            imported = [getattr(statement, "module", None) for statement in imports]
+            imported += [alias.name for statement in imports for alias in statement.names]
+            if word in module.index.attributes or word in module.index.names or word in imported:
+                return True
+    return False

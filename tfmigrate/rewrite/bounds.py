@@ -1,0 +1,191 @@
+"""Whether an index is sure to be in range: by construction, and not merely in the run that was seen."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection
+
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.state import lifetime
+from tfmigrate.analysis.state.scene import Scene
+
+_RANGES = ("builtins.range", "tensorflow.range")
+_SMALLER = ("builtins.min", "tensorflow.minimum", "tensorflow.reduce_min")
+_LARGER = ("builtins.max", "tensorflow.maximum")
+
+
+def of_item(scene: Scene, item: facts.Operation, counters: Collection[str] = ()) -> bool:
+    """Of `tensor[…]`. Tracing checks a Python index, unless it reads `counters`, which are to become tensors."""
+    node = item.node
+    if not isinstance(node, ast.Subscript):
+        return False
+    parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    for axis, part in enumerate(parts):
+        if not scene.value(part).has_tensor and flow.reads(part).isdisjoint(counters):
+            continue
+        is_shifted = any(_shifts_axes(earlier) for earlier in parts[:axis])
+        if is_shifted or not _Axis(scene, item.module, node.value, axis).takes(part):
+            return False
+    return True
+
+
+def of_call(scene: Scene, call: facts.Call) -> bool:
+    module, word = call.module, call.name.rpartition(".")[2]
+    match word, call.node:
+        case "write", ast.Call(function):
+            return module.origin(function) is None  # into an array that was made with a place for each item
+        case "vectorized_map", _:
+            return True  # what its function does is asked on its own
+        case "gather", ast.Call(_, [tensor, indices], []):
+            return _Axis(scene, module, tensor, 0).takes_all(indices)
+        case "unsorted_segment_sum", ast.Call(_, [_, groups, number], []):
+            return _is_below(scene, module, _definition(module, groups), number)
+    return False
+
+
+def _shifts_axes(index: ast.expr) -> bool:
+    return last_word(index) == "newaxis" or (isinstance(index, ast.Constant) and index.value in (None, ...))
+
+
+def _definition(module: Module, node: ast.expr) -> ast.expr:
+    """What a name was set to, if only one assignment can have set it."""
+    bindings = _bindings(module, node)
+    return (lifetime.assigned(module, bindings[0]) if len(bindings) == 1 else None) or node
+
+
+def _bindings(module: Module, node: ast.expr) -> list[ast.AST]:
+    owner = module.scope_of(node).lookup(node.id) if isinstance(node, ast.Name) else None
+    if owner is None or not isinstance(node, ast.Name):
+        return []
+    if owner is not module.scope_of(node).host:
+        return list(owner.bindings[node.id])
+    return flow.reaching(module, node, owner.bindings[node.id])
+
+
+def _are_same(module: Module, a: ast.expr, b: ast.expr) -> bool:
+    """They are written alike, and their names have the same bindings."""
+    if ast.dump(a) != ast.dump(b):
+        return False
+    pairs = zip(ast.walk(a), ast.walk(b), strict=True)
+    names = [(x, y) for x, y in pairs if isinstance(x, ast.Name) and isinstance(y, ast.Name)]
+    return all(_bindings(module, x) == _bindings(module, y) for x, y in names)
+
+
+def _is_below(scene: Scene, module: Module, groups: ast.expr, number: ast.expr) -> bool:
+    """`tf.where(labels < number, labels, -1)`. A segment sum leaves out a negative label."""
+    match groups:
+        case ast.Call(where, [ast.Compare(labels, [ast.Lt()], [limit]), kept, ast.UnaryOp(ast.USub())]):
+            is_where = scene.project.resolve(module, where) == "tensorflow.where"
+            return is_where and _are_same(module, labels, kept) and _are_same(module, limit, number)
+    return False
+
+
+def _shifted(node: ast.expr) -> tuple[ast.expr, int]:
+    """An expression, and the whole number that is added to it."""
+    match node:
+        case ast.BinOp(left, ast.Add() | ast.Sub() as operator, ast.Constant(int(number))):
+            base, shift = _shifted(left)
+            return base, shift + (number if isinstance(operator, ast.Add) else -number)
+    return node, 0
+
+
+class _Axis:
+    def __init__(self, scene: Scene, module: Module, tensor: ast.expr, axis: int) -> None:
+        self._scene, self._module, self._tensor, self._axis = scene, module, tensor, axis
+        match tensor:
+            case ast.Subscript(whole, ast.Slice(None, None, None)):
+                self._tensor = whole
+
+    def takes(self, index: ast.expr) -> bool:
+        base, shift = _shifted(index)
+        if self._is_size(base):
+            return shift < 0
+        loops = [self._module.parent(binding) for binding in _bindings(self._module, base)]
+        return bool(loops) and all(
+            isinstance(loop, ast.For) and self._covers(loop.iter, shift) for loop in loops
+        )
+
+    def takes_all(self, indices: ast.expr) -> bool:
+        """`np.arange(len(tensor))[…]`, whose index NumPy checks while tracing."""
+        match _definition(self._module, indices):
+            case ast.Subscript(ast.Call(function, [size], [])) if self._name_of(function) == "numpy.arange":
+                return self._fits(size, 0)
+        return self._covers(indices, 0)
+
+    def _name_of(self, function: ast.expr) -> str:
+        return self._scene.project.resolve(self._module, function) or ""
+
+    def _covers(self, steps: ast.expr, shift: int) -> bool:
+        """Each of the steps, with `shift` added, is an index. -1 is one wherever there is a step."""
+        match steps:
+            case ast.Subscript(forwards, ast.Slice()):
+                return self._covers(forwards, shift)
+            case ast.Call(function, [forwards], []) if self._name_of(function) == "builtins.reversed":
+                return self._covers(forwards, shift)
+            case ast.Call(function, bounds, []) if self._name_of(function) in _RANGES:
+                return self._covers_range(bounds, shift)
+        return False
+
+    def _covers_range(self, bounds: list[ast.expr], shift: int) -> bool:
+        match bounds, [self._scene.value(bound).constant for bound in bounds]:
+            case [limit], _:
+                return shift >= -1 and self._fits(limit, shift)
+            case [_, limit], [int(start), _]:
+                return start + shift >= -1 and self._fits(limit, shift, start)
+            case [first, _, _], [_, -1, -1]:
+                return shift >= -1 and self._fits(first, shift + 1)
+        return False
+
+    def _fits(self, limit: ast.expr, shift: int, start: int = 0) -> bool:
+        """With `shift` added, it is at most the size; or else a range from `start` up to it is empty."""
+        limit, own = _shifted(limit)
+        if self._is_size(limit):
+            return shift + own <= 0
+        match limit:
+            case ast.Call(function, [ast.List(sizes)] | sizes, []) if self._name_of(function) in _SMALLER:
+                return any(self._fits(size, shift + own) for size in sizes)
+            case ast.Call(function, [size, ast.Constant(int(least))], []) if (
+                self._name_of(function) in _LARGER
+            ):
+                return least + own <= start and self._fits(size, shift + own)
+            case ast.Name() if (definition := _definition(self._module, limit)) is not limit:
+                return limit.id not in flow.reads(definition) and self._fits(definition, shift + own, start)
+        return False
+
+    def _is_size(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Call(function, [tensor], []) if self._name_of(function) == "builtins.len":
+                return self._axis == 0 and self._is_tensor(tensor)
+            case ast.Subscript(shape, axis) if self._scene.value(axis).only(Kind.INT):
+                return self._scene.value(axis).constant == self._axis and self._is_shape(shape)
+            case ast.Name() if len(bindings := _bindings(self._module, node)) == 1:
+                return self._is_unpacked_size(bindings[0])
+        return False
+
+    def _is_unpacked_size(self, target: ast.AST) -> bool:
+        """`batch, steps, width = tensor.shape`"""
+        names = self._module.parent(target)
+        if not isinstance(names, ast.Tuple) or names.elts[self._axis : self._axis + 1] != [target]:
+            return False
+        match self._module.parent(names):
+            case ast.Assign(_, ast.Call(function, [shape, *_])) if (
+                self._name_of(function) == "tensorflow.unstack"
+            ):
+                return self._is_shape(shape)
+            case ast.Assign(_, shape):
+                return self._is_shape(shape)
+        return False
+
+    def _is_shape(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Attribute(tensor, "shape"):
+                return self._is_tensor(tensor)
+            case ast.Call(function, [tensor], []):
+                return self._name_of(function) == "tensorflow.shape" and self._is_tensor(tensor)
+        return False
+
+    def _is_tensor(self, node: ast.expr) -> bool:
+        return _are_same(self._module, node, self._tensor)

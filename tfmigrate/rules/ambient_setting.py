@@ -1,0 +1,80 @@
+"""A graph keeps what its trace read from a library: the environment, a flag, a default of Keras's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.state import ambient
+from tfmigrate.analysis.state.answers import Site
+from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.rewrite import lift
+from tfmigrate.rewrite.code import code
+from tfmigrate.rewrite.cores import Key
+from tfmigrate.rules.base import Hazard, Repair, Rule
+from tfmigrate.semantics.model import Ambient
+
+_KEYS = {
+    Ambient.EPSILON: Key("epsilon", code("tf.keras.backend.epsilon()"), ""),
+    Ambient.FLOAT_TYPE: Key("float_type", code("tf.keras.backend.floatx()"), ""),
+    Ambient.DATA_FORMAT: Key("data_format", code("tf.keras.backend.image_data_format()"), ""),
+}
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    region = scene.region
+    for fact in () if region.analysis.is_quick else scene.walk.facts:
+        if isinstance(fact, facts.Lookup):
+            if site := ambient.changer_of_name(region, fact.name, fact.module.parent(fact.node)):
+                yield _hazard(fact, site, None)
+        elif isinstance(fact, facts.Call) and fact.model.traces:
+            for state in sorted(fact.model.reads):
+                if site := ambient.changer(region, state, fact):
+                    yield _hazard(fact, site, _repair(scene, fact, state))
+
+
+def _hazard(fact: facts.Fact, site: Site, repair: Repair | None) -> Hazard:
+    module, node = site
+    message = f"{fact.code} would keep what it read at trace time, but {module.place(node)} changes that."
+    return Hazard(fact, message, repair)
+
+
+def _repair(scene: Scene, call: facts.Call, state: Ambient) -> Repair | None:
+    if call.effect == "pure" and not call.via:
+        return None  # the shell reads it, and passes it in
+    # `tf.keras` need not be the Keras that was set.
+    if state in _KEYS and not scene.project.mentioning(scene.module, "tf_keras"):
+        return _KEYS[state]
+    return lift.to_caller(scene, call) if call.effect == "pure" else None
+
+
+RULE = Rule(
+    name="ambient-setting",
+    summary="The environment and a library's settings are read only once",
+    reason="Tracing reads `os.environ`, a library's flags, and Keras's epsilon, float type and seed just once. Where the "
+    "project changes one later, Python reads it on each call and passes it in.",
+    advice="Read the setting in the caller, and pass it as an argument.",
+    example="""
+        import os
+
+        def step(x):
+            return tf.reduce_max(tf.nn.softmax(x / float(os.environ["TEMPERATURE"])))
+
+        for temperature in ("2.0", "0.5"):
+            os.environ["TEMPERATURE"] = temperature
+            print(f"{step(tf.constant([1.0, 2.0])):.4f}")
+    """,
+    harmless="""
+        import os
+
+        os.environ["TEMPERATURE"] = "2.0"
+
+        def step(x):
+            return tf.reduce_max(tf.nn.softmax(x / float(os.environ["TEMPERATURE"])))
+
+        for turn in range(2):
+            os.environ["TURN"] = str(turn)
+            step(tf.constant([1.0, 2.0]))
+    """,
+    find=find,
+)
