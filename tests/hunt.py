@@ -6,6 +6,8 @@ Every plan is accepted unverified, and the programs run in this process. Only wh
 
 import argparse
 import contextlib
+import hashlib
+import json
 import os
 import runpy
 import sys
@@ -64,7 +66,7 @@ def planned(files, servers):
 def converted(files, servers):
     with written(files) as root:
         return files | {
-            change.path: change.new.decode() for change in convert(options_for(root), servers).files
+            change.path: change.after.decode() for change in convert(options_for(root), servers).files
         }
 
 
@@ -93,8 +95,18 @@ def output(root, *arguments):
 
 
 def outputs(files):
-    with written(files) as root:
-        return [output(root), output(root, "other")]
+    """Programs are seeded, so what one printed in an earlier hunt still holds."""
+    known = Path(
+        tempfile.gettempdir(),
+        "tfmigrate-hunt",
+        hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest(),
+    )
+    if not known.exists():
+        with written(files) as root:
+            printed = [output(root), output(root, "other")]
+        known.parent.mkdir(exist_ok=True)
+        known.write_text(json.dumps(printed))
+    return json.loads(known.read_text())
 
 
 def difference(got, want):

@@ -37,8 +37,16 @@ def _stepwise_operands(fact: facts.Fact) -> list[ast.expr]:
             return [operand] if word in _ROUNDINGS or is_truncated else []
         case facts.Operation(), ast.BinOp(left, _, right) | ast.Compare(left, _, [right]):
             is_against_a_number = any(value.only(values.NUMBERS) for value in fact.operands)
+            if any(value.constant == 0 for value in fact.operands) and not _is_a_sum(fact):
+                return []  # the last bit cannot change a sign
             return [left, right] if fact.operator in _STEPWISE and is_against_a_number else []
     return []
+
+
+def _is_a_sum(operation: facts.Operation) -> bool:
+    return any(
+        value.producer[:1] in (("Add",), ("Sub",)) and value.producer[1] for value in operation.operands
+    )
 
 
 def _in(scene: Scene, module: Module, node: ast.expr | None, seen: set[ast.AST]) -> Iterator[Quotient]:

@@ -6,10 +6,10 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts, values
-from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, last_word, position
-from tfmigrate.analysis.state import mutation
+from tfmigrate.analysis.state import keys, mutation
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import lift, loops, naming, signature, variables
 from tfmigrate.rewrite.code import path
@@ -90,13 +90,18 @@ def _repair(scene: Scene, read: facts.Read, is_own: bool) -> Repair | None:
         return Pass(name) if isinstance(read.node, ast.Name) else None
     if scene.weight(read.anchor) < 3:
         return None
-    if value.path and not value.varies and all(leaf.only(_KEYS) for leaf in value.leaves()):
+    if value.path and not value.varies and _can_be_a_key(scene, value):
         return Key(
             naming.snake(value.path.removeprefix("self.")), path(value.path), loops.root_of(value.path)
         )
     return (
         _as_parameter(scene, read, name) if isinstance(read.node, ast.Name) else lift.to_caller(scene, read)
     )
+
+
+def _can_be_a_key(scene: Scene, value: Value) -> bool:
+    is_plain = all(leaf.only(_KEYS) for leaf in value.leaves())
+    return is_plain and not value.holds(Kind.SET, Kind.VIEW) and not keys.is_unfit(scene.project, value)
 
 
 def _as_parameter(scene: Scene, read: facts.Read, name: str) -> Edit | None:

@@ -94,7 +94,7 @@ class Describer:
             described = [self.describe(item, depth + 1) for item in itertools.islice(items, _SAMPLED_ITEMS)]
             exact = kind == "tuple" and len(value) <= _SAMPLED_ITEMS
             detail = (exact, tuple(described if exact else dict.fromkeys(described)))
-            if kind == "dict" and "::" in self._class(type(value)):
+            if kind in ("list", "dict") and not _is_rebuilt_as_it_was(type(value)):
                 detail = (*detail, self._class(type(value)))
         elif kind == "function":
             detail = self._function(value)
@@ -133,6 +133,13 @@ class Describer:
 
     def _is_ours(self, function: Any) -> bool:
         return getattr(getattr(function, "__code__", None), "co_filename", None) in self._files
+
+
+def _is_rebuilt_as_it_was(cls: type) -> bool:
+    """By a `tf.function` that is given one. `tf.Module` puts wrappers of its own around lists and dicts."""
+    return cls in (list, dict, collections.OrderedDict) or cls.__module__.startswith(
+        ("tensorflow.", *_KERAS_PACKAGES)
+    )
 
 
 def trace_key(value: Any, depth: int = 0) -> Any:

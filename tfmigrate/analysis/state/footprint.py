@@ -22,8 +22,10 @@ VARIABLES = "<variables>"
 OPS = "<ops>"
 OUTPUT = "<output>"
 _ANY_ATTRIBUTE = "<attributes>"
+_LIBRARY = "<what libraries hold>"
 _UNSEEN = "<what unseen code changes>"
 _SHARED = {"print": OUTPUT, "io": OUTPUT, "random": "<random>", "next": "<random>", "draw": "<draws>"}
+_NOT_SETTINGS = frozenset({Ambient.FILES, Ambient.OUTPUT})
 _ONLY_READS = (".result", ".read_value", ".value", ".gradient", ".watch", ".get_layer")
 _HAVE_VARIABLES = values.KERAS | values.VARIABLES | {Kind.GENERATOR, Kind.STRATEGY}
 _SHARING: WeakKeyDictionary[Scene, Sharing] = WeakKeyDictionary()
@@ -90,6 +92,8 @@ def _add(scene: Scene, found: Footprint, fact: Fact) -> None:
     match fact:
         case facts.Read():
             _add_read(scene, found, fact)
+        case facts.Lookup():
+            found.reads.add(_LIBRARY)
         case facts.Use() if fact.value.holds(values.VARIABLES) and fact.role != "shape":
             found.reads.add(VARIABLES)
         case facts.Write():
@@ -128,6 +132,12 @@ def _add_write(scene: Scene, found: Footprint, write: facts.Write) -> None:
     _add_change(scene, found, write, write.node)
     if write.holder is None:
         return
+    if (
+        write.holder.may_be(Kind.LIBRARY)
+        or isinstance(write.node, ast.Subscript)
+        and write.holder.may_be(Kind.OBJECT)
+    ):
+        found.writes.add(_LIBRARY)
     if write.holder.may_be(values.KERAS):
         found.writes.add(VARIABLES)
     if isinstance(write.node, ast.Subscript) and not write.holder.only(values.MUTABLE):
@@ -135,6 +145,10 @@ def _add_write(scene: Scene, found: Footprint, write: facts.Write) -> None:
 
 
 def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
+    if call.model.reads - _NOT_SETTINGS:
+        found.reads.add(_LIBRARY)
+    if call.model.sets - _NOT_SETTINGS or call.effect == "unknown":
+        found.writes.add(_LIBRARY)
     if call.effect in ("next", "unknown"):
         found.writes.add(_UNSEEN)
     if call.effect in _SHARED:

@@ -14,6 +14,12 @@ from tfmigrate.semantics.kinds import Effect
 
 # Calling the result is calling the first argument.
 _WRAPPERS = ("tensorflow.function", "tensorflow.custom_gradient", "functools.partial")
+_OWN_CONTAINERS = (
+    "collections.Counter",
+    "collections.defaultdict",
+    "collections.deque",
+    "collections.ChainMap",
+)
 # What these hand on, they need not look into.
 _CARRIERS = ("collections", "contextlib", "copy", "dataclasses", "types", "typing", "builtins", "six")
 # These also give back their arguments' items, perhaps through a function.
@@ -98,6 +104,6 @@ def _by_model(call: LibraryCall) -> Value:
         return values.of(kind, dtypes=asked or dtypes.of_numpy(call.word, first))
     if kind is Kind.VARIABLE and first:
         return values.of(kind, dtypes=asked or dtypes.as_tensor(first))
-    if kind in values.KERAS:
+    if kind in values.KERAS or call.name in _OWN_CONTAINERS:
         return values.of(kind, refs=frozenset({call.name}))
     return values.of(kind, dtypes=asked)
