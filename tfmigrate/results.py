@@ -114,6 +114,16 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class Forecast:
+    """The wall clock of a workload's own command. `is_measured` says that the converted run was timed to its end."""
+
+    command: str
+    seconds_before: float
+    seconds_after: float
+    is_measured: bool
+
+
+@dataclass(frozen=True)
 class FileChange:
     """`path` is relative to the project root."""
 
@@ -134,10 +144,13 @@ class Outcome:
     files: tuple[FileChange, ...] = ()
     warnings: tuple[str, ...] = ()
     device: str = ""
+    workloads: tuple[Forecast, ...] = ()
 
     @property
     def overall_speedup(self) -> float | None:
-        """Amdahl's law over the timed regions, once tracing is repaid."""
+        """Of the workload that gains most. With no forecast, Amdahl's law over the timed regions."""
+        if self.workloads:
+            return max(own.seconds_before / own.seconds_after for own in self.workloads)
         timed = [(c.share, c.timing.speedup) for c in self.conversions if c.timing]
         if not timed:
             return None

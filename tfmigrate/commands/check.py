@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfmigrate.analysis.interpreter import facts
@@ -132,6 +132,8 @@ def _named(change: Change, name: str | None) -> Region:
 def _failure(runner: Runner, change: Change, difference: Difference, request: Request) -> Finding:
     region = _named(change, difference.region)
     twin = Region.find(Analysis(change.new.project, runner.observations), region.key) or region
+    if difference.rule == "untraceable":
+        difference = replace(difference, rule="differs")  # under this name, configs and dashboards know it
     if difference.rule in ("differs", "retracing"):
         how = f"since {request.against}" if request.against else "as a graph"
         message = f"It differs {how}: {difference.message}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.judge import sites
@@ -12,7 +13,7 @@ from tfmigrate.judge.runner import Runner
 from tfmigrate.results import Conversion, Cost, Evidence, FileChange
 from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.plans import Plan
-from tfmigrate.source import diff
+from tfmigrate.source import diff, tidy
 
 _NOTABLE_COST = 0.15
 _NOTABLE_SECONDS = 0.05
@@ -21,11 +22,13 @@ _REPAIR_NOTE = (
 )
 
 
-def files(before: Project, after: Project) -> tuple[FileChange, ...]:
+def files(root: Path, before: Project, after: Project) -> tuple[FileChange, ...]:
     changed = apply.changed(before, after)
     for module in changed:
         assert after.parses(module), f"the converted {module.path} does not parse"
-    return tuple(FileChange(module.path, module.source.raw, module.raw) for module in changed)
+    return tuple(
+        FileChange(m.path, m.source.raw, tidy.tidied(root, m.path, m.source.raw, m.raw)) for m in changed
+    )
 
 
 def of_plan(plan: Plan, evidence: Evidence) -> Conversion:
@@ -70,11 +73,15 @@ def _followed_by(first: Conversion, sequel: Conversion) -> Conversion:
 
 
 def _share(runner: Runner, item: Accepted) -> float:
-    activity = item.plan.region.activity
+    """Of the workload that runs it most."""
+    region = item.plan.region
+    activity, busiest = region.activity, runner.reaching(region)[0]
     seconds = activity.seconds
     if item.timing:
         seconds = min(seconds, item.timing.eager_seconds * activity.runs * 1.5)
-    return min(seconds / sum(baseline.seconds for baseline in runner.baselines), 1.0)
+    return min(
+        seconds * activity.by_workload[busiest] / activity.runs / runner.baselines[busiest].seconds, 1.0
+    )
 
 
 def costs(runner: Runner, accepted: Sequence[Accepted]) -> tuple[Cost, ...]:

@@ -13,6 +13,7 @@ from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import conversions, drivers, scan, sources, trials, workloads
 from tfmigrate.commands.sources import Sources
+from tfmigrate.judge import forecast
 from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.rounds import Rounds
 from tfmigrate.judge.runner import Runner, Version
@@ -31,7 +32,7 @@ _UNVERIFIED = "Nothing was run: these changes are UNVERIFIED, and may be wrong o
 def convert(
     options: Options, servers: Servers | None = None, chosen: Mapping[str, Conversion] | None = None
 ) -> Outcome:
-    loaded = sources.load(options.inputs)
+    loaded = sources.with_imports(options.inputs, sources.load(options.inputs))
     if not options.choice.verify:
         return _unverified(options, loaded)
     static = Analysis(loaded.project, Observations())
@@ -57,6 +58,9 @@ def convert(
         rounds = Rounds(runner, options.choice, loaded.targets, setting, frozenset(faulty), chosen)
         rounds.run()
         outcome = _outcome(runner, rounds, faulty, "generated inputs" if driver else "workload")
+        if not driver:
+            times = forecast.of_workloads(runner, rounds.project, rounds.accepted, options.choice.horizon)
+            outcome = replace(outcome, workloads=tuple(times))
         cut = [_cut_short(baseline, options.choice) for baseline in runner.baselines if not baseline.is_whole]
         unreached = _unreached(Analysis(loaded.project, runner.observations), loaded.targets)
         return replace(outcome, unreached=unreached, warnings=(*loaded.warnings, *cut))
@@ -92,7 +96,7 @@ def _outcome(
         kept_eager=tuple(dict.fromkeys(kept_eager)),
         bugs=tuple(bug for ref, found in faulty.items() if ref not in converted for bug in found),
         costs=conversions.costs(runner, rounds.accepted),
-        files=conversions.files(runner.original, rounds.project),
+        files=conversions.files(runner.launcher.root, runner.original, rounds.project),
         device=runner.device,
     )
 
@@ -136,6 +140,6 @@ def _unverified(options: Options, loaded: Sources) -> Outcome:
         conversions=tuple(conversions.of_plan(plan, "unverified") for plan in plans),
         kept_eager=survey.blocked,
         bugs=survey.bugs,
-        files=conversions.files(loaded.project, edited),
+        files=conversions.files(options.inputs.root, loaded.project, edited),
         warnings=(*survey.warnings, _UNVERIFIED),
     )

@@ -37,6 +37,11 @@ _VERDICTS = {
         "Any code turns NaN into NaN, so two versions that agree on nothing else have not been compared. Look for missing "
         "values in the data or a learning rate that diverges; `tf.debugging.enable_check_numerics()` finds the first NaN.",
     ),
+    "untraceable": (
+        "TensorFlow could not trace the converted code",
+        "It raised an error while making the graph, for a reason that no rule foresaw. The message names the line. "
+        "`# tfmigrate: ignore` on that statement keeps it in Python, and the rest can still be converted.",
+    ),
     "unrepeatable": (
         "Two eager runs of the workload differ",
         "Seeds and clocks are pinned during verification, but threads, process ids, `os.urandom` and outside state are "

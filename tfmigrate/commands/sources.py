@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
@@ -43,3 +43,12 @@ def load(inputs: Inputs) -> Sources:
         if not project.parses(project.modules[path]):
             raise CannotProceed(project.unparsable[path])
     return Sources(project, [path for path in targets if path in project.modules], named, unreadable)
+
+
+def with_imports(inputs: Inputs, loaded: Sources) -> Sources:
+    """A file that was named brings in those of the project that it imports, unless they are excluded."""
+    imported = loaded.project.imported_by(loaded.named) - set(loaded.targets)
+    if not imported:
+        return loaded
+    allowed, _ = discover.select(inputs.root, (inputs.root,), inputs.exclude)
+    return replace(loaded, targets=[*loaded.targets, *(path for path in allowed if path in imported)])

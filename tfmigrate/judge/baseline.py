@@ -33,6 +33,7 @@ class Baseline:
     spent_budget: bool
     peak_bytes: int
     device: str
+    import_seconds: float
     caps: dict[LoopKey, int]  # the iteration at which each loop was left early
     repeats: tuple[int, ...]  # how often each statement under timeit was run
 
@@ -43,10 +44,13 @@ class Baseline:
     @property
     def seconds(self) -> float:
         """Of a run that was cut short, only those in loops: the part that goes on."""
+        return self.total_seconds if self.is_whole else self.seconds_in_loops
+
+    @property
+    def seconds_in_loops(self) -> float:
+        """Or all of them, for a run with no loop of its own."""
         in_loops = sum(line["seconds"] for line in self.observation["lines"])
-        if self.is_whole or not in_loops:
-            return self.total_seconds
-        return min(in_loops, self.total_seconds)
+        return min(in_loops or math.inf, self.total_seconds)
 
     @property
     def stretch(self) -> float:
@@ -87,6 +91,7 @@ def of(project: Project, workload: Workload, trial: Trial) -> Baseline:
         spent_budget=trial.ending == "budget",
         peak_bytes=trial.peak_bytes,
         device=trial.result["device"],
+        import_seconds=trial.result["import_seconds"],
         caps=caps,
         repeats=tuple(trial.result["repeats"]),
     )

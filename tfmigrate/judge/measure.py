@@ -12,6 +12,7 @@ from tfmigrate.options import Choice
 from tfmigrate.results import Place, Timing
 from tfmigrate.rewrite.plans import Plan
 from tfmigrate.trial import race
+from tfmigrate.trial.launch import Failure
 
 _RACE_SECONDS = 5.0
 COMPILE_SECONDS = 25.0
@@ -108,12 +109,7 @@ def _race(
             for half in (shortlists[: len(shortlists) // 2], shortlists[len(shortlists) // 2 :]):
                 _race(runner, choice, half, number, index, change)
         elif number == 0:
-            cause = (
-                f"The converted program failed: {result.failure.summary}"
-                if result.failure
-                else "It needed far more memory."
-            )
-            shortlists[0].objection = ("differs", cause)
+            shortlists[0].objection = _why_it_fell(result.failure)
         return
     # A race can end before it has seen much of the regions that run last.
     missed = [c for c in shortlists if not _is_settled(result.timings.get(c.name), bar, len(shortlists) == 1)]
@@ -122,6 +118,14 @@ def _race(
             shortlist.timings[number] = result.timings[shortlist.name]
     if 0 < len(missed) < len(shortlists):
         _race(runner, choice, missed, number, index, change)
+
+
+def _why_it_fell(failure: Failure | None) -> tuple[str, str]:
+    if failure is None:
+        return "differs", "It needed far more memory."
+    if failure.is_from_tracing:
+        return "untraceable", f"TensorFlow could not trace it: {failure.summary}"
+    return "differs", f"The converted program failed: {failure.summary}"
 
 
 def race_change(

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.program.module import Loop
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.judge import measure, sequels, sites, verify
+from tfmigrate.judge import measure, sequels, sites, verify, worth
 from tfmigrate.judge.agenda import Agenda
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.measure import Shortlist
@@ -54,13 +55,15 @@ class Rounds:
         self._choice, self._levers = choice, variants.allowed_levers(choice.levers_off)
         self._agenda = Agenda(runner, choice)
         self._unrepaired = suspects
+        self._ledger = worth.Ledger(runner)
+        self._slight: set[RegionKey] = set()  # not worth timing, unless other changes shorten the run
 
     def run(self) -> None:
         for _ in range(_MAX_ROUNDS):
             shortlists = self._next_shortlists()
             if not shortlists:
                 break
-            self._play(shortlists)
+            self._play(self._worth_timing(shortlists))
         self.accepted = [self._with_sequel(item) for item in self.accepted]
         self.findings = {key: found for key, found in self.findings.items() if found and self._is_news(key)}
 
@@ -68,11 +71,34 @@ class Rounds:
         regions = {shortlist: shortlist.variants[0].region for shortlist in shortlists}
         if timed := [shortlist for shortlist in shortlists if self._needs_timing(regions[shortlist])]:
             measure.rank(self._runner, self._choice, timed, self._change)
+            self._drop_slight_gains([shortlist for shortlist in timed if shortlist.variants])
         self._accept(self._verified([shortlist for shortlist in shortlists if shortlist.variants]))
         for shortlist, region in regions.items():
             # A graph that is left as it was has not stayed eager.
             if not shortlist.variants and shortlist.objection and not self._is_sound_graph(region):
                 self.findings[region.key] = [verdict(region, *shortlist.objection, shortlist.place)]
+
+    def _drop_slight_gains(self, shortlists: list[Shortlist]) -> None:
+        by_region = {shortlist.variants[0].region: shortlist for shortlist in shortlists}
+        savings = {region: worth.saving(region, own.timings[0]) for region, own in by_region.items()}
+        for region, share in self._ledger.slight(savings).items():
+            own = by_region[region]
+            message = (
+                f"It measured {own.timings[0].speedup:.1f}x, but that saves only {share:.0%} of the run."
+            )
+            own.variants, own.objection = [], ("not-faster", message)
+
+    def _worth_timing(self, shortlists: list[Shortlist]) -> list[Shortlist]:
+        """Even if its graph took no time at all, a region may save too little."""
+        most = {
+            own.variants[0].region: own.variants[0].region.activity.seconds
+            * max(p.coverage for p in own.variants)
+            for own in shortlists
+            if self._needs_timing(own.variants[0].region)
+        }
+        slight = {region.key for region in self._ledger.slight(most)}
+        self._slight |= slight
+        return [shortlist for shortlist in shortlists if shortlist.variants[0].region.key not in slight]
 
     def _is_news(self, key: RegionKey) -> bool:
         """Not so a region whose work was converted through its caller, or mostly through its parts."""
@@ -105,13 +131,21 @@ class Rounds:
         hot = selection.hot_regions(self._analysis(), self._targets)
         queue = sorted(hot, key=lambda region: region.activity.runs < 2)
         for region in queue:
-            if region.key in self._settled or region.key in inside or not self._is_wanted(region):
+            is_listed = any(shortlist.variants[0].region.key == region.key for shortlist in shortlists)
+            if (
+                is_listed
+                or region.key in self._settled
+                or region.key in inside
+                or not self._is_wanted(region)
+            ):
                 continue
             reach = selection.reach(region)
             if any(shortlist.variants[0].region.key in reach for shortlist in shortlists):
                 continue
             self._runner.dialogue.progress(f"Planning {region.name}", is_minor=True)
             plans = self._variants(region, setting)
+            if not plans and not region.loop:
+                setting = self._around(region, setting, queue)
             if plans and max(plan.coverage for plan in plans) < _MINOR and region.key not in postponed:
                 postponed.add(region.key)
                 queue.append(region)
@@ -124,6 +158,18 @@ class Rounds:
                 for plan in plans:
                     merge.add(plan.project)
         return shortlists
+
+    def _around(self, function: Region, setting: Setting, queue: list[Region]) -> Setting:
+        """A function that cannot take its own arguments may still go into a graph of the loop that calls it."""
+        if function.scope.ref in setting.undecorated or function.activity.runs < 2:
+            return setting
+        for module, call in function.analysis.call_sites(function.scope):
+            loop = next((outer for outer in module.enclosing(call) if isinstance(outer, Loop)), None)
+            for caller in [region for region in queue if loop and region.loop is loop][:1]:
+                if caller.key not in self._agenda.converted:
+                    self._settled.discard(caller.key)
+                    queue.append(caller)
+        return replace(setting, undecorated=setting.undecorated | {function.scope.ref})
 
     def _is_wanted(self, region: Region) -> bool:
         if self._chosen is not None:
@@ -228,6 +274,11 @@ class Rounds:
         self.accepted += accepted
         self._setting = _after(self._setting, plans)
         self._agenda.note(plans)
+        for item in accepted:
+            if item.timing:
+                self._ledger.enter(item.plan.region, worth.saving(item.plan.region, item.timing))
+        self._settled -= self._slight
+        self._slight = set()
         for plan in plans:
             self.findings[plan.region.key] = list(plan.findings) if plan.own_weight_left >= 3 else []
 
@@ -245,4 +296,7 @@ def _reasons(plan: Plan) -> list[Finding]:
 def _after(setting: Setting, plans: Sequence[Plan]) -> Setting:
     taken = setting.taken | {name for plan in plans for name in plan.functions}
     has_seeded_graph = setting.has_seeded_graph or any(plan.draws_under_a_seed for plan in plans)
-    return replace(setting, taken=taken, has_seeded_graph=has_seeded_graph)
+    inside = {key for plan in plans for key in plan.covered if isinstance(key, str)}
+    return replace(
+        setting, taken=taken, undecorated=setting.undecorated | inside, has_seeded_graph=has_seeded_graph
+    )

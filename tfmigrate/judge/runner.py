@@ -136,6 +136,7 @@ class Runner:
                     observed=observed,
                     awaited=self._awaited(workload),
                     leaves_loops=True,
+                    patience=self.limits.budget * _WORTH_WAITING_FOR,
                     tapes=tapes,
                     seconds=seconds,
                 )
@@ -145,18 +146,13 @@ class Runner:
             for workload, settings, process in started:
                 trial = process.wait(seconds + _GRACE_SECONDS)
                 if trial.failure and baseline.was_shortened(trial):
-                    trial = self._unshortened(workload, version, settings, trial)
+                    trial = self._unshortened(workload, version, settings)
                 yield workload, trial
 
-    def _unshortened(
-        self, workload: Workload, version: Version, settings: ObserveSettings, failed: Trial
-    ) -> Trial:
+    def _unshortened(self, workload: Workload, version: Version, settings: ObserveSettings) -> Trial:
         """The program may count on its loops' ends. If they are far off, it is stopped in the first long one."""
         self.dialogue.progress(f"Running {workload.command} again, without leaving its loops early")
-        first = baseline.of(self.original, workload, failed)
-        is_in_reach = first.whole_seconds(first.stretch) <= self.limits.budget * _WORTH_WAITING_FOR
-        settings = {**settings, "leaves_loops": False, "awaited": settings["awaited"] if is_in_reach else []}
-        process = self.launcher.start(workload, self.copy_of(version), settings)
+        process = self.launcher.start(workload, self.copy_of(version), {**settings, "leaves_loops": False})
         return process.wait(settings["seconds"] + _GRACE_SECONDS)
 
     def _worth_observing(self, targets: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from tfmigrate.trial.compare import Difference
 
 _ADVICE = {
     "differs": "Run with --verbose to see the trial's own output.",
+    "untraceable": "Change that line, or keep it in Python with `# tfmigrate: ignore`. --pdb opens a debugger there.",
     "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
     "only-nan": "Find where the first NaN comes from, or give a workload that stays finite.",
     "unrepeatable": "Remove what varies between runs, such as threads, clocks or unseeded outside state.",
@@ -31,6 +32,8 @@ def objection(difference: Difference) -> tuple[str, str]:
     """The rule and the message under which a change is turned down."""
     if difference.rule == "unrepeatable":
         return difference.rule, f"{difference.message}."
+    if difference.rule == "untraceable":
+        return difference.rule, f"TensorFlow could not trace it: {difference.message}."
     if difference.rule == "only-nan":
         return difference.rule, f"It cannot be verified: {difference.message}."
     return "differs", f"Converted, it differed: {difference.message}."

@@ -123,6 +123,10 @@ def _is_unusual(value: Value) -> bool:
 def _only_computes(call: facts.Call) -> bool:
     if call.effect not in ("op", "pure") or call.receiver:
         return False
+    if call.name in ("builtins.min", "builtins.max") and not isinstance(
+        call.module.parent(call.node), ast.Assign
+    ):
+        return not any(value.has_tensor for value in call.arguments)
     return not call.result.dynamic and not call.result.only(Kind.NONE)
 
 

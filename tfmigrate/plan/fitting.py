@@ -49,9 +49,14 @@ def lay_out(scene: Scene, found: list[Found], is_allowed: Callable[[Edit], bool]
         if not more:
             notes = [item.hazard.repair for item in at_boundaries if isinstance(item.hazard.repair, Note)]
             return Fitted(layout, blocking, notes)
+        more = [item for item in more if not item.hazard.last_resort and _is_new(item, blocked)] or more
         blocking += more
         if all(item.hazard.fact.anchor in blocked for item in more):
             return Fitted(Layout(), blocking, [])
+
+
+def _is_new(item: Found, blocked: set[ast.AST]) -> bool:
+    return item.hazard.fact.anchor not in blocked
 
 
 def _blocks(scene: Scene, item: Found) -> bool:
@@ -64,7 +69,7 @@ def _blocks(scene: Scene, item: Found) -> bool:
 
 def _fit_cores(scene: Scene, layout: Layout, found: list[Found]) -> list[Found]:
     """Each hazard that concerns a core, less its repair if the core could not take that."""
-    unsteady = {item.hazard.fact.node for item in found if isinstance(item.hazard.repair, Pass | Key)}
+    unsteady = {item.hazard.fact.node for item in found if item.hazard.unsteady}
     carried = [item for item in found if isinstance(item.hazard.repair, Key | Note)]
     fitted: list[Found] = []
     for core in layout.cores:

@@ -17,6 +17,7 @@ from tfmigrate.analysis.state.scene import Aim, Scene, Setting
 from tfmigrate.levers.base import Lever
 from tfmigrate.plan import fitting, hazards, measures
 from tfmigrate.plan.fitting import Fitted
+from tfmigrate.plan.hazards import Found
 from tfmigrate.results import Finding
 from tfmigrate.rewrite import apply, edit, render, undecorate
 from tfmigrate.rewrite.edit import Edit, Unwritable
@@ -66,6 +67,7 @@ class _Attempt:
         self._original, self._banned = region, banned
         self._levers = sorted(levers, key=lambda lever: lever.rank)
         self._graph = next(iter(graphs.of(region)), None)
+        self._replaceable: list[Edit] = []
         self._pulled_by: dict[Edit, Lever] = {}
         own_aim = Aim(open_shapes=self._graph.has_open_shapes, any_work=True) if self._graph else Aim()
         self._setting = replace(setting, aim=reduce(or_, (lever.aim for lever in levers), own_aim))
@@ -102,12 +104,21 @@ class _Attempt:
         return []
 
     def _repairs_or_layout(self, scene: Scene) -> list[Edit] | Fitted:
-        found = hazards.in_code(scene)
+        found = [self._with_fallback(item) for item in hazards.in_code(scene)]
         urgent = self._usable(fitting.repairs(item for item in found if item.rule.goes_first))
         outcome = (
             urgent or self._usable(fitting.repairs(found)) or fitting.lay_out(scene, found, self._is_allowed)
         )
         return outcome if isinstance(outcome, Fitted) else self._usable(outcome)
+
+    def _with_fallback(self, item: Found) -> Found:
+        hazard = item.hazard
+        if not isinstance(hazard.repair, Edit) or hazard.otherwise is None:
+            return item
+        if not self._is_allowed(hazard.repair):
+            return replace(item, hazard=replace(hazard, repair=hazard.otherwise))
+        self._replaceable.append(hazard.repair)
+        return item
 
     def _finish(self, revision: Revision, scene: Scene, fitted: Fitted) -> Plan:
         in_graph = [statement for core in fitted.layout.cores for statement in core.statements]
@@ -116,6 +127,8 @@ class _Attempt:
             findings=measures.findings(scene, fitted.blocking, in_graph),
             own_weight_left=measures.own_weight_left(scene, in_graph),
         )
+        if not in_graph and self._replaceable:
+            raise _Useless(self._replaceable, unconverted.findings)
         if not in_graph:
             return unconverted
         if useless := [made.edit for made in revision.made if not _reaches_a_graph(scene, made, in_graph)]:

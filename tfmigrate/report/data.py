@@ -23,6 +23,7 @@ def as_json(result: Result, patch: str = "") -> str:
             "command": "convert",
             "conversions": conversions,
             "costs": [asdict(cost) for cost in result.costs],
+            "workloads": [asdict(forecast) for forecast in result.workloads],
         }
         body |= {"overall_speedup": result.overall_speedup, "device": result.device, "diff": patch}
     elif isinstance(result, Survey):

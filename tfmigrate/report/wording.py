@@ -11,6 +11,7 @@ from tfmigrate.results import (
     Coverage,
     EndCompared,
     Finding,
+    Forecast,
     Outcome,
     Result,
     Survey,
@@ -124,11 +125,19 @@ def summary(result: Result) -> str:
     if not result.conversions:
         return "Nothing to convert."
     changes = f"{count(len(result.conversions), 'change')} in {count(len(result.files), 'file')}."
+    if result.workloads:
+        return f"{changes} On this {result.device}, {'; '.join(map(_forecast, result.workloads))}."
     if overall := result.overall_speedup:
         return (
             f"{changes} Expect about {overall:.1f}x overall on this {result.device}, once tracing is repaid."
         )
     return changes
+
+
+def _forecast(forecast: Forecast) -> str:
+    before, after = forecast.seconds_before, forecast.seconds_after
+    verb = "goes" if forecast.is_measured else "should go"
+    return f"`{forecast.command}` {verb} from about {before:,.1f} s to {after:,.1f} s ({before / after:.1f}x)"
 
 
 def _summary_of_check(verdict: Verdict) -> str:

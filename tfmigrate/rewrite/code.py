@@ -3,7 +3,7 @@
     code("tf.cast({number}, {tensor}.dtype)", number=node, tensor="x")
 
 These are plain values. libcst makes nodes of them when an edit is applied, and adds the brackets that they need.
-In a pattern, `tf`, `np` and `sys` stand for the libraries, however the file spells them.
+In a pattern, `tf`, `np`, `sys` and `types` stand for the libraries, however the file spells them.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 HOLE = "_hole_"
-LIBRARIES = {"tf": "tensorflow", "np": "numpy", "sys": "sys"}
+LIBRARIES = {"tf": "tensorflow", "np": "numpy", "sys": "sys", "types": "types"}
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,14 @@ class Keyword:
 
 
 @dataclass(frozen=True)
+class Annotated:
+    """`name: value` among parameters."""
+
+    name: str
+    value: Part
+
+
+@dataclass(frozen=True)
 class Slice:
     """`:` or `:upper` in a subscript."""
 
@@ -91,7 +99,7 @@ class Inner:
 
 # A string is a name. A tuple fills a list of arguments, items or statements, and is elsewhere written `a, b`.
 Part = (
-    ast.AST | Template | Quote | Text | Verbatim | Keyword | Slice | Comment | Blank | Gap | Inner
+    ast.AST | Template | Quote | Text | Verbatim | Keyword | Annotated | Slice | Comment | Blank | Gap | Inner
     | str | int | tuple["Part", ...]
 )  # fmt: skip
 Given = Part | Sequence[Part]
@@ -174,7 +182,7 @@ def _children(part: Part) -> Sequence[Part]:
             return [given for _, given in holes]
         case Quote(node, swaps):
             return [node, *(new for _, new in swaps)]
-        case Keyword(_, inner) | Slice(inner) if inner is not None:
+        case Keyword(_, inner) | Annotated(_, inner) | Slice(inner) if inner is not None:
             return [inner]
         case tuple():
             return part
@@ -194,8 +202,8 @@ def signature(part: Part) -> Hashable:
             return pattern, *((name, signature(given)) for name, given in holes)
         case Quote(node, swaps):
             return signature(node), *((signature(old), signature(new)) for old, new in swaps)
-        case Keyword(name, value):
-            return Keyword, name, signature(value)
+        case Keyword(name, value) | Annotated(name, value):
+            return type(part), name, signature(value)
         case tuple():
             return tuple(map(signature, part))
     return part

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.values import Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import position
-from tfmigrate.rewrite.code import Part, code
+from tfmigrate.rewrite.code import Part, Template
 
 
 @dataclass(frozen=True)
 class Convert:
-    """An argument is passed as `function(argument, *more)`."""
+    """An argument is passed as `template`, with itself in the hole `value`. The graph begins with `undone`."""
 
     name: str
-    function: Part
-    more: tuple[Part, ...] = ()
+    template: Template
+    undone: Part | None = None
 
     def of(self, value: Part) -> Part:
-        return code("{function}({arguments})", function=self.function, arguments=[value, *self.more])
+        has_hole = "{value}" in self.template.pattern
+        return (
+            replace(self.template, holes=(*self.template.holes, ("value", value)))
+            if has_hole
+            else self.template
+        )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Literal
 
-from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.rewrite import code as templates
 from tfmigrate.rewrite import imports
 from tfmigrate.rewrite.code import Gap, Given, Inner, Part, code
@@ -28,6 +28,11 @@ class Change:
     parts: tuple[Part, ...]
     spellings: tuple[tuple[str, str], ...] = ()  # of the libraries that its templates name
     is_shared: bool = False  # other plans may make the same one
+
+    @property
+    def line(self) -> int:
+        """Of the user's own file."""
+        return self.module.rows[position(self.node)[0] - 1].number
 
     def covers(self, other: Change) -> bool:
         """It takes away, or rewrites, what the other would change."""
@@ -69,7 +74,7 @@ class Edit:
     @property
     def identity(self) -> Hashable:
         """The same for the same edit of another version of the file."""
-        return tuple((change.how, templates.signature(change.parts)) for change in self.changes)
+        return tuple((change.line, change.how, templates.signature(change.parts)) for change in self.changes)
 
     @property
     def size(self) -> int:

@@ -10,6 +10,7 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import end_position, position
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.rewrite import records
 from tfmigrate.rewrite.cores import Core, Input
 
 
@@ -56,6 +57,9 @@ def _input(scene: Scene, name: str, nodes: list[ast.Name]) -> Input:
         return Input(name, (), values.NOTHING)
     value = scene.value(nodes[0])
     seen = scene.region.analysis.observations.at(scene.module, nodes[0])
+    if records.is_passed_by_fields(scene, value):
+        fields = (read.value for read in records.fields_read(scene, str(value.path)))
+        return Input(name, tuple(nodes), value, max((f.distinct for f in fields if f.varies), default=0))
     if not seen or not seen.varies or not seen.kinds <= value.kinds:
         return Input(name, tuple(nodes), value)
     is_shaped = seen.holds(Kind.TENSOR, Kind.ARRAY) and not seen.holds(Kind.INT, Kind.FLOAT, Kind.STR)

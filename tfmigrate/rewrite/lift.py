@@ -9,11 +9,14 @@ from tfmigrate.analysis.interpreter.interpret import argument_for
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.state import callers
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.rewrite import code as templates
 from tfmigrate.rewrite import naming, order
 from tfmigrate.rewrite.code import Keyword, Part, assign, code, swapped
 from tfmigrate.rewrite.edit import Draft, Edit
 
+_UNLESS_GIVEN = "if {name} is None:\n    {computation}"
 _WORTH_A_PARAMETER = 3  # ops in the call
 
 
@@ -30,18 +33,73 @@ def to_caller(scene: Scene, fact: facts.Fact) -> Edit | None:
     top = next(statement for statement in function.body if module.contains(statement, node))
     if not _always_comes_first(scene, fact, node, top):
         return None
-    argument = _as_caller_writes_it(module, function, node, call)
+    argument = _as_caller_writes_it(module, function, node, call, module)
     if argument is None:
         return None
 
-    draft, unless_given = Draft(module), "if {name} is None:\n    {computation}"
+    draft = Draft(module)
     if name := _own_name(function, top, node):
-        draft.replace(top, code(unless_given, name=name, computation=top))
+        draft.replace(top, code(_UNLESS_GIVEN, name=name, computation=top))
     else:
         name = naming.variable(scene, node, scope=function)
-        draft.before(top, code(unless_given, name=name, computation=assign(name, node))).replace(node, name)
+        draft.before(top, code(_UNLESS_GIVEN, name=name, computation=assign(name, node))).replace(node, name)
     draft.add_parameter(function.node, Keyword(name, code("None")))
     return draft.add_argument(call, Keyword(name, argument)).edit(f"passed `{name}` into {function.name}")
+
+
+def attribute(scene: Scene, read: facts.Read) -> Edit | None:
+    """As `to_caller`, for every read of one attribute in the callee. Reading it early does no harm."""
+    function, module, call = read.scope, read.module, read.via[-1] if read.via else None
+    if (
+        not isinstance(call, ast.Call)
+        or not isinstance(function.node, ast.FunctionDef)
+        or not read.value.path
+    ):
+        return None
+    targets = [enter for enter in scene.found(facts.Enter, [read.anchor]) if enter.node is call]
+    if {enter.function for enter in targets} != {function} or not _is_called_by_name(function, call):
+        return None
+    if not _is_steady_in_its_call(scene, read) or flow.reads(read.node) & flow.binds(*function.body):
+        return None
+    argument = _as_caller_writes_it(module, function, read.node, call, targets[0].module)
+    if argument is None:
+        return None
+    name, draft = (
+        naming.variable(scene, read.node, last_word(read.node).strip("_"), scope=function),
+        Draft(module),
+    )
+    nodes = (node for statement in function.body for node in ast.walk(statement))
+    for same in (node for node in nodes if ast.dump(node) == ast.dump(read.node)):
+        draft.replace(same, name)
+    first = next(statement for statement in function.body if not flow.is_inert(statement))
+    draft.before(first, code(_UNLESS_GIVEN, name=name, computation=assign(name, read.node)))
+    draft.add_parameter(function.node, Keyword(name, code("None")))
+    draft.in_module(targets[0].module).add_argument(call, Keyword(name, argument))
+    return draft.edit(f"passed `{name}` into {function.name}")
+
+
+def _is_called_by_name(function: Scope, call: ast.Call) -> bool:
+    assert isinstance(function.node, ast.FunctionDef)
+    is_spelled_out = all(keyword.arg for keyword in call.keywords) and not function.node.args.kwarg
+    return is_spelled_out and last_word(call.func) == function.name and function.name != "call"
+
+
+def _is_steady_in_its_call(scene: Scene, read: facts.Read) -> bool:
+    """It is there before the call, and nothing that the call does can set it."""
+    word, depth = last_word(read.node), len(read.via)
+    stores = [
+        site for site in scene.project.attributes(read.module, word) if isinstance(site[1].ctx, ast.Store)
+    ]
+    is_set_up = any(module.scope_of(node).host.name in callers.CONSTRUCTORS for module, node in stores)
+    top = next(statement for statement in read.scope.body if read.module.contains(statement, read.node))
+    if not is_set_up and order.is_conditional(read.module, read.node, top):
+        return False
+    for fact in (fact for fact in scene.within(read.top) if fact.via[:depth] == read.via):
+        if isinstance(fact, facts.Write) and not (fact.holder and fact.holder.fresh):
+            return False
+        if isinstance(fact, facts.Call) and fact.effect == "unknown":
+            return False
+    return True
 
 
 def _takes_keywords_from(scene: Scene, function: Scope, call: ast.Call) -> bool:
@@ -98,19 +156,28 @@ def _has_effect(fact: facts.Fact) -> bool:
     return isinstance(fact, facts.Write)
 
 
-def _as_caller_writes_it(module: Module, function: Scope, node: ast.AST, call: ast.Call) -> Part | None:
+def _as_caller_writes_it(
+    module: Module, function: Scope, node: ast.AST, call: ast.Call, caller: Module
+) -> Part | None:
     spelled: dict[ast.AST, Part] = {}
     for name in (part for part in ast.walk(node) if isinstance(part, ast.Name)):
         owner = module.scope_of(name).lookup(name.id)
         if owner is not function:
-            if module.scope_of(call).lookup(name.id) is not owner:
+            if caller.scope_of(call).lookup(name.id) is not owner:
                 return None
             continue
         given = _given(function, name.id, call)
         if given is None or any(isinstance(part, ast.Call) for part in ast.walk(given)):
             return None
         spelled[name] = given
-    return swapped(node, spelled.get)
+    if caller is module:
+        return swapped(node, spelled.get)
+    # An edit can quote only the nodes of its own file.
+    words: list[str] = []
+    while isinstance(node, ast.Attribute):
+        words.insert(0, node.attr)
+        node = node.value
+    return templates.attribute(spelled[node], *words) if node in spelled else None
 
 
 def _given(function: Scope, name: str, call: ast.Call) -> ast.expr | None:

@@ -76,7 +76,11 @@ def snake(name: str) -> str:
 
 
 def _names_in(node: ast.AST) -> set[str]:
-    return {getattr(n, "id", None) or getattr(n, "arg", None) or "" for n in ast.walk(node)}
+    return {
+        n.id if isinstance(n, ast.Name) else n.arg
+        for n in ast.walk(node)
+        if isinstance(n, ast.Name | ast.arg)
+    }
 
 
 def _unused(ideas: Iterable[str], used: Collection[str]) -> str:
@@ -86,16 +90,22 @@ def _unused(ideas: Iterable[str], used: Collection[str]) -> str:
 
 
 def _ideas(scene: Scene, module: Module, node: ast.AST) -> list[str]:
-    parent, ideas = module.parent(node), []
+    ideas, whole = [], _with_its_unwrapping(module, node)
+    parent = module.parent(whole)
     if isinstance(parent, ast.keyword) and parent.arg:
         ideas.append(parent.arg)
-    elif isinstance(parent, ast.Dict) and node in parent.values:
-        ideas.append(_label(parent.keys[parent.values.index(node)]))
+    elif isinstance(parent, ast.Dict) and whole in parent.values:
+        ideas.append(_label(parent.keys[parent.values.index(whole)]))
+    elif whole is not node:
+        pass  # the name that it is assigned to is for the Python value
     elif isinstance(parent, ast.Assign):
         ideas += [_label(parent.targets[0]), f"new_{_label(parent.targets[0])}"]
     elif isinstance(parent, ast.Return):
         ideas.append("result")
-    subject = next((n.id for n in ast.walk(node) if isinstance(n, ast.Name) and _is_data(scene, n)), "")
+    named = (
+        part for part in ast.walk(node) if isinstance(part, ast.Name | ast.Attribute) and part is not node
+    )
+    subject = next((_label(part) for part in named if _is_data(scene, part)), "")
     label = _label(node)
     if isinstance(node, ast.Compare | ast.BoolOp) or scene.value(node).only(Kind.BOOL) and not label:
         ideas += [f"{subject}_condition"] if subject else ["condition"]
@@ -106,7 +116,17 @@ def _ideas(scene: Scene, module: Module, node: ast.AST) -> list[str]:
     return [idea for idea in (*ideas, f"{subject}_term" if subject else "") if idea.strip("_") == idea]
 
 
-def _is_data(scene: Scene, name: ast.Name) -> bool:
+def _with_its_unwrapping(module: Module, node: ast.AST) -> ast.AST:
+    """`….numpy()` or `float(…)`, if that stands around it."""
+    match module.parent(node):
+        case ast.Attribute(_, "numpy") as method:
+            return module.parent(method) or node
+        case ast.Call(ast.Name("float" | "int"), [_]) as call:
+            return call
+    return node
+
+
+def _is_data(scene: Scene, name: ast.expr) -> bool:
     return scene.value(name).may_be(values.NUMBERS, values.TENSORS, Kind.ARRAY)
 
 

@@ -149,4 +149,6 @@ class _Sorter:
         works = list(self._scene.found(facts.Work, core.statements))
         own = sum(work.weight for work in works if not work.via)
         calls = {work.anchor for work in works if work.via}
-        return own < _MIN_WEIGHT_OF_A_PART and len(calls) < 2
+        callees = {enter.function.ref for enter in self._scene.found(facts.Enter, calls) if not enter.via}
+        has_its_own = not callees or not callees <= self._scene.setting.undecorated
+        return own < _MIN_WEIGHT_OF_A_PART and len(calls) < 2 and has_its_own

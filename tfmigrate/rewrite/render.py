@@ -13,11 +13,12 @@ from tfmigrate.analysis.program.module import Module, Scope, last_word
 from tfmigrate.analysis.state import exposure
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import naming
+from tfmigrate.rewrite import hints, naming
 from tfmigrate.rewrite.code import (
     Blank,
     Comment,
     Gap,
+    Given,
     Keyword,
     Part,
     Quote,
@@ -68,12 +69,20 @@ def definition(
     body: Sequence[Part],
     options: Sequence[Option],
     is_static: bool = False,
+    result: Part | None = None,
 ) -> Part:
-    pattern = "@{decorator}\ndef {name}({parameters}):\n    {body}"
-    if is_static:
-        pattern = "@staticmethod\n@{decorator}\ndef {name}({parameters}):\n    {body}"
-    written = code(pattern, decorator=decorator(options), name=name, parameters=parameters, body=body)
-    return replace(written, wraps=True)
+    """`result` is the annotation of what it returns."""
+    holes: dict[str, Given] = {
+        "decorator": decorator(options),
+        "name": name,
+        "parameters": parameters,
+        "body": body,
+    }
+    header = "def {name}({parameters})"
+    if result is not None:
+        header, holes["result"] = header + " -> {result}", result
+    pattern = "@staticmethod\n" * is_static + "@{decorator}\n" + header + ":\n    {body}"
+    return replace(code(pattern, **holes), wraps=True)
 
 
 def spacing(module: Module, neighbour: ast.AST) -> Blank:
@@ -152,6 +161,7 @@ class _Writer:
     def _define(self, core: Core, name: str, parameters: list[str], is_method: bool) -> None:
         """A step goes before its loop or host, and a core after its shell, where its lines already are."""
         body = with_gaps(core.statements)
+        body[:0] = [convert.undone for convert in core.arguments.values() if convert.undone]
         if core.keys:
             body.insert(0, Comment(_KEY_COMMENT.format(" or ".join(f"`{key}`" for key in core.keys))))
         last = core.statements[-1]
@@ -160,7 +170,12 @@ class _Writer:
         elif core.outputs:
             body.append(code("return {outputs}", outputs=core.outputs))
         is_static = bool(self._class) and not is_method
-        function = definition(name, [*parameters, *core.keys], body, self._options, is_static)
+        names: Sequence[Part] = [*parameters, *core.keys]
+        result = None
+        if hints.are_usual(self._scene):
+            names = hints.of_parameters(self._scene, core, [*parameters, *core.keys])
+            result = hints.of_result(self._scene, core)
+        function = definition(name, names, body, self._options, is_static, result)
         gap = spacing(self._scene.module, self._neighbour)
         if self._scene.region.loop:
             self._draft.before(self._neighbour, gap, function, gap)

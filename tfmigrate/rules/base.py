@@ -34,7 +34,9 @@ class Hazard:
     """Without a repair, the code stays in Python, and the planner moves as much as it can away from it.
 
     `silent` marks what goes wrong without an error, and so is a live bug in an existing `tf.function`.
-    `optional` marks a repair that only gains speed.
+    `optional` marks a repair that only gains speed. `otherwise` takes the place of an edit that turns out useless.
+    `last_resort` marks one that often goes away once the others have moved the graph's boundary.
+    `unsteady` says that the fact's value differs from call to call.
     """
 
     fact: Fact
@@ -42,6 +44,9 @@ class Hazard:
     repair: Repair | None = None
     silent: bool = False
     optional: bool = False
+    otherwise: Repair | None = None
+    last_resort: bool = False
+    unsteady: bool = False
 
 
 def _none(*_: object) -> Iterable[Hazard]:

@@ -10,8 +10,9 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, last_word, position
 from tfmigrate.analysis.state import keys, mutation
+from tfmigrate.analysis.state.answers import Answer
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import lift, loops, naming, signature, variables
+from tfmigrate.rewrite import lift, loops, naming, records, signature, variables
 from tfmigrate.rewrite.code import path
 from tfmigrate.rewrite.cores import Core, Key
 from tfmigrate.rewrite.edit import Draft, Edit
@@ -26,21 +27,34 @@ _KEYS = (
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    region = scene.region
     # Such state can nearly always be passed in, so a quick look for obstacles need not search for it.
-    for read in () if region.analysis.is_quick else scene.walk.of(facts.Read):
-        is_own = read.module is scene.module and scene.module.contains(region.node, read.node)
-        name = read.node.id if isinstance(read.node, ast.Name) else ""
-        if (is_own and name and read.owner is region.scope and region.is_parameter(name, read.owner)) or (
-            read.holder and read.holder.fresh
-        ):
+    for read in () if scene.region.analysis.is_quick else scene.walk.of(facts.Read):
+        if _is_an_argument(scene, read) or (read.holder and read.holder.fresh):
             continue
         site = scene.changer(read)
-        if site is None and not (read.value.changed and read.value.may_be(Kind.ARRAY)):
+        if site is None and not _was_changed_in_place(read):
             continue
         where = f"{site[0].place(site[1])} changes it" if site else "the workload changed it in place"
         message = f"{read.code} would keep the value that it had at trace time, but {where}."
-        yield Hazard(read, message, _repair(scene, read, is_own), silent=_is_certain(scene, read, site))
+        repair, otherwise = _repairs(scene, read)
+        is_bug = _is_certain(scene, read, site)
+        yield Hazard(read, message, repair, silent=is_bug, otherwise=otherwise, unsteady=True)
+
+
+def _is_own(scene: Scene, read: facts.Read) -> bool:
+    return read.module is scene.module and scene.module.contains(scene.region.node, read.node)
+
+
+def _is_an_argument(scene: Scene, read: facts.Read) -> bool:
+    region = scene.region
+    if isinstance(read.node, ast.Name):
+        is_local = _is_own(scene, read) and read.owner is region.scope
+        return is_local and region.is_parameter(read.node.id, read.owner)
+    return not region.is_graph and records.is_passed_by_fields(scene, read.holder)
+
+
+def _was_changed_in_place(read: facts.Read) -> bool:
+    return read.value.changed and read.value.may_be(Kind.ARRAY)
 
 
 def _is_certain(scene: Scene, read: facts.Read, site: mutation.Site | None) -> bool:
@@ -82,21 +96,26 @@ def _is_set_up(name: str) -> bool:
     )
 
 
-def _repair(scene: Scene, read: facts.Read, is_own: bool) -> Repair | None:
+def _repairs(scene: Scene, read: facts.Read) -> tuple[Repair | None, Repair | None]:
+    """The best, and the one to fall back on."""
     value, name = read.value, last_word(read.node)
     if read.owner and value.only(values.NUMBERS) and (edit := variables.to_variable(scene, read.owner, name)):
-        return edit
-    if is_own:
-        return Pass(name) if isinstance(read.node, ast.Name) else None
+        return edit, None
+    if _is_own(scene, read):
+        return (Pass(name) if isinstance(read.node, ast.Name) else None), None
     if scene.weight(read.anchor) < 3:
-        return None
+        return None, None
+    key = None
     if value.path and not value.varies and _can_be_a_key(scene, value):
-        return Key(
-            naming.snake(value.path.removeprefix("self.")), path(value.path), loops.root_of(value.path)
-        )
-    return (
-        _as_parameter(scene, read, name) if isinstance(read.node, ast.Name) else lift.to_caller(scene, read)
+        key = Key(naming.snake(value.path.removeprefix("self.")), path(value.path), loops.root_of(value.path))
+    # A float that changes at all tends to go on changing, and each value of a key costs a trace.
+    is_sure = mutation.steadiness(scene.region, read).answer is Answer.CHANGES
+    if key and not (value.holds(Kind.FLOAT) and is_sure):
+        return key, None
+    passing = (
+        _as_parameter(scene, read, name) if isinstance(read.node, ast.Name) else lift.attribute(scene, read)
     )
+    return passing or key, key
 
 
 def _can_be_a_key(scene: Scene, value: Value) -> bool:

@@ -9,6 +9,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Module, last_word
 from tfmigrate.analysis.state import layers, lifetime, mutation
+from tfmigrate.analysis.state.mutation import LateSetting
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import code, path
@@ -25,9 +26,9 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     calls = [call for call in inside if call.receiver and call.receiver.may_be(values.KERAS)]
     if not calls:
         return
-    for module, store, holder in mutation.late_settings(scene.region):
-        if store.attr not in _HARMLESS:
-            yield from _of_setting(scene, core, calls, module, store, holder)
+    for setting in mutation.late_settings(scene.region):
+        if setting.name not in _HARMLESS:
+            yield from _of_setting(scene, core, calls, setting)
     for module, call, holder in mutation.late_rebuilds(scene.region):
         message = f"{module.place(call)} runs `{module.brief(call)}` later, and a graph would not see what that does."
         word = last_word(call.func)
@@ -35,23 +36,21 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         yield from (Hazard(fact, message) for fact in users)
 
 
-def _of_setting(
-    scene: Scene, core: Core, calls: list[facts.Call], module: Module, store: ast.Attribute, holder: Value
-) -> Iterator[Hazard]:
-    kinds = frozenset({Kind.LAYER}) if store.attr == "trainable" else holder.kinds & values.KERAS
+def _of_setting(scene: Scene, core: Core, calls: list[facts.Call], setting: LateSetting) -> Iterator[Hazard]:
+    module, name = setting.module, setting.name
+    kinds = frozenset({Kind.LAYER}) if name == "trainable" else setting.holder.kinds & values.KERAS
     if Kind.LOSS in kinds:
         kinds = values.KERAS  # an optimizer holds a schedule, and a layer a regularizer
     concerned = [call for call in calls if call.receiver and call.receiver.may_be(kinds)]
-    message = (
-        f"{module.place(store)} sets `{module.brief(store)}` later, and a graph would keep the old setting."
-    )
-    if concerned and _is_visible(scene, module, store):
-        setting = ast.unparse(store)
-        key = Key(naming.snake(setting), path(setting), loops.root_of(setting))
+    place, written = module.place(setting.node), module.brief(setting.node)
+    message = f"{place} sets `{written}` later, and a graph would keep the old setting."
+    if concerned and name and _is_visible(scene, module, setting.target):
+        expression = f"{ast.unparse(setting.target)}.{name}"
+        key = Key(naming.snake(expression), path(expression), loops.root_of(expression))
         yield Hazard(concerned[0], message, key, silent=True)
         return
     for call in (call for call in concerned if not _is_inner(call, concerned)):
-        if store.attr != "trainable":
+        if name != "trainable":
             yield Hazard(call, message)
         elif call.name == "()":
             yield Hazard(call, message, _trainable_key(call, core))
@@ -89,9 +88,9 @@ def _is_inner(call: facts.Call, calls: list[facts.Call]) -> bool:
     return any(other.node in call.via for other in calls)
 
 
-def _is_visible(scene: Scene, module: Module, store: ast.Attribute) -> bool:
+def _is_visible(scene: Scene, module: Module, holder: ast.expr) -> bool:
     """The region can name the same setting, and it exists by then."""
-    root: ast.AST = store
+    root: ast.AST = holder
     while (
         isinstance(root, ast.Attribute)
         or isinstance(root, ast.Subscript)

@@ -41,7 +41,7 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         message = (
             "A tape outside would get zeros in place of None, and no gradient from one result to another."
         )
-        yield from (Hazard(scene.fact_at(statement), message) for statement in core.statements)
+        yield from (Hazard(scene.fact_at(s), message, last_resort=True) for s in core.statements)
 
 
 def _floats(value: Value) -> int:

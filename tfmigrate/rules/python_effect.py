@@ -115,6 +115,8 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             else {root_name(fact.node)}
         )
         is_local = fact.via and not any(p.arg == root_name(fact.node) for p in fact.scope.parameters)
+        if fact.scope.name == "__init__" and root_name(fact.node) == fact.scope.receiver:
+            continue  # an object that is being made
         if named & given and not is_local:
             yield Hazard(fact, f"{fact.code} would change the graph's copy of `{min(named & given)}`.")
 

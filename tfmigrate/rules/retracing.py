@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import values
@@ -9,7 +10,7 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import order
+from tfmigrate.rewrite import order, records
 from tfmigrate.rewrite.code import code
 from tfmigrate.rewrite.cores import Convert, Core, Input
 from tfmigrate.rules import arguments
@@ -22,38 +23,49 @@ _NEVER = frozenset({Kind.ITERATOR, Kind.RNG, Kind.SET, Kind.DATASET, Kind.TENSOR
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for given in core.inputs:
-        name, value = given.name, given.value
-        if name == scene.region.scope.receiver:
-            continue
-        if _may_be_unbound(scene, core, given):
-            node = next(iter(given.nodes), None) or next(s for s in core.statements if name in flow.binds(s))
-            yield Hazard(
-                scene.fact_at(node), f"`{name}` may not be set yet when it would be passed to the graph."
-            )
-        elif value.may_be(Kind.VIEW) and value.only(values.CONTAINERS) and not value.may_be(Kind.DICT):
-            yield Hazard(scene.fact_at(given.nodes[0]), "", Convert(name, code("list")))
-        elif value.holds(_NEVER, Kind.VIEW):
-            yield from arguments.moved_out(
-                scene, core, given, f"`{name}` cannot be an argument of a tf.function."
-            )
-        elif value.holds(Kind.KERAS_VARIABLE) and not value.only(Kind.LAYER):
-            message = f"`{name}` holds Keras variables, which a tf.function receives as plain tensors."
-            yield from (Hazard(scene.fact_at(node), message) for node in given.nodes)
-        elif _keeps_changing(scene, value):
-            yield from _fitted(
-                scene, core, given, f"`{name}` keeps changing, and each new value would be traced again."
-            )
-        elif (
-            value.only(values.NUMBERS)
-            and not value.only(Kind.BOOL)
-            and not core.unsteady.isdisjoint(given.nodes)
-        ):
-            if convert := arguments.as_tensor(scene, core, given):
-                yield Hazard(scene.fact_at(given.nodes[0]), "", convert)
-            elif _shares_traces(scene, core, given):
-                yield from _fitted(scene, core, given, _shared(name))
-        elif _shares_traces(scene, core, given):
-            yield from _fitted(scene, core, given, _shared(name))
+        if given.name != scene.region.scope.receiver and not records.is_passed_by_fields(scene, given.value):
+            yield from _of_input(scene, core, given)
+
+
+def _of_input(scene: Scene, core: Core, given: Input) -> Iterator[Hazard]:
+    name, value = given.name, given.value
+    if _may_be_unbound(scene, core, given):
+        node = next(iter(given.nodes), None) or next(s for s in core.statements if name in flow.binds(s))
+        message = f"`{name}` may not be set yet when it would be passed to the graph."
+        yield Hazard(scene.fact_at(node), message, last_resort=True)
+    elif value.may_be(Kind.VIEW) and value.only(values.CONTAINERS) and not value.may_be(Kind.DICT):
+        yield Hazard(scene.fact_at(given.nodes[0]), "", Convert(name, code("list({value})")))
+    elif value.holds(_NEVER, Kind.VIEW):
+        yield from arguments.moved_out(
+            scene, core, given, f"`{name}` cannot be an argument of a tf.function."
+        )
+    elif _keeps_changing(scene, value) or _is_a_new_metric(scene, given):
+        yield from _fitted(
+            scene, core, given, f"`{name}` keeps changing, and each new value would be traced again."
+        )
+    elif _is_unsteady_number(core, given) and (repair := arguments.as_tensor(scene, core, given)):
+        yield Hazard(scene.fact_at(given.nodes[0]), "", repair, optional=True)
+    elif _shares_traces(scene, core, given):
+        yield from _fitted(scene, core, given, _shared(name))
+
+
+def _is_a_new_metric(scene: Scene, given: Input) -> bool:
+    """One that the function around the loop makes on each of its calls."""
+    region = scene.region
+    bindings = region.scope.bindings.get(given.name, ())
+    is_local = region.scope.kind == "function" and not all(
+        isinstance(binding, ast.arg) for binding in bindings
+    )
+    return bool(region.loop) and is_local and given.value.only(Kind.METRIC) and region.is_host_repeated
+
+
+def _is_unsteady_number(core: Core, given: Input) -> bool:
+    """The workload showed few values, but the code can change it, or what it was computed from."""
+    value = given.value
+    if value.only(values.NUMBERS) and not value.only(Kind.BOOL) and not core.unsteady.isdisjoint(given.nodes):
+        return True
+    is_float = value.holds(Kind.FLOAT) and all(leaf.only(values.NUMBERS) for leaf in value.leaves())
+    return is_float and not core.unsteady.isdisjoint({*given.nodes, *value.origins})
 
 
 def _shared(name: str) -> str:
@@ -90,7 +102,10 @@ def _may_be_unbound(scene: Scene, core: Core, given: Input) -> bool:
     module, name = scene.module, given.name
     if name not in scene.region.scope.bindings or name in flow.bound_before(module, core.statements[0]):
         return False
-    if name in flow.bound_before(module, core.statements[-1]) - flow.binds(*core.statements):
+    first_user = next(
+        (s for s in core.statements if name in flow.reads(s) | flow.binds(s)), core.statements[0]
+    )
+    if name in flow.bound_before(module, first_user):
         return False
     homes = [(node, next(s for s in core.statements if module.contains(s, node))) for node in given.nodes]
     first_store = next((s for s in core.statements if name in flow.binds(s)), core.statements[-1])

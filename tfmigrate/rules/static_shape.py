@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.signatures import argument_for
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import loops, rolling
@@ -50,9 +51,9 @@ def _takes_none(fact: facts.Fact) -> bool:
 class _Repair:
     """Reads a size when the graph runs, if every consumer of it accepts a tensor."""
 
-    def __init__(self, scene: Scene, fact: facts.Fact) -> None:
+    def __init__(self, scene: Scene, fact: facts.Fact, draft: Draft | None = None) -> None:
         self._scene, self._fact, self._module = scene, fact, fact.module
-        self._draft = Draft(fact.module)
+        self._draft = draft.in_module(fact.module) if draft else Draft(fact.module)
         self._rolling: Edit | None = None
 
     def edit(self) -> Edit | None:
@@ -112,9 +113,35 @@ class _Repair:
                 return all(scene.value(side).only(Kind.INT) for side in (left, *others))
             case ast.Assign([target]):
                 return self._can_hold_a_tensor(target)
+            case ast.Tuple() as sizes if own := self._target_of(sizes, node):
+                return self._can_hold_a_tensor(own)
             case ast.Tuple() | ast.List() as sizes:
                 return self._is_shape_argument(sizes)
+            case ast.Call() as call if parameters := self._parameters_given(call, node):
+                return all(_Repair(scene, inner, self._draft)._parameter_takes(p) for inner, p in parameters)
         return self._is_shape_argument(node)
+
+    def _target_of(self, values: ast.Tuple, node: ast.AST) -> ast.expr | None:
+        match self._module.parent(values):
+            case ast.Assign([ast.Tuple(targets)]) if len(targets) == len(values.elts):
+                return next(
+                    target for target, value in zip(targets, values.elts, strict=True) if value is node
+                )
+        return None
+
+    def _parameters_given(self, call: ast.Call, node: ast.AST) -> list[tuple[facts.Fact, ast.arg]]:
+        """For each of the project's functions that the call can reach, a fact inside it and the parameter."""
+        found: list[tuple[facts.Fact, ast.arg]] = []
+        for enter in (fact for fact in self._scene.walk.of(facts.Enter) if fact.node is call):
+            function = enter.function
+            given = [p for p in function.parameters if argument_for(function, p, call) is node]
+            if not given or enter.problem:
+                return []
+            found.append((replace(enter, scope=function, via=(*enter.via, call)), given[0]))
+        return found
+
+    def _parameter_takes(self, parameter: ast.arg) -> bool:
+        return self._can_hold_a_tensor(ast.Name(parameter.arg))
 
     def _is_shape_argument(self, node: ast.AST) -> bool:
         parent = self._module.parent(node)

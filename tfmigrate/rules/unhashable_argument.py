@@ -6,14 +6,19 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.state import keys
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.rewrite import records
 from tfmigrate.rewrite.cores import Core
 from tfmigrate.rules.base import Hazard, Rule
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for given in core.inputs:
-        if keys.is_unfit(scene.project, given.value):
-            message = f"`{given.name}` is an object that a tf.function cannot take as an argument."
+        message = f"`{given.name}` is an object that a tf.function cannot take as an argument."
+        if given.nodes and records.is_passed_by_fields(scene, given.value):
+            yield Hazard(
+                scene.fact_at(given.nodes[0]), message, records.by_fields(scene, given.name, given.value)
+            )
+        elif keys.is_unfit(scene.project, given.value):
             yield from (Hazard(scene.fact_at(node), message) for node in given.nodes)
 
 
@@ -34,7 +39,8 @@ RULE = Rule(
     name="unhashable-argument",
     summary="Dataclasses and namespaces cannot be arguments",
     reason="`tf.function` tells objects apart by their hash, which a dataclass, an `argparse.Namespace` and a class with "
-    "`__eq__` do not have. Python reads the attributes that the graph needs, and passes those.",
+    "`__eq__` do not have. Python reads the attributes that the graph needs, and passes those. Where callees read them too, "
+    "as of a batch that is new on each call, the graph makes an object of them again.",
     advice="Pass the attributes, or use a NamedTuple.",
     example=_TRAINER.format(decorator="@dataclass"),
     harmless=_TRAINER.format(decorator="@dataclass(eq=False)"),

@@ -30,8 +30,15 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     """Keras builds a layer or an optimizer on its first use, which has to fall in the first trace or in none."""
     calls = list(scene.found(facts.Call, core.statements))
     for call in calls:
+        outers = (outer for outer in calls if outer.name == "()" and outer.node in call.via)
+        if any(_tests(outer) == _tests(call) and _is_layer(outer) for outer in outers):
+            continue  # it is built with the layer that calls it
         if call.receiver and _may_build(scene, call, call.receiver):
             yield from _in_call(scene, core, call, call.receiver, calls)
+
+
+def _is_layer(call: facts.Call) -> bool:
+    return bool(call.receiver and call.receiver.only(Kind.LAYER))
 
 
 def _may_build(scene: Scene, call: facts.Call, receiver: Value) -> bool:

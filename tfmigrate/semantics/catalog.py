@@ -73,7 +73,8 @@ SHAPE_ARGUMENTS = {
     **dict.fromkeys(_words("zeros ones fill normal uniform truncated_normal"), (0, "shape", "dims")),
     **dict.fromkeys(_words("reshape tile broadcast_to pad top_k resize one_hot"), (1, "shape", "multiples", "k", "size")),
     "range": (0, 1, 2, "start", "limit"), "eye": (0, 1), "linspace": (2, "num"), "slice": (2, "size"),
-    "repeat": (1, "repeats"), "sequence_mask": (0,), "unsorted_segment_sum": (2,), "split": (1,),
+    "repeat": (1, "repeats"), "sequence_mask": (0,), "split": (1,),
+    **{f"unsorted_segment_{name}": (2, "num_segments") for name in _words("sum mean max min prod sqrt_n")},
 }  # fmt: skip
 # These arguments are whole numbers of either width, and a list of them is read as one tensor.
 INDEX_ARGUMENTS = {

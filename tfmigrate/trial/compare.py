@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -31,7 +31,7 @@ class Difference:
     message: str
     numeric: bool = False
     frames: tuple[tuple[str, int], ...] = ()
-    rule: Literal["differs", "retracing", "unrepeatable", "only-nan"] = "differs"
+    rule: Literal["differs", "untraceable", "retracing", "unrepeatable", "only-nan"] = "differs"
 
 
 class Comparison:
@@ -210,7 +210,10 @@ def _raised_otherwise(want: RecordedCall, got: RecordedCall, where: str) -> Diff
     if got["error"] is None:
         return Difference(want["region"], f"{where}: it raised nothing{instead}")
     raised = failure_of(got["error"])
-    return Difference(want["region"], f"{where}: it raised {raised.summary}{instead}", frames=raised.frames)
+    difference = Difference(
+        want["region"], f"{where}: it raised {raised.summary}{instead}", frames=raised.frames
+    )
+    return replace(difference, rule="untraceable") if raised.is_from_tracing and not instead else difference
 
 
 def _has_other_bytes(want: Leaf, got: Leaf) -> bool:

@@ -54,6 +54,7 @@ class Failure:
 
     summary: str
     frames: tuple[tuple[str, int], ...] = ()
+    is_from_tracing: bool = False
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,9 @@ def failure_of(error: Error) -> Failure:
         last_frame = max((i for i, line in enumerate(lines) if line.startswith('File "')), default=-2)
         skipped = 2 if "in user code:" in message else 1
         message = " ".join(lines[last_frame + skipped :]).removeprefix(error["type"] + ": ")
-    return Failure(f"{error['type']}: {message[:1000]}" if message else error["type"], frames)
+    return Failure(
+        f"{error['type']}: {message[:1000]}" if message else error["type"], frames, error["in_tracing"]
+    )
 
 
 def _death(status: int) -> str:

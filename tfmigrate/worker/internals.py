@@ -211,6 +211,14 @@ def watch_graphs(
     concrete._call_flat = watched_call_flat
 
 
+def is_from_tracing(error: BaseException) -> bool:
+    """TensorFlow takes its own frames out of a traceback, and leaves only its wording to go by."""
+    said = str(error)
+    return not isinstance(error, tf.errors.OpError) and any(
+        words in said for words in ("in user code:", "TraceType", "tf.function")
+    )
+
+
 def is_generated_code(path: str) -> bool:
     return os.path.basename(path).startswith("__autograph_generated_file")
 

@@ -12,6 +12,7 @@ import runpy
 import signal
 import sys
 import threading
+import time
 import traceback
 import types
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from . import imports, internals, postmortem, repeatable
+from .clock import Clock
 from .messages import Ending, Error, Job, Result
 from .observe import Observer
 from .probe import Probe
@@ -28,6 +30,8 @@ from .syntax import PROBE_NAME
 from .watch import Watcher
 
 _PR_SET_PDEATHSIG = 1
+# This module is imported straight after TensorFlow. Unlike the wall clock, this is not stretched by other work.
+_IMPORT_SECONDS = time.thread_time()
 
 
 def run(folder: str) -> None:
@@ -82,6 +86,8 @@ def _probe_for(job: Job, folder: str, finish: Callable[[Ending], None]) -> Probe
         return Recorder(job, folder, finish, settings)
     if settings["mode"] == "watch":
         return Watcher(job, folder, finish, settings)
+    if settings["mode"] == "clock":
+        return Clock(job, folder, finish, settings)
     if settings["mode"] == "time":
         return Stopwatch(job, folder, finish, settings)
     return Probe(job, folder, finish)
@@ -93,6 +99,7 @@ def _write_result(probe: Probe, ending: Ending, error: Error | None) -> None:
         ending=ending,
         error=error,
         device="GPU" if tf.config.get_visible_devices("GPU") else "CPU",
+        import_seconds=_IMPORT_SECONDS,
         peak_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * peak_unit,
         repeats=probe.repeater.counts,
         probe=probe.result(),
@@ -131,7 +138,7 @@ def _run_workload(job: Job, probe: Probe) -> Error | None:
                 thread.join()
     except SystemExit as stop:
         if stop.code not in (None, 0):
-            return Error(type="SystemExit", message=str(stop.code), frames=[], tensors=[])
+            return Error(type="SystemExit", message=str(stop.code), in_tracing=False, frames=[], tensors=[])
     except BaseException as error:
         if job["settings"]["mode"] == "debug":
             postmortem.debug(error, probe.files)

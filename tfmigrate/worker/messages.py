@@ -69,7 +69,8 @@ class ObserveSettings(TypedDict):
     mode: Literal["observe"]
     observed: list[str]
     awaited: list[tuple[str, int]]  # lines that a long run has to get to before it is stopped
-    leaves_loops: bool  # to get to them
+    leaves_loops: bool  # to get to them; otherwise a run is stopped unless it will end within `patience`
+    patience: float
     # Each loop that can reach a gradient tape, and the line of each such tape. It goes on until they have run.
     tapes: list[tuple[tuple[str, int], list[tuple[str, int]]]]
     seconds: float
@@ -112,13 +113,18 @@ class TimeSettings(TypedDict):
     device: str
 
 
+class ClockSettings(TypedDict):
+    mode: Literal["clock"]
+    seconds: float  # of steady running, after which it is stopped
+
+
 class PlainSettings(TypedDict):
     """No probe. Under "debug", the terminal is the user's and a failure opens a debugger."""
 
     mode: Literal["plain", "debug"]
 
 
-Settings = Union[ObserveSettings, RecordSettings, WatchSettings, TimeSettings, PlainSettings]
+Settings = Union[ObserveSettings, RecordSettings, WatchSettings, TimeSettings, ClockSettings, PlainSettings]
 
 
 class Job(TypedDict):
@@ -139,6 +145,7 @@ class Job(TypedDict):
 class Error(TypedDict):
     type: str
     message: str
+    in_tracing: bool
     frames: list[tuple[str, int]]  # the project's, outermost first
     tensors: list[tuple[str, str]]  # each that the failing line names, with its dtype and shape in words
 
@@ -201,10 +208,18 @@ class Watched(TypedDict):
     left_a_loop: bool
 
 
+class Clocked(TypedDict):
+    seconds: float
+    once: float  # before the first call of a region, and in calls that traced
+    calls: dict[str, int]  # of each region, outside every other
+    spent: dict[str, float]
+
+
 class ProbeResult(TypedDict, total=False):
     observation: Observation
     recorded: Recorded
     watched: Watched
+    clocked: Clocked
     final: dict[str, list[Leaf]]  # the variables at the end, by name and shape, in order of creation
 
 
@@ -212,6 +227,7 @@ class Result(TypedDict):
     ending: Ending
     error: Error | None
     device: str
+    import_seconds: float  # of Python's start and TensorFlow's import, which a forked trial is spared
     peak_bytes: int
     repeats: list[int]
     probe: ProbeResult

@@ -206,15 +206,27 @@ class Observer(Probe):
         now = self.now()
         if now - self.last_news > _QUIET_SECONDS and self._has_shown_enough(visit, now):
             outermost = next(visit for visit in self.visits if visit.block.kind == "loop")
-            if not self.awaited and (visit is outermost or outermost.iterations > 1):
+            has_gone_round = visit is outermost or outermost.iterations > 1
+            if has_gone_round and not self._is_worth_going_on(outermost, now):
                 self.finish("enough")
-            elif self.settings["leaves_loops"] and (self.awaited or now - visit.started > 4 * _QUIET_SECONDS):
+            elif self._may_leave(visit, outermost, now):
                 block.cap = visit.iterations
                 return False
         visit.iterations += 1
         block.runs += 1
         self.iterations += 1
         return True
+
+    def _is_worth_going_on(self, outermost: Visit, now: float) -> bool:
+        if not self.awaited or self.settings["leaves_loops"]:
+            return bool(self.awaited)
+        seconds, length = now - outermost.started, outermost.block.length or math.inf
+        return seconds * (length / max(outermost.iterations, 1) - 1) <= self.settings["patience"]
+
+    def _may_leave(self, visit: Visit, outermost: Visit, now: float) -> bool:
+        """An inner loop often fills something that the code after it counts on, so it has to be very long."""
+        is_in_the_way = visit is outermost or now - visit.started > 4 * _QUIET_SECONDS
+        return self.settings["leaves_loops"] and is_in_the_way
 
     def _has_shown_enough(self, visit: Visit, now: float) -> bool:
         elapsed = now - visit.started

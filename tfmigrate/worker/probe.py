@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
-from . import eager
+from . import eager, internals
 from .messages import Ending, Error, Job, ProbeResult
 from .syntax import probe_call
 from .timed import Repeater, TimedStatements
@@ -90,7 +90,13 @@ class Probe:
         if isinstance(error, SyntaxError) and error.filename:
             places.append((error.filename, error.lineno))
         frames = [(self.files[path], line or 1) for path, line in places if path in self.files]
-        return Error(type=type(error).__name__, message=message[-4000:], frames=frames, tensors=[])
+        return Error(
+            type=type(error).__name__,
+            message=message[-4000:],
+            in_tracing=internals.is_from_tracing(error),
+            frames=frames,
+            tensors=[],
+        )
 
 
 class _Undecorator(ast.NodeTransformer):

@@ -120,6 +120,8 @@ def _data(w: Walker, node: ast.Attribute, holder: Value, seen: Value | None, sto
     value = value.but(origins=holder.origins | {node})
     if holder.path:
         value = operators.named(value, f"{holder.path}.{node.attr}")
+    if w.open_shapes and (holder.varies or value.distinct > 1):
+        value = values.opened(value)
     w.use(node.value, holder, "python")
     w.note(facts.Read, node, value, holder=holder)
     return value

@@ -38,7 +38,7 @@ def of_function(w: Walker, node: ast.AST, name: str, arguments: Arguments, resul
     if name in _BY_NAME and given and not given[0].is_constant and w.observations:
         return values.settled(result, values.DOUBTFUL)
     if name in _SYMBOLIC:
-        return values.TENSOR.but(doubtful=True) if w.observations else result
+        return values.TENSOR.but(doubtful=True, forms=result.forms) if w.observations else result
     result = _with_dtypes(name.rpartition(".")[2], arguments, given, result)
     result = _with_callbacks(w, given, _picked(given, result))
     return result if name.startswith("tensorflow.") else _with_doubt(given, result)

@@ -20,7 +20,7 @@ def subscript(w: Walker, node: ast.Subscript) -> Value:
     if base.may_be(TENSORS) and not base.item:
         result = _of_tensor(w, node, base, index)
     elif base.may_be(Kind.ARRAY) or (is_slice and not base.may_be(Kind.UNKNOWN)):
-        result = _part(w, node, base)
+        result = _part(w, node, base, index)
     else:
         result = _item(w, node, base, index)
     if not result.is_tensor or not base.may_be(TENSORS):
@@ -44,10 +44,12 @@ def _of_tensor(w: Walker, node: ast.Subscript, base: Value, index: Value) -> Val
     )
 
 
-def _part(w: Walker, node: ast.Subscript, base: Value) -> Value:
+def _part(w: Walker, node: ast.Subscript, base: Value, index: Value) -> Value:
     """A slice of a list is a new list, and one of an array is a view."""
     is_array = base.may_be(Kind.ARRAY)
-    w.use(node.value, base, "python" if is_array else "shape")
+    # A tensor can be sliced as an array can, but not indexed with a list or a mask.
+    is_fancy = index.holds(Kind.LIST) or not all(leaf.only(Kind.INT, Kind.NONE) for leaf in index.leaves())
+    w.use(node.value, base, "python" if is_array and is_fancy else "shape")
     seen = w.observed(node) or values.NOTHING
     return base.but(
         items=None,

@@ -58,8 +58,8 @@ def _from_outside(w: Walker, node: ast.Name, owner: Scope | None) -> Value:
     value = value.but(origins=frozenset({node}))
     if w.module is host.module and host.lookup(node.id) is owner:
         value = operators.named(value, node.id)
-    if w.open_shapes and owner is host and value.may_be(values.TENSORS, Kind.ARRAY):
-        value = value.but(dynamic=not value.may_be(values.VARIABLES) and value.ranks != {0})
+    if w.open_shapes and owner is host:
+        value = values.opened(value)
     w.note(facts.Read, node, value, owner=owner)
     return value
 

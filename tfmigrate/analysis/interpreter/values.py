@@ -316,6 +316,12 @@ def unknown_part(whole: Value) -> Value:
     return EXTERNAL if whole.external or whole.guessed else UNKNOWN
 
 
+def opened(value: Value) -> Value:
+    """As an argument of a graph that serves many shapes."""
+    is_open = value.may_be(Kind.TENSOR, Kind.ARRAY) and not value.may_be(VARIABLES) and value.ranks != {0}
+    return _mapped(value, opened, dynamic=value.dynamic or is_open)
+
+
 def unvarying(value: Value) -> Value:
     """How often a value changes is the workload's to show."""
     return _mapped(value, unvarying, varies=False, distinct=0, changed=False)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from tfmigrate.analysis.interpreter import values
@@ -241,17 +242,41 @@ def _set_by_type(region: Region, holder: Value, name: str, is_lost: bool) -> Ite
                 yield Change((module, site), target, name, is_sure=is_named)
 
 
-def late_settings(region: Region) -> Iterator[tuple[Module, ast.Attribute, Value]]:
-    """Stores to attributes of Keras objects that can run after the region has."""
-    for module in region.project.related(region.module):
-        for node in module.index.stored_attributes if region.project.parses(module) else ():
-            is_own = getattr(node.value, "id", "") == module.scope_of(node).host.receiver
-            if is_own and node.attr != "trainable":
-                continue  # a class's own attribute, which is followed where it is read
-            holder = region.analysis.value_of(module, node.value)
-            if holder.may_be(values.KERAS) or node.attr == "trainable":
-                if _timed(region, Change((module, node), node.value, is_sure=True)).site:
-                    yield module, node, holder
+@dataclass(frozen=True)
+class LateSetting:
+    """A store to an attribute of a Keras object. `name` is None where it is computed."""
+
+    module: Module
+    node: ast.AST
+    target: ast.expr
+    name: str | None
+    holder: Value
+
+
+def late_settings(region: Region) -> Iterator[LateSetting]:
+    """Those that can run after the region has."""
+    for module, node, target, name in _stores(region):
+        is_own = getattr(target, "id", "") == module.scope_of(node).host.receiver
+        if is_own and name != "trainable":
+            continue  # a class's own attribute, which is followed where it is read
+        holder = region.analysis.value_of(module, target)
+        if holder.may_be(values.KERAS) or name == "trainable":
+            if _timed(region, Change((module, node), target, is_sure=True)).site:
+                yield LateSetting(module, node, target, name, holder)
+
+
+def _stores(region: Region) -> Iterator[tuple[Module, ast.AST, ast.expr, str | None]]:
+    project = region.project
+    for module in filter(project.parses, project.related(region.module)):
+        yield from ((module, node, node.value, node.attr) for node in module.index.stored_attributes)
+    for module, call in project.calls_to(region.module, "builtins.setattr", "builtins.vars"):
+        match call.args:
+            case [target, ast.Constant(str(name)), _]:
+                yield module, call, target, name
+            case [target, *_]:
+                yield module, call, target, None
+    for module, node in project.attributes(region.module, "__dict__"):
+        yield module, node, node.value, None
 
 
 def late_rebuilds(region: Region) -> Iterator[tuple[Module, ast.Call, Value]]:

@@ -109,10 +109,13 @@ class Region:
                 anchor = outer
         return anchor
 
-    def _is_stateful(self, name: str) -> bool:
+    def _value_of(self, name: str) -> values.Value:
         nodes = (n for n in ast.walk(self.node) if isinstance(n, ast.Name) and n.id == name)
         use = next((node for node in nodes if isinstance(node.ctx, ast.Load)), None)
-        value = self.analysis.value_of(self.module, use) if use else values.NOTHING
+        return self.analysis.value_of(self.module, use) if use else values.NOTHING
+
+    def _is_stateful(self, name: str) -> bool:
+        value = self._value_of(name)
         activity = self.activity
         # For metrics that are made anew in each short epoch, tracing again costs more than updating them eagerly.
         if value.only(Kind.METRIC) and value.varies and not activity.cut and activity.longest < _SHORT_EPOCH:
@@ -133,7 +136,15 @@ class Region:
             return False
         local = set().union(*map(flow.reads, self.loop.body)) & self.scope.bindings.keys()
         made_here = local - {p.arg for p in self.scope.parameters} - flow.binds(self.anchor)
+        if self.is_host_repeated:
+            made_here = {name for name in made_here if not self._value_of(name).only(Kind.METRIC)}
         return any(map(self._is_stateful, made_here))
+
+    @cached_property
+    def is_host_repeated(self) -> bool:
+        """A longer run than the one that was seen may call it in each epoch."""
+        outers = (outer for module, node in self.entrances for outer in module.enclosing(node))
+        return any(isinstance(outer, Loop) for outer in outers)
 
     def _outermost_loop(self) -> ast.AST:
         return [self.node, *(n for n in self.module.enclosing(self.node) if isinstance(n, Loop))][-1]

@@ -35,12 +35,16 @@ class Aim:
 
 @dataclass(frozen=True)
 class Setting:
-    """What a plan may count on. `taken` holds the names that other plans have given to new functions."""
+    """What a plan may count on. `taken` holds the names that other plans have given to new functions.
+
+    The functions in `undecorated` will get no graph of their own, so a call of one is worth a graph around it.
+    """
 
     entry_scripts: tuple[str, ...] = ()
     aim: Aim = Aim()
     ignored: frozenset[str] = frozenset()
     taken: frozenset[str] = frozenset()
+    undecorated: frozenset[str] = frozenset()
     has_seeded_graph: bool = False
 
 

@@ -177,6 +177,11 @@ class Timing:
         given = [match for match in matches if match.parameter.arg == subject.id]
         if len(given) != 1 or given[0].is_unpacked or given[0].is_packed:
             return None
+        match given[0].argument:
+            # A function that fills an object in, and calls itself for each of its parts.
+            case ast.Call(ast.Name("getattr"), [ast.Name(name), _]) | ast.Subscript(ast.Name(name)):
+                if name == subject.id and module.scope_of(node) is function:
+                    return subject
         return lifetime.owning_name(self._analysis, module, given[0].argument)
 
     def _follows_in_scope(self, module: Module, node: ast.AST, is_exact: bool) -> Answer:
@@ -243,6 +248,8 @@ class Timing:
         if not bindings:
             return False
         since = flow.before(module, [node], until=bindings)
+        if not self._leads_to_region(module, node) and not _is_handed_out(module, node, subject, since):
+            return True
         if scope is self._scope and self._loop:
             called = [*called, self._loop]
         if any(
@@ -251,6 +258,10 @@ class Timing:
         ):
             return False
         return self._entrances.are_direct or not any(self._opaque_calls(module, part) for part in since)
+
+    def _leads_to_region(self, module: Module, callee: ast.AST) -> bool:
+        function = self._analysis.project.scope(self._analysis.project.resolve(module, callee) or "")
+        return function is None or function in self._ways_in.functions
 
     def _opaque_calls(self, module: Module, part: ast.AST) -> list[ast.Call]:
         """The calls that may run a function which was handed on earlier."""
@@ -277,6 +288,18 @@ class Timing:
         return any(
             analysis.value_of(module, argument).holds(Kind.FUNCTION, Kind.OBJECT) for argument in named
         )
+
+
+def _is_handed_out(module: Module, writer: ast.AST, subject: ast.Name, parts: set[ast.AST]) -> bool:
+    """These parts mention the object, other than to give it to the function that `writer` calls."""
+    if subject.id in flow.shared(module, module.scope_of(subject)) or not callers.call_of(module, writer):
+        return True
+    for name in (node for part in parts for node in flow.walk_own(part) if isinstance(node, ast.Name)):
+        callee = getattr(module.parent(name), "func", None)
+        if name.id == subject.id and isinstance(name.ctx, ast.Load):
+            if callee is None or ast.dump(callee) != ast.dump(writer):
+                return True
+    return False
 
 
 def _by_scope(sites: Iterable[Site]) -> dict[Scope, list[ast.AST]]:

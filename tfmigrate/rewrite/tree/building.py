@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import textwrap
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ import libcst as cst
 
 from tfmigrate.rewrite import code as templates
 from tfmigrate.rewrite.code import (
+    Annotated,
     Blank,
     Comment,
     Gap,
@@ -170,6 +172,8 @@ class Builder:
         if isinstance(part, Keyword) and part.name:
             default = self.element(part.value, context).value
             return cst.Param(cst.Name(part.name), equal=commas.TIGHT_EQUAL, default=default)
+        if isinstance(part, Annotated):
+            return cst.Param(cst.Name(part.name), cst.Annotation(self.expression(part.value, context)))
         return cst.Param(cst.Name(str(part)))
 
     def index(self, part: Part, context: _Context) -> cst.SubscriptElement:
@@ -227,7 +231,8 @@ class Builder:
             case Blank():
                 return [part]
             case Comment(words):
-                return [cst.EmptyLine(comment=cst.Comment(f"# {words}"))]
+                lines = textwrap.wrap(words, habits.COMMENT_LIMIT, break_long_words=False)
+                return [cst.EmptyLine(comment=cst.Comment(f"# {line}")) for line in lines]
             case Gap(statement):
                 return [*self.excerpt.lead(statement)[0]]
             case Template():
@@ -421,7 +426,7 @@ class _Filler(_Transformer):
         """The part for a hole that is a whole item of a list, where it may stand for any number of items."""
         match node:
             case (
-                cst.Arg(value=cst.Name(value=name), keyword=None)
+                cst.Arg(value=cst.Name(value=name), keyword=None, star="")
                 | cst.Element(value=cst.Name(value=name))
                 | cst.Param(name=cst.Name(value=name))
                 | cst.NameItem(name=cst.Name(value=name))

@@ -7,6 +7,8 @@ import ast
 from tfmigrate.analysis.program.module import Module, end_position, first_line, parse
 
 LINE_LIMIT = 100
+# No formatter wraps a comment, and this fits a method's body in 88 columns.
+COMMENT_LIMIT = 78
 
 
 def indent_of(module: Module, node: ast.AST) -> str:

@@ -112,9 +112,15 @@ def _partner(call: LibraryCall, key: Key, value: Value, dtype: Value) -> Value |
     if key in shared and not goes_first:
         others = (v for other, v in call.arguments.each() if other in shared and other != key)
         return next((other for other in others if other.may_be(TENSORS)), None)
+    if key == 0 and word == "cast" and value.only(NUMBERS) and not value.staged and _is_from_an_edit(call):
+        return values.of(Kind.TENSOR, dtypes=frozenset({"float64"}))
     if key == 0 and word == "convert_to_tensor" and dtype.kinds:
         return values.of(Kind.TENSOR, like=dtype.like, dtypes=dtype.dtypes)
     return _as_indices(value) if key in catalog.INDEX_ARGUMENTS.get(word, ()) else None
+
+
+def _is_from_an_edit(call: LibraryCall) -> bool:
+    return call.w.module.origin(getattr(call.node, "func", call.node)) is None
 
 
 def _as_indices(value: Value) -> Value | None:

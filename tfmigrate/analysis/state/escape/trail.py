@@ -153,10 +153,10 @@ class Trail:
             self.found.lost.append((module, site))
 
     def may_matter(self, module: Module, node: ast.AST, path: Path) -> bool:
-        """False where the object is only an item, and here one that nothing can change."""
-        if not path.is_part:
-            return True
+        """False where the expression, or the item of it that would be the object, is something that cannot change."""
         value = self.value(module, node)
+        if not path.is_part:
+            return not value.only(ATOMS)
         for _ in path.outer:
             if value.only(Kind.ARRAY):
                 return False

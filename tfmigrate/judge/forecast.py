@@ -1,0 +1,112 @@
+"""How long each workload's own command takes, before and after all the changes.
+
+The converted program is run as it is. The original's time is that, with each call of a region at its eager cost.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.judge import sites
+from tfmigrate.judge.change import Change
+from tfmigrate.judge.rounds import Accepted
+from tfmigrate.judge.runner import Runner, Version
+from tfmigrate.results import Forecast
+from tfmigrate.worker.messages import Clocked, ClockSettings
+
+# Parts of the budget: the longest run that is waited for, and how much of a longer one is timed.
+_WHOLE_RUN = 1 / 8
+_SAMPLE = 1 / 100
+
+
+def of_workloads(
+    runner: Runner, project: Project, accepted: Sequence[Accepted], horizon: float
+) -> list[Forecast]:
+    """Empty where nothing was timed, or where timeit decides how long the run takes."""
+    timed = [item for item in accepted if item.timing]
+    if not timed or any(runner.timeit_seconds(item.plan.region) for item in timed):
+        return []
+    found = (_of_workload(runner, project, timed, index, horizon) for index in range(len(runner.baselines)))
+    return [forecast for forecast in found if forecast]
+
+
+def _of_workload(
+    runner: Runner, project: Project, accepted: Sequence[Accepted], index: int, horizon: float
+) -> Forecast | None:
+    baseline = runner.baselines[index]
+    own = [item for item in accepted if index in runner.reaching(item.plan.region)]
+    stretch = baseline.expected_stretch(horizon)
+    if not own:
+        seconds = baseline.import_seconds + baseline.whole_seconds(stretch)
+        return Forecast(baseline.workload.command, seconds, seconds, baseline.is_whole)
+    runner.dialogue.progress(f"Timing the whole of {baseline.workload.command}")
+    plain = [item for item in own if not item.sequel]
+    change = Change(Version(runner.original), Version(project), [item.plan.region for item in plain])
+    limit = runner.limits.budget * (_WHOLE_RUN if _may_end_soon(runner, own, index, stretch) else _SAMPLE)
+    copy = replace(change.copies(runner, index)[1], caps=())
+    if len(plain) < len(own) and not _may_end_soon(runner, own, index, stretch):
+        return _from_the_races(runner, own, index, stretch)
+    process = runner.launcher.start(baseline.workload, copy, ClockSettings(mode="clock", seconds=limit))
+    trial = process.wait(limit + runner.limits.budget / 3)
+    if trial.failure or trial.result is None:
+        return None
+    clocked = trial.result["probe"]["clocked"]
+    saved = sum(_saved(item, clocked, index, stretch) for item in own)
+    after = clocked["seconds"]
+    is_whole = trial.ending == "finished"
+    if not is_whole:
+        longer = _longer_by(plain, clocked, index, stretch)
+        after = clocked["once"] + (after - clocked["once"]) * longer
+        saved = sum(_saved_by_the_race(item, clocked["calls"].get(_name(item), 0) * longer) for item in own)
+    after += baseline.import_seconds
+    return Forecast(baseline.workload.command, max(after + saved, baseline.import_seconds), after, is_whole)
+
+
+def _name(item: Accepted) -> str:
+    return sites.name_of(item.plan.region)
+
+
+def _calls(item: Accepted, index: int, stretch: float) -> float:
+    return item.plan.region.activity.by_workload[index] * stretch
+
+
+def _saved_by_the_race(item: Accepted, calls: float) -> float:
+    assert item.timing
+    return calls * (item.timing.eager_seconds - item.timing.graph_seconds) - item.timing.tracing_seconds
+
+
+def _saved(item: Accepted, clocked: Clocked, index: int, stretch: float) -> float:
+    """A region that ran inside another is counted there. One whose loop was cut into chunks has no calls to count."""
+    assert item.timing
+    if item.sequel:
+        return _saved_by_the_race(item, _calls(item, index, stretch))
+    return clocked["calls"].get(_name(item), 0) * item.timing.eager_seconds - clocked["spent"].get(
+        _name(item), 0
+    )
+
+
+def _longer_by(accepted: Sequence[Accepted], clocked: Clocked, index: int, stretch: float) -> float:
+    busiest = max(accepted, key=lambda item: clocked["spent"].get(_name(item), 0))
+    return max(_calls(busiest, index, stretch) / max(clocked["calls"].get(_name(busiest), 0), 1), 1)
+
+
+def _from_the_races(runner: Runner, accepted: Sequence[Accepted], index: int, stretch: float) -> Forecast:
+    baseline = runner.baselines[index]
+    calls = [(item.timing, _calls(item, index, stretch)) for item in accepted if item.timing]
+    # The baseline's probes slow it down, so its share of each region is taken from it and not its seconds.
+    inside = sum(item.plan.region.activity.seconds for item in accepted) * stretch
+    outside = baseline.import_seconds + max(baseline.whole_seconds(stretch) - inside, 0)
+    before = outside + sum(count * timing.eager_seconds for timing, count in calls)
+    after = outside + sum(count * timing.graph_seconds + timing.tracing_seconds for timing, count in calls)
+    return Forecast(baseline.workload.command, before, after, is_measured=False)
+
+
+def _may_end_soon(runner: Runner, accepted: Sequence[Accepted], index: int, stretch: float) -> bool:
+    """A loop of unknown length may be a short one."""
+    is_unknown = (
+        runner.baselines[index].stretch > stretch and runner.baselines[index].observation["stretch"] is None
+    )
+    roughly = _from_the_races(runner, accepted, index, stretch).seconds_after
+    return is_unknown or roughly < 4 * runner.limits.budget * _WHOLE_RUN
