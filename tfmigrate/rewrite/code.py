@@ -203,7 +203,7 @@ def signature(part: Part) -> Hashable:
         case Quote(node, swaps):
             return signature(node), *((signature(old), signature(new)) for old, new in swaps)
         case Keyword(name, value) | Annotated(name, value):
-            return type(part), name, signature(value)
+            return type(part).__name__, name, signature(value)
         case tuple():
             return tuple(map(signature, part))
     return part
