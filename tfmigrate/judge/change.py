@@ -27,6 +27,7 @@ class Change:
     new: Version
     regions: Sequence[Region]
     compiles: bool = False
+    draws: bool = False  # as far as analysis can tell, a new graph has a random op
 
     def copies(self, runner: Runner, workload: int) -> tuple[ScratchCopy, ScratchCopy]:
         analysis = Analysis(self.new.project, runner.observations)

@@ -20,6 +20,7 @@ _WITHIN_NOISE = 1.1
 # Of the eager run. Below it the steady state decides, which is what a longer run of the same code will see.
 _SLIGHT_TRACING = 0.1
 _ENOUGH_SAMPLES = 10
+_NEGLIGIBLE_SECONDS = 0.5
 # A call into a graph costs this much, so nothing shorter can gain.
 _HOPELESS_SECONDS = 150e-6
 
@@ -55,7 +56,9 @@ def rank(
         entered = [
             shortlist
             for shortlist in shortlists
-            if number < len(shortlist.variants) and not _is_hopeless(shortlist, number)
+            if number < len(shortlist.variants)
+            and not _is_hopeless(shortlist, number)
+            and not _leaves_little(runner, choice, shortlist)
         ]
         for index in {runner.reaching(shortlist.variants[0].region)[0] for shortlist in entered}:
             _race(
@@ -72,12 +75,23 @@ def rank(
 
 def _is_hopeless(shortlist: Shortlist, number: int) -> bool:
     needs, timings = shortlist.variants[number].needs, shortlist.timings
+    if number and not timings and not shortlist.objection:
+        return True  # the first variant ran too few times to be timed, and so would this
     if needs.traces_often:
         # It does not catch up with a compiled variant that has beaten the plainest.
         compiled = [timing for other, timing in timings.items() if shortlist.variants[other].needs.compiles]
         return any(timing.low > _plainest(shortlist) for timing in compiled)
     is_tiny = any(timing.eager_seconds < _HOPELESS_SECONDS for timing in timings.values())
     return is_tiny and not needs.is_plain_python
+
+
+def _leaves_little(runner: Runner, choice: Choice, shortlist: Shortlist) -> bool:
+    """A variant that has been timed would take next to nothing in the whole run."""
+    calls = runner.expected_calls(shortlist.variants[0].region, choice.horizon)
+    paying = (timing for timing in shortlist.timings.values() if timing.low > choice.min_speedup)
+    return any(
+        calls * timing.graph_seconds + timing.tracing_seconds < _NEGLIGIBLE_SECONDS for timing in paying
+    )
 
 
 def _plainest(shortlist: Shortlist) -> float:

@@ -25,6 +25,7 @@ from tfmigrate.rewrite.plans import Plan
 
 _MINOR = 0.3  # a plan for less of a region than this waits for the plans for its parts
 _MAX_ROUNDS = 8
+_LATE_SECONDS = 6.0
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,14 @@ class Rounds:
         self._unrepaired = suspects
         self._ledger = worth.Ledger(runner)
         self._slight: set[RegionKey] = set()  # not worth timing, unless other changes shorten the run
+        self._measured_savings: dict[RegionKey, float] = {}  # of those of them that have been timed
 
     def run(self) -> None:
         for _ in range(_MAX_ROUNDS):
             shortlists = self._next_shortlists()
             if not shortlists:
                 break
-            self._play(self._worth_timing(shortlists))
+            self._play(self._soon_met(self._worth_timing(shortlists)))
         self.accepted = [self._with_sequel(item) for item in self.accepted]
         self.findings = {key: found for key, found in self.findings.items() if found and self._is_news(key)}
 
@@ -87,18 +89,34 @@ class Rounds:
                 f"It measured {own.timings[0].speedup:.1f}x, but that saves only {share:.0%} of the run."
             )
             own.variants, own.objection = [], ("not-faster", message)
+            self._slight.add(region.key)
+            self._measured_savings[region.key] = savings[region]
 
     def _worth_timing(self, shortlists: list[Shortlist]) -> list[Shortlist]:
         """Even if its graph took no time at all, a region may save too little."""
         most = {
-            own.variants[0].region: own.variants[0].region.activity.seconds
-            * max(p.coverage for p in own.variants)
+            own.variants[0].region: self._most_saved(own.variants)
             for own in shortlists
             if self._needs_timing(own.variants[0].region)
         }
         slight = {region.key for region in self._ledger.slight(most)}
         self._slight |= slight
         return [shortlist for shortlist in shortlists if shortlist.variants[0].region.key not in slight]
+
+    def _soon_met(self, shortlists: list[Shortlist]) -> list[Shortlist]:
+        """Every trial has to run up to each region, so a late one waits until the largest has been converted."""
+        regions = [own.variants[0].region for own in shortlists]
+        if not regions or not all(map(self._needs_timing, regions)):
+            return shortlists
+        largest = max(regions, key=lambda region: region.activity.seconds)
+        late = {r.key for r in regions if r.activity.met_after > largest.activity.met_after + _LATE_SECONDS}
+        self._settled -= late
+        return [own for own in shortlists if own.variants[0].region.key not in late]
+
+    def _most_saved(self, plans: Sequence[Plan]) -> float:
+        region = plans[0].region
+        most = region.activity.seconds * max(plan.coverage for plan in plans)
+        return self._measured_savings.get(region.key, most)
 
     def _is_news(self, key: RegionKey) -> bool:
         """Not so a region whose work was converted through its caller, or mostly through its parts."""
@@ -226,7 +244,9 @@ class Rounds:
         new = Version(
             apply.merged(self.project, [plan.project for plan in plans]), self._unrepaired - repaired
         )
-        return Change(old, new, regions, any(plan.needs.compiles for plan in plans))
+        return Change(
+            old, new, regions, any(plan.needs.compiles for plan in plans), any(plan.draws for plan in plans)
+        )
 
     def _verified(self, shortlists: list[Shortlist]) -> list[Accepted]:
         """The largest set that agrees with the original. A region that differs falls back on its next variant."""

@@ -45,10 +45,12 @@ def compare(runner: Runner, change: Change) -> Evidence:
     """For a change that tfmigrate offers: any doubt counts against it."""
     coverage: dict[str, Coverage] = {}
     for workload in _workloads(runner, change):
-        calls = _call_by_call(runner, change, workload, _VARY_SECONDS)
-        if calls.differences:
-            return _rejected(runner, change, workload, calls.differences)
-        seen = WholeRun(runner, change, workload, calls.drew_in_a_graph).guards_and_end()
+        with WholeRun(runner, change, workload, change.draws).started_early() as whole:
+            calls = _call_by_call(runner, change, workload, _VARY_SECONDS)
+            if calls.differences:
+                return _rejected(runner, change, workload, calls.differences)
+            seen = whole.guards_and_end() if change.draws == calls.drew_in_a_graph else None
+        seen = seen or WholeRun(runner, change, workload, calls.drew_in_a_graph).guards_and_end()
         if seen.difference:
             return _rejected(runner, change, workload, [seen.difference])
         _add(coverage, calls.coverage, seen)

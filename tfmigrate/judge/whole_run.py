@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tfmigrate.judge.change import Change
@@ -11,13 +12,14 @@ from tfmigrate.results import EndCompared
 from tfmigrate.trial import ends
 from tfmigrate.trial.compare import Difference
 from tfmigrate.trial.ends import End
-from tfmigrate.trial.launch import ScratchCopy, Trial
+from tfmigrate.trial.launch import ScratchCopy, Trial, TrialProcess
 from tfmigrate.worker.messages import StaleValue, Watched, WatchSettings
 
 # Parts of the budget: the longest original that is run to its end, and how long the calls of a longer one are guarded.
 _WHOLE_RUN = 1 / 20
 _GUARDED_RUN = 1 / 50
 _SLACK_SECONDS = 20.0
+_WORTH_OVERLAPPING = 5.0
 # One control can stay close by chance where rounding decides the course of a run.
 _CONTROLS = 2
 
@@ -47,6 +49,8 @@ class WholeRun:
         self._workload = workload
         self._old, self._new = change.copies(runner, workload)
         self._affordable = runner.limits.budget * _WHOLE_RUN
+        self._early: TrialProcess | None = None
+        self._controls: list[End] = []
         self._settings = WatchSettings(
             mode="watch",
             guarded=[],
@@ -56,6 +60,18 @@ class WholeRun:
             seconds=None,
             limit=3 * (self._baseline.total_seconds + self._affordable) + _SLACK_SECONDS,
         )
+
+    @contextlib.contextmanager
+    def started_early(self) -> Iterator[WholeRun]:
+        """A long guarded run goes on beside the recordings, except on a device that one process claims whole."""
+        if self._runner.device == "CPU" and self._baseline.total_seconds > _WORTH_OVERLAPPING:
+            self._early = self._start(self._new, self._guard_settings(stop_at_stale=True))
+        try:
+            yield self
+        finally:
+            if self._early:
+                self._early.stop()
+                self._early.wait(_SLACK_SECONDS).discard()
 
     def guards_only(self) -> Seen:
         watched = _watched(self._guarded_trial(stop_at_stale=False))
@@ -74,6 +90,11 @@ class WholeRun:
         return self._with_end(seen, End(trial))
 
     def _guarded_trial(self, stop_at_stale: bool) -> Trial:
+        process = self._early or self._start(self._new, self._guard_settings(stop_at_stale))
+        self._early = None
+        return process.wait(self._settings["limit"] + _SLACK_SECONDS)
+
+    def _guard_settings(self, stop_at_stale: bool) -> WatchSettings:
         settings: WatchSettings = {
             **self._settings,
             "guarded": self._change.new_graphs(),
@@ -82,11 +103,13 @@ class WholeRun:
         if not self._baseline.is_whole:
             is_short = self._baseline.whole_seconds(self._baseline.stretch) <= self._affordable
             settings["seconds"] = self._affordable if is_short else self._runner.limits.budget * _GUARDED_RUN
-        return self._run(self._new, settings)
+        return settings
+
+    def _start(self, copy: ScratchCopy, settings: WatchSettings) -> TrialProcess:
+        return self._runner.launcher.start(self._baseline.workload, copy, settings)
 
     def _run(self, copy: ScratchCopy, settings: WatchSettings) -> Trial:
-        process = self._runner.launcher.start(self._baseline.workload, copy, settings)
-        return process.wait(settings["limit"] + _SLACK_SECONDS)
+        return self._start(copy, settings).wait(settings["limit"] + _SLACK_SECONDS)
 
     def _own_failure(self, trial: Trial) -> Difference | None:
         """The converted program may only have got to where the original fails too, which is worth waiting for."""
@@ -111,30 +134,34 @@ class WholeRun:
         return self._baseline.whole_seconds(stretch) <= self._baseline.total_seconds + self._affordable
 
     def _with_end(self, seen: Seen, got: End) -> Seen:
-        tolerance = self._runner.limits.tolerance
         # The baseline is a whole run already. It read the real clock, so only its agreement counts.
         if self._baseline.is_whole and not self._settings["pool"]:
-            agreement = ends.compare(End(self._baseline.trial), got, [], tolerance)
-            if agreement.difference is None:
+            is_slow = self._baseline.total_seconds > _WORTH_OVERLAPPING
+            agreement = self._agreement(End(self._baseline.trial), got, _CONTROLS if is_slow else 0)
+            if agreement and agreement.difference is None:
                 return replace(seen, end=_extent(agreement, got))
         original = self._original()
         if original.failure:
             message = f"the program ran to its end, where the original failed: {original.failure.summary}"
             return replace(seen, difference=Difference(None, message))
-        if not _ran_to_its_end(original):
+        agreement = self._agreement(End(original), got, _CONTROLS) if _ran_to_its_end(original) else None
+        if agreement is None:
             return replace(seen, end="too long")
-        want = End(original)
-        controls: list[End] = []
-        agreement = ends.compare(want, got, controls, tolerance)
-        while agreement.difference and len(controls) < _CONTROLS:
-            control = self._run(self._new, {**self._settings, "nudge": len(controls)})
-            if control.ending == "budget":
-                return replace(seen, end="too long")
-            controls.append(End(control))
-            agreement = ends.compare(want, got, controls, tolerance)
         if agreement.difference:
             return replace(seen, difference=Difference(None, agreement.difference))
         return replace(seen, end=_extent(agreement, got))
+
+    def _agreement(self, want: End, got: End, most_controls: int) -> ends.Agreement | None:
+        """None if a control that it needs runs too long."""
+        tolerance = self._runner.limits.tolerance
+        agreement = ends.compare(want, got, self._controls, tolerance)
+        while agreement.difference and len(self._controls) < most_controls:
+            control = self._run(self._new, {**self._settings, "nudge": len(self._controls)})
+            if control.ending == "budget":
+                return None
+            self._controls.append(End(control))
+            agreement = ends.compare(want, got, self._controls, tolerance)
+        return agreement
 
     def _original(self) -> Trial:
         """Every variant that is tried against one version shares its run."""

@@ -176,6 +176,7 @@ class _Attempt:
             functions=rendering.functions,
             covered=measures.covered(self._original, scene, in_graph),
             retyped=_distinct(change.retypes for change in edits),
+            draws=any(isinstance(fact, facts.Call) and fact.effect == "draw" for fact in inside),
             draws_under_a_seed=any(note.exclusive for note in fitted.notes),
             shapes=max((given.shapes for core in cores for given in core.inputs), default=0),
         )

@@ -113,6 +113,7 @@ def _first_value(scene: Scene, loop: facts.Iteration, name: str) -> list[Part]:
         return []
     calls = [fact for s in chosen for fact in scene.during(loop, s) if isinstance(fact, facts.Call)]
     is_pure = all(call.effect in ("op", "pure") and not call.receiver for call in calls)
+    is_pure &= all(call.name != catalog.CALLBACK for call in calls)
     is_ready = flow.needs(chosen).isdisjoint(flow.binds(node) - carried)
     if not is_pure or not is_ready or any(len(statement.targets) > 1 for statement in assignments):
         return []

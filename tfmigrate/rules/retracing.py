@@ -23,8 +23,16 @@ _NEVER = frozenset({Kind.ITERATOR, Kind.RNG, Kind.SET, Kind.DATASET, Kind.TENSOR
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for given in core.inputs:
-        if given.name != scene.region.scope.receiver and not records.is_passed_by_fields(scene, given.value):
+        if given.name == scene.region.scope.receiver:
+            yield from _of_receiver(scene, given)
+        elif not records.is_passed_by_fields(scene, given.value):
             yield from _of_input(scene, core, given)
+
+
+def _of_receiver(scene: Scene, given: Input) -> Iterator[Hazard]:
+    if given.nodes and given.value.varies and given.value.only(Kind.OBJECT):
+        message = f"`{given.name}` is a new object on most calls, and each would be traced again."
+        yield Hazard(scene.fact_at(given.nodes[0]), message)
 
 
 def _of_input(scene: Scene, core: Core, given: Input) -> Iterator[Hazard]:

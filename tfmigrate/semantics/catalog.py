@@ -84,6 +84,7 @@ INDEX_ARGUMENTS = {
 # These make their variables when they are first updated.
 LAZY_METRICS = _words("AUC F1Score FBetaScore R2Score MeanTensor")
 # These need an axis of at least some size, which tracing checks.
+CALLBACK = "tensorflow.numpy_function"
 NEED_A_SIZE = _words("top_k in_top_k split unstack squeeze reshape slice broadcast_to ensure_shape")
 SHAPE_OPS = _words("shape size rank")
 REDUCTIONS = _words("""

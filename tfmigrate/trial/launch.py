@@ -93,6 +93,8 @@ class TrialProcess:
     pid: int
     folder: Path
     log: Callable[[str], None]
+    mode: str
+    started: float = field(default_factory=time.monotonic)
 
     def wait(self, seconds: float) -> Trial:
         deadline, problem = time.monotonic() + seconds, None
@@ -106,6 +108,7 @@ class TrialProcess:
         shutil.rmtree(self.folder / "tree", ignore_errors=True)
         trial = self._left_behind() or Trial(self.folder, None, Failure(problem or _death(status)))
         self.log(trial.tail("stderr", 20_000))
+        self.log(f"The {self.mode} trial ended after {time.monotonic() - self.started:.1f} s: {trial.ending}")
         return trial
 
     def _left_behind(self) -> Trial | None:
@@ -134,7 +137,7 @@ class Launcher:
     def start(self, workload: Workload, copy: ScratchCopy, settings: Settings) -> TrialProcess:
         folder = self._prepare(workload, copy, settings)
         server = self._servers.for_workload(workload)
-        return TrialProcess(server, server.start(folder), folder, self._log)
+        return TrialProcess(server, server.start(folder), folder, self._log, settings["mode"])
 
     def debug(self, workload: Workload, copy: ScratchCopy, message: str) -> None:
         """Run it again on the user's own terminal, with a debugger waiting for its failure."""

@@ -29,6 +29,7 @@ _DENSE_SAMPLES = 40
 _DISTINCT_LIMIT = 32
 _QUIET_SECONDS = 2.0
 _WAIT_FOR_ANOTHER_TAPE = 8.0
+_RUNS_TO_TIME = 10
 _ENOUGH_ITERATIONS = 12
 _ENOUGH_NESTED_ITERATIONS = 120
 _clock = time.perf_counter
@@ -156,10 +157,15 @@ class Observer(Probe):
         if block.entries <= _DENSE_SAMPLES:
             block.taped = block.taped or internals.tape_is_recording()
         if block.kind == "function":
-            block.runs += 1
+            self._count_run(block)
             if block.entries <= _DENSE_SAMPLES or not block.entries % 16:
                 self._note_caller(block)
         return Visit(self, block)
+
+    def _count_run(self, block: Block) -> None:
+        block.runs += 1
+        if block.runs <= _RUNS_TO_TIME:
+            block.met_after = self.now() - self.started
 
     def entered(self, visit: Visit | _Unseen, *_: Any) -> Visit | _Unseen:
         """With `left`, stands in for the `with` statement that a lambda cannot hold."""
@@ -213,7 +219,7 @@ class Observer(Probe):
                 block.cap = visit.iterations
                 return False
         visit.iterations += 1
-        block.runs += 1
+        self._count_run(block)
         self.iterations += 1
         return True
 

@@ -52,6 +52,7 @@ class Block:
     traced: bool = False
     taped: bool = False
     cap: int | None = None
+    met_after: float = 0.0
     timeit_seconds: float = 0.0
     length: int | None = None  # of what the loop last went over, if that can be told
     callers: set[tuple[str, int, bool]] = field(default_factory=set)
@@ -71,6 +72,8 @@ class Block:
             cap=self.cap,
             callers=sorted(self.callers),
         )
+        if self.met_after > 1:
+            seen["met_after"] = self.met_after
         if self.timeit_seconds:
             seen["timeit_seconds"] = self.timeit_seconds
         return seen

@@ -32,6 +32,8 @@ MAX_CALLS = 200
 MIN_CALLS = 3
 MAX_BYTES = 400_000_000
 _MAX_SECONDS_RECORDING = 4.0
+# Of calls that are slow in themselves, fewer are compared. The guards watch the rest.
+_ENOUGH_SLOW_CALLS = 20
 _RUNAWAY_TRACES = 8
 _clock = time.perf_counter
 
@@ -50,6 +52,7 @@ class Recorder(RegionProbe):
         self.store = ArrayStore(self.folder, reference)
         self.log = os.open(os.path.join(self.folder, "calls"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self.spent: dict[str, float] = collections.defaultdict(float)
+        self.in_calls: dict[str, float] = collections.defaultdict(float)
         self.bytes: collections.Counter[str] = collections.Counter()
         self.traced: collections.Counter[str] = collections.Counter()
         self.full: set[str] = set()
@@ -74,9 +77,9 @@ class Recorder(RegionProbe):
             bound = inspect.signature(function).bind(*args, **kwargs)
         except TypeError:
             return function(*args, **kwargs)
-        self.last_call[region] = (function, bound)
         if not self._wanted(region):
             return self._unrecorded(lambda: function(*args, **kwargs))
+        self.last_call[region] = (function, bound)
         result = self._recorded_call(region, self.calls[region], function, bound)
         self._stop_if_done()
         return result
@@ -132,6 +135,7 @@ class Recorder(RegionProbe):
         recorded = index - self.settings["first_calls"].get(region, 1)
         is_large = self.bytes[region] > MAX_BYTES / len(self.sites)
         is_slow = self.spent[region] > _MAX_SECONDS_RECORDING
+        is_slow |= recorded >= _ENOUGH_SLOW_CALLS and self.in_calls[region] > _MAX_SECONDS_RECORDING
         if recorded >= MAX_CALLS or (recorded >= MIN_CALLS and (is_large or is_slow)):
             self.full.add(region)
         return recorded >= 0 and region not in self.full
@@ -177,6 +181,7 @@ class Recorder(RegionProbe):
             raised = self.describe_error(error, traceback.extract_tb(error.__traceback__))
             raise
         finally:
+            self.in_calls[region] += _clock() - began
             began = _clock()
             text = list(zip(start, self._stream_sizes()))
             traces = self.traces.count - traces

@@ -123,7 +123,21 @@ def _plain(key: Any) -> Any:
 
 
 def restored(value: Any, label: str, ours: Leaves, theirs: Leaves, store: ArrayStore) -> Any:
-    """`value` with the reference's tensors in place of ours, so that rounding does not compound."""
+    """`value` with the reference's numbers in place of ours, so that rounding does not compound.
+
+    A list, a dict or an array may have other names, so it is changed in place.
+    """
+    if label not in ours:
+        return value
+    if type(value) is np.ndarray:
+        if value.dtype.kind == "f" and value.flags.writeable and differs(ours[label], theirs.get(label)):
+            value[...] = store.reference(theirs[label])
+        return value
+    if type(value) in (list, dict):
+        keys = list(value) if type(value) is dict else range(len(value))
+        for key in keys[-_MAX_ITEMS:]:
+            value[key] = restored(value[key], f"{label}[{_plain(key)!r}]", ours, theirs, store)
+        return value
     if type(value) is tuple:
         items = [restored(item, f"{label}[{i}]", ours, theirs, store) for i, item in enumerate(value)]
         return value if all(a is b for a, b in zip(items, value)) else tuple(items)

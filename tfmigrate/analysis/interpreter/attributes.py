@@ -116,7 +116,10 @@ def _is_stored_callable(seen: Value | None) -> bool:
 def _data(w: Walker, node: ast.Attribute, holder: Value, seen: Value | None, stored: Value) -> Value:
     value = _held(node.attr, holder, seen, stored)
     if holder.fresh and holder.may_be(Kind.OBJECT):
-        return value if seen else values.join(value, holder.item or values.NOTHING)
+        given = holder.item or values.NOTHING
+        if stored.only(Kind.TENSOR) and not stored.guessed and given.only(TENSORS):
+            given = given.but(kinds=stored.kinds)
+        return value if seen else values.join(value, given)
     value = value.but(origins=holder.origins | {node})
     if holder.path:
         value = operators.named(value, f"{holder.path}.{node.attr}")

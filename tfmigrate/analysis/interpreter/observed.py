@@ -28,6 +28,7 @@ class Activity:
     runs: int = 0
     entries: int = 0
     seconds: float = 0.0
+    met_after: float = 0.0  # how long a trial has to run to see a few runs
     ops: int = 0
     longest: int = 0
     traced: bool = False
@@ -191,6 +192,7 @@ class Observations:
         activity.runs += block["runs"]
         activity.entries += block["entries"]
         activity.seconds += block["seconds"]
+        activity.met_after = max(activity.met_after, block.get("met_after", 0.0))
         activity.ops += block["ops"]
         activity.longest = max(activity.longest, block["longest"])
         activity.traced |= block["traced"]

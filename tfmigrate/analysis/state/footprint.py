@@ -15,6 +15,7 @@ from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state import failures
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.state.sharing import Sharing
+from tfmigrate.semantics import catalog
 from tfmigrate.semantics.model import Ambient
 
 # Besides these, a footprint holds names, attributes with a leading dot, and the objects of `Sharing`.
@@ -168,6 +169,8 @@ def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
     elif call.effect in ("unknown", "eager", "create"):
         found.writes |= {VARIABLES, *_SHARED.values()}
         found.writes |= _containers_named(scene, call.anchor)
+    elif call.name == catalog.CALLBACK:
+        found.writes.add(_SHARED["random"])
     elif call.name == "tensorflow.print":
         found.writes.add(OUTPUT)
     elif call.name == ".assign":  # a variable's slice has this method too

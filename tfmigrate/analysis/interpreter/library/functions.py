@@ -31,6 +31,8 @@ def function(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value
     call = LibraryCall(w, node, name, model, arguments)
     if model.effect in ("op", "draw"):
         return ops.function(call)
+    if name == catalog.CALLBACK and ops.is_from_an_edit(call):
+        return ops.drawn_in_a_callback(call)
     if name in _WRAPPERS and arguments.positional:
         return call.record(arguments.positional[0].but(fresh=True))
     if result := builtin_calls.result(call):

@@ -25,6 +25,13 @@ def function(call: LibraryCall) -> Value:
     return replace(call, model=_under_xla(call)).record(result)
 
 
+def drawn_in_a_callback(call: LibraryCall) -> Value:
+    """The only callback that an edit writes: NumPy's draw of a given size, which is reshaped at once."""
+    dtype = call.arguments.get(2) or values.NOTHING
+    model = Model("op", xla_differences=frozenset({Xla.UNSUPPORTED}))
+    return replace(call, model=model).record(values.of(Kind.TENSOR, dtypes=dtype.dtypes))
+
+
 def _tensor_array(call: LibraryCall) -> Value:
     size = call.arguments.get(1, "size")
     is_symbolic = bool(size and size.is_tensor and (call.w.open_shapes or not size.from_shape))
@@ -112,14 +119,14 @@ def _partner(call: LibraryCall, key: Key, value: Value, dtype: Value) -> Value |
     if key in shared and not goes_first:
         others = (v for other, v in call.arguments.each() if other in shared and other != key)
         return next((other for other in others if other.may_be(TENSORS)), None)
-    if key == 0 and word == "cast" and value.only(NUMBERS) and not value.staged and _is_from_an_edit(call):
+    if key == 0 and word == "cast" and value.only(NUMBERS) and not value.staged and is_from_an_edit(call):
         return values.of(Kind.TENSOR, dtypes=frozenset({"float64"}))
     if key == 0 and word == "convert_to_tensor" and dtype.kinds:
         return values.of(Kind.TENSOR, like=dtype.like, dtypes=dtype.dtypes)
     return _as_indices(value) if key in catalog.INDEX_ARGUMENTS.get(word, ()) else None
 
 
-def _is_from_an_edit(call: LibraryCall) -> bool:
+def is_from_an_edit(call: LibraryCall) -> bool:
     return call.w.module.origin(getattr(call.node, "func", call.node)) is None
 
 
