@@ -1,13 +1,17 @@
-"""Time each program in fixtures/speed eagerly, with only the decorator, and converted by tfmigrate."""
+"""Time fixtures/speed eagerly, with only the decorator and converted, and fixtures/project by the clock."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "speed"
+PROJECT = FIXTURES.parent / "project"
 NUMBER = re.compile(r"-?\d+\.\d+")
 # The clock starts after the imports, whose time varies more than a short run's.
 TIMED = """
@@ -49,7 +53,7 @@ def cell(folder, steps, expected, eager_step):
     return f"{eager_step / step_seconds(folder, steps, result[1]):.1f}x"
 
 
-def main():
+def programs():
     print("| Program | Eager, per step | Decorator only | tfmigrate |\n|---|---|---|---|")
     for fixture in sorted(FIXTURES.glob("*.py")):
         source = fixture.read_text()
@@ -74,5 +78,29 @@ def main():
         print(f"| {fixture.stem} | {eager_step * 1e3:.1f} ms | {decorated} | {converted} |", flush=True)
 
 
+def clocked(folder, *arguments):
+    """Returns what it printed and its seconds, imports and all."""
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=folder, capture_output=True, text=True, check=True
+    )
+    return done.stdout, time.perf_counter() - started
+
+
+def project():
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(PROJECT, folder, dirs_exist_ok=True)
+        expected, before = clocked(folder, "-m", "forecaster")
+        flags = ["--run", f"{sys.executable} -m forecaster", "--write", "--no-cache", "--format", "json"]
+        report, converting = clocked(folder, "-m", "tfmigrate", "convert", ".", *flags)
+        printed, after = clocked(folder, "-m", "forecaster")
+    gain = f"{before / after:.1f}x" if agree(printed, expected) else "wrong"
+    promised = json.loads(report)["overall_speedup"] or 1
+    print("| Project | Before | After | Gain | Promised | Converted in |\n|---|---|---|---|---|---|")
+    print(f"| forecaster | {before:.0f} s | {after:.0f} s | {gain} | {promised:.1f}x | {converting:.0f} s |")
+
+
 if __name__ == "__main__":
-    main()
+    parts = {"programs": programs, "project": project}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

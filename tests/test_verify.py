@@ -118,3 +118,32 @@ def test_varied_inputs_show_what_a_square_workload_hides(project):
     """)
     (message,) = differences(project, ("axis=1", "axis=0"))
     assert message.startswith("with one more row")
+
+
+def test_what_cannot_be_traced_is_not_said_to_differ(project):
+    outcome = project.write("""
+        def step(x):
+            y = tf.tanh(x * x) + x
+            return tf.reduce_sum(y) * y.numpy().max()  # tfmigrate: ignore[leaves-tensorflow]
+
+        for turn in range(5):
+            step(tf.ones(3))
+    """).convert()
+    assert [finding.rule for finding in outcome.kept_eager] == ["untraceable"]
+
+
+def test_arrays_that_come_from_earlier_results_do_not_let_rounding_compound(project):
+    """The map is chaotic, so a last digit would grow into the first within fifty calls."""
+    project.write("""
+        def step(x):
+            return {"next": [3.9 * tf.constant(x) * (1 - tf.constant(x))]}
+
+        x = np.float32([0.3, 0.6])
+        for _ in range(100):
+            x = step(x)["next"][0].numpy()
+    """)
+    reordered = (
+        "3.9 * tf.constant(x) * (1 - tf.constant(x))",
+        "3.9 * (tf.constant(x) * (1 - tf.constant(x)))",
+    )
+    assert not [said for said in differences(project, reordered) if "call " in said]

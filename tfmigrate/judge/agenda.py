@@ -55,7 +55,9 @@ class Agenda:
 
     def _is_repeated(self, region: Region) -> bool:
         # A run that was stopped may have got no further than the second call of a slow function.
-        is_whole = all(self.runner.baselines[index].is_whole for index in self.runner.reaching(region))
+        is_whole = all(
+            self.runner.baselines[index].trial.ending == "finished" for index in self.runner.reaching(region)
+        )
         return region.activity.runs > (2 if is_whole else 1)
 
     def _runs_in_graphs(self, region: Region) -> bool:

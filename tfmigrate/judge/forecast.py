@@ -1,6 +1,6 @@
 """How long each workload's own command takes, before and after all the changes.
 
-The converted program is run as it is. The original's time is that, with each call of a region at its eager cost.
+The converted program is run as it is. The original's time is that, plus what each change saves on each call.
 """
 
 from __future__ import annotations
@@ -53,13 +53,15 @@ def _of_workload(
     if trial.failure or trial.result is None:
         return None
     clocked = trial.result["probe"]["clocked"]
-    saved = sum(_saved(item, clocked, index, stretch) for item in own)
-    after = clocked["seconds"]
+    after, longer = clocked["seconds"], 1.0
     is_whole = trial.ending == "finished"
     if not is_whole:
         longer = _longer_by(plain, clocked, index, stretch)
         after = clocked["once"] + (after - clocked["once"]) * longer
-        saved = sum(_saved_by_the_race(item, clocked["calls"].get(_name(item), 0) * longer) for item in own)
+    calls = [
+        _calls(item, index, stretch) if item.sequel else longer * _made(item, own, clocked) for item in own
+    ]
+    saved = sum(map(_saved_by_the_race, own, calls))
     after += baseline.import_seconds
     return Forecast(baseline.workload.command, max(after + saved, baseline.import_seconds), after, is_whole)
 
@@ -77,14 +79,14 @@ def _saved_by_the_race(item: Accepted, calls: float) -> float:
     return calls * (item.timing.eager_seconds - item.timing.graph_seconds) - item.timing.tracing_seconds
 
 
-def _saved(item: Accepted, clocked: Clocked, index: int, stretch: float) -> float:
-    """A region that ran inside another is counted there. One whose loop was cut into chunks has no calls to count."""
-    assert item.timing
-    if item.sequel:
-        return _saved_by_the_race(item, _calls(item, index, stretch))
-    return clocked["calls"].get(_name(item), 0) * item.timing.eager_seconds - clocked["spent"].get(
-        _name(item), 0
-    )
+def _made(item: Accepted, accepted: Sequence[Accepted], clocked: Clocked) -> float:
+    """A region that a later change took into its graph is called as much more often as the baseline showed."""
+    region, calls = item.plan.region, clocked["calls"].get(_name(item), 0)
+    for outer in accepted[accepted.index(item) + 1 :]:
+        if region.key in outer.plan.covered:
+            ratio = region.activity.runs / outer.plan.region.activity.runs
+            return max(calls, ratio * _made(outer, accepted, clocked))
+    return calls
 
 
 def _longer_by(accepted: Sequence[Accepted], clocked: Clocked, index: int, stretch: float) -> float:

@@ -25,7 +25,7 @@ from tfmigrate.rewrite.plans import Plan
 
 _MINOR = 0.3  # a plan for less of a region than this waits for the plans for its parts
 _MAX_ROUNDS = 8
-_LATE_SECONDS = 6.0
+_LATE_SECONDS = 4.0
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class Clock(RegionProbe):
             "clocked": Clocked(
                 seconds=_clock() - self.started,
                 once=self.before_first_call + self.tracing,
-                calls=dict(self.calls),
+                calls=dict(self.calls + self.nested_calls),
                 spent=dict(self.spent),
             )
         }

@@ -211,8 +211,8 @@ class Watched(TypedDict):
 class Clocked(TypedDict):
     seconds: float
     once: float  # before the first call of a region, and in calls that traced
-    calls: dict[str, int]  # of each region, outside every other
-    spent: dict[str, float]
+    calls: dict[str, int]  # of each region, outside every graph
+    spent: dict[str, float]  # in each region, outside every other
 
 
 class ProbeResult(TypedDict, total=False):

@@ -27,6 +27,7 @@ class RegionProbe(Probe):
     def start(self) -> None:
         self.sites = {site["id"]: site for site in self.job["sites"]}
         self.calls: collections.Counter[str] = collections.Counter()
+        self.nested_calls: collections.Counter[str] = collections.Counter()  # inside another region
         self.traces = internals.count_traces()
         self.replacements: dict[str, Any] = {}
         self.iterations: dict[int, int] = {}
@@ -71,8 +72,11 @@ class RegionProbe(Probe):
         """Whether a loop may run past the iteration at which the baseline left it."""
         return False
 
-    def _watching(self) -> bool:
-        return not self.busy and threading.get_ident() == self.thread and bool(tf.executing_eagerly())
+    def _watching(self, region: str) -> bool:
+        if threading.get_ident() != self.thread or not tf.executing_eagerly():
+            return False
+        self.nested_calls[region] += self.busy
+        return not self.busy
 
     @contextlib.contextmanager
     def _inside(self, region: str) -> Iterator[None]:
@@ -91,7 +95,7 @@ class RegionProbe(Probe):
 
             if not tf.executing_eagerly() and inspect.isfunction(target):
                 return internals.call_while_tracing(target, args, kwargs)
-            if not self._watching():
+            if not self._watching(region):
                 return invoke(*args, **kwargs)
             invoke.__wrapped__ = getattr(target, "python_function", target)  # type: ignore[attr-defined]
             with self._inside(region):
@@ -113,7 +117,7 @@ class RegionProbe(Probe):
 
     def span(self, region: str) -> contextlib.AbstractContextManager[None]:
         self.replacements = {}
-        return self._span(region, sys._getframe(1)) if self._watching() else contextlib.nullcontext()
+        return self._span(region, sys._getframe(1)) if self._watching(region) else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def _span(self, region: str, frame: FrameType) -> Iterator[None]:

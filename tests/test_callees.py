@@ -1,0 +1,115 @@
+"""A step that is spread over objects and callees, each with some Python in it."""
+
+POLICY = """
+    class Gaussian:
+        def __init__(self, mean):
+            self.mean = tf.tanh(mean)
+
+        def sample(self, rng):
+            noise = rng.normal(0.0, 0.5, size=self.mean.shape){conversion}
+            return self.mean + noise
+
+    class Agent:
+        def __init__(self):
+            self.rng = np.random.default_rng(4)
+            self.weights = tf.Variable(tf.eye(3))
+
+        def act(self, seen):
+            action = Gaussian(tf.matmul(seen, self.weights)).sample(self.rng)
+            return tf.reduce_sum(tf.sin(action)).numpy()
+
+    agent = Agent()
+    for turn in range(40):
+        print(f"{{agent.act(tf.fill([len(sys.argv), 3], turn / 40)):.4f}} {{agent.rng.random():.4f}}")
+"""
+
+
+def test_a_draw_of_a_size_that_only_the_callee_knows_stays_in_order(project):
+    outcome = project.converts_faithfully(POLICY.format(conversion='.astype("float32")'))
+    assert [conversion.region for conversion in outcome.conversions] == ["Agent.act"]
+    assert "tf.numpy_function(" in project.read()
+
+
+def test_such_a_draw_takes_the_dtype_of_the_tensor_that_it_meets(project):
+    project.converts_faithfully(POLICY.format(conversion=""))
+    assert "tf.numpy_function(" in project.read() and "tf.cast(noise, tf.float32)" in project.read()
+
+
+def test_such_a_draw_is_left_alone_where_a_dataset_traces_it_too(project):
+    mapped = "    tf.data.Dataset.range(2).map(lambda _: Gaussian(tf.ones(3)).sample(agent.rng))\n"
+    project.converts_faithfully(POLICY.format(conversion="") + mapped)
+    assert "numpy_function" not in project.read()
+
+
+def test_a_method_of_an_object_that_is_made_for_each_call_is_not_traced_for_each(project):
+    project.converts_faithfully("""
+        class Scores:
+            def __init__(self, logits):
+                self.logits = logits
+
+            def entropy(self):
+                shares = tf.nn.softmax(self.logits)
+                return -tf.reduce_sum(shares * tf.math.log(shares))
+
+        made = [Scores(tf.constant([0.1 * turn, 1.0])) for turn in range(40)]
+        print([round(float(scores.entropy()), 3) for scores in made])
+    """)
+    assert "@tf.function\n    def entropy" not in project.read()
+
+
+def test_a_setting_that_a_callee_reads_is_passed_in(project):
+    outcome = project.converts_faithfully("""
+        class Trainer:
+            def __init__(self):
+                self.clip = 1.0
+                self.weight = tf.Variable([1.0, -2.0])
+
+            def penalty(self, x):
+                return tf.reduce_sum(tf.minimum(tf.square(x * self.weight), self.clip))
+
+            def step(self, x):
+                with tf.GradientTape() as tape:
+                    loss = self.penalty(x) + tf.reduce_sum(tf.tanh(self.weight))
+                self.weight.assign_sub(0.1 * tape.gradient(loss, self.weight))
+                return loss
+
+        trainer = Trainer()
+        for turn in range(40):
+            trainer.clip *= 0.97
+            print(f"{trainer.step(tf.ones(2)):.4f}")
+    """)
+    assert "passed `clip` into penalty" in outcome.conversions[0].steps
+
+
+def test_a_batch_object_that_is_new_on_each_call_enters_by_its_fields(project):
+    outcome = project.converts_faithfully("""
+        import dataclasses
+
+        @dataclasses.dataclass
+        class Batch:
+            x: tf.Tensor
+            y: tf.Tensor
+
+        def error(batch):
+            return tf.square(batch.x - batch.y)
+
+        def step(batch):
+            return tf.reduce_mean(tf.tanh(error(batch)) + batch.y)
+
+        for turn in range(40):
+            print(f"{step(Batch(tf.fill([3], turn / 9), tf.ones(3))):.4f}")
+    """)
+    assert [conversion.region for conversion in outcome.conversions] == ["step"]
+
+
+def test_a_named_script_brings_in_the_modules_that_it_imports(project):
+    project.write("def step(x):\n    return tf.reduce_sum(tf.tanh(x * x) + x)\n", "maths.py")
+    project.write("def step(x):\n    return tf.reduce_sum(tf.tanh(x * x) + x)\n", "unused.py")
+    project.converts_faithfully("""
+        from maths import step
+
+        for turn in range(5):
+            print(f"{step(tf.fill([3], turn / 9)):.4f}")
+    """)
+    assert "@tf.function" in project.read("maths.py")
+    assert "@tf.function" not in project.read("unused.py")

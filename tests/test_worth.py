@@ -1,0 +1,31 @@
+"""What is offered, and what is promised, goes by the whole command."""
+
+import json
+
+JOB = """
+    def step(x):
+        for _ in range(60):
+            x = tf.tanh(x * 1.01 + 0.1)
+        return x
+
+    def trifle(x):
+        for _ in range(6):
+            x = tf.sin(x * 0.5 + 0.2)
+        return x
+
+    for turn in range(300):
+        x = step(tf.ones(4))
+        if turn % 30 == 0:
+            print(f"{tf.reduce_sum(trifle(x)):.3f}")
+"""
+
+
+def test_a_trifle_is_not_offered_and_each_workload_has_its_own_forecast(project):
+    project.write(JOB).write("print(tf.ones(1).shape)\n", "other.py")
+    runs = ["--run", "python job.py", "--run", "python other.py"]
+    report = json.loads(project.command("convert", "job.py", *runs, "--no-xla", "--format", "json").stdout)
+    assert [conversion["region"] for conversion in report["conversions"]] == ["step"]
+    job, other = report["workloads"]
+    assert (job["command"], other["command"]) == ("python job.py", "python other.py")
+    assert 0 < job["seconds_after"] < job["seconds_before"]
+    assert other["seconds_after"] == other["seconds_before"]
