@@ -2,6 +2,7 @@
 
 import pytest
 
+from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.cli import config
@@ -28,7 +29,7 @@ def effect_of_f1(options):
     loaded = sources.load(options.inputs).project
     step = loaded.edited({}).scope("job.py::step")
     walk = Analysis(loaded.edited({}), Observations()).walk(step, step.body)
-    return next(fact.effect for fact in walk.facts if getattr(fact, "name", "") == "mylib.metrics.f1")
+    return next(fact.effect for fact in walk.of(facts.Call) if fact.name == "mylib.metrics.f1")
 
 
 @pytest.mark.parametrize(

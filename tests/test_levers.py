@@ -20,7 +20,7 @@ def test_a_long_loop_goes_into_the_graph_under_xla(project):
     conversion = project.converts_with(SERIES, "job.py::step", *USUAL, "graph loops", "xla")
     assert "@tf.function(jit_compile=True)" in project.read()
     assert "for i in tf.range(1, 20):" in project.read()
-    assert any("XLA" in note for note in conversion.notes)
+    assert "xla" in conversion.levers
 
 
 def test_vectorized_and_still_eager(project):

@@ -171,7 +171,7 @@ def test_a_growing_sequence_goes_into_a_buffer_under_xla(project, header):
 
         def complete(ids):
             {header}
-                logits = tf.cumsum(tf.gather(table, ids), axis=1)[:, -1, :]
+                logits = tf.cumsum(tf.one_hot(ids, 7) @ table, axis=1)[:, -1, :]
                 chosen = tf.argmax(logits, axis=-1, output_type=tf.int32)
                 ids = tf.concat([ids, chosen[:, None]], axis=1)
             return ids

@@ -285,3 +285,22 @@ def test_check_tells_a_frozen_value_from_a_suspicion(project, limit, is_a_bug):
     said = [finding.message for finding in verdict.failures] if is_a_bug else verdict.warnings
     assert any("call 251: `os.environ['GAIN']`" in message for message in said)
     assert any(finding.rule == "differs" for finding in verdict.failures) == is_a_bug
+
+
+def test_a_program_that_counts_on_its_loops_end_is_not_blamed_for_a_shortened_run(project):
+    project.write("""
+        import time
+
+        def step(x):
+            return tf.reduce_sum(tf.tanh(x * x) + x)
+
+        history = []
+        for turn in range(100):
+            history.append(step(tf.ones(3)))
+            time.sleep(0.03)
+        assert len(history) == 100
+        for total in history[::50]:
+            print(float(total))
+    """)
+    with project.observed() as runner:
+        assert runner.baselines[0].is_whole

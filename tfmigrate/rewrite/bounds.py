@@ -26,6 +26,8 @@ def of_item(scene: Scene, item: facts.Operation, counters: Collection[str] = ())
     for axis, part in enumerate(parts):
         if not scene.value(part).has_tensor and flow.reads(part).isdisjoint(counters):
             continue
+        if isinstance(part, ast.Slice) and part.upper and item.module.origin(part.upper) is None:
+            continue  # the filled part of a buffer
         is_shifted = any(_shifts_axes(earlier) for earlier in parts[:axis])
         if is_shifted or not _Axis(scene, item.module, node.value, axis).takes(part):
             return False
