@@ -10,7 +10,7 @@ from tfmigrate.judge.runner import Runner
 from tfmigrate.results import Timing
 
 # Of what would be left of the run without this change, but with all the others.
-LEAST_SHARE = 0.07
+LEAST_SHARE = 0.15
 
 
 def saving(region: Region, timing: Timing) -> float:
