@@ -27,13 +27,18 @@ class Place:
 
 @dataclass(frozen=True)
 class Finding:
-    """Why some code stays eager, or a bug in an existing `tf.function`."""
+    """Why some code stays eager, or what is wrong with a graph that the project has.
+
+    `witness` is the second place that an error names. `code` is the statement at fault, by which a baseline knows it.
+    """
 
     place: Place
     region: str
     rule: str
     message: str
     advice: str = ""
+    witness: Place | None = None
+    code: str = ""
 
 
 @dataclass(frozen=True)
@@ -139,6 +144,7 @@ class Outcome:
     conversions: tuple[Conversion, ...] = ()
     kept_eager: tuple[Finding, ...] = ()
     bugs: tuple[Finding, ...] = ()
+    suspicions: tuple[Finding, ...] = ()
     unreached: tuple[Unreached, ...] = ()
     costs: tuple[Cost, ...] = ()
     files: tuple[FileChange, ...] = ()
@@ -176,6 +182,13 @@ class Survey:
     bugs: tuple[Finding, ...]
     warnings: tuple[str, ...]
     files: int
+    suspicions: tuple[Finding, ...] = ()  # what may be a bug
+    strict: bool = False
+    accepted: int = 0  # findings that the baseline holds
+
+    @property
+    def passed(self) -> bool:
+        return not self.bugs and not (self.strict and self.suspicions)
 
 
 @dataclass(frozen=True)
@@ -196,11 +209,13 @@ class Verdict:
     warnings: tuple[str, ...] = ()
     strict: bool = False
     is_empty_by_request: bool = False  # `--changed` or `--shard` left nothing to do
+    suspicions: tuple[Finding, ...] = ()
+    accepted: int = 0
 
     @property
     def passed(self) -> bool:
-        exercised = bool(self.checked) or self.is_empty_by_request
-        return exercised and not self.failures and not (self.strict and self.unreached)
+        exercised = bool(self.checked or self.accepted) or self.is_empty_by_request
+        return exercised and not self.failures and not (self.strict and (self.unreached or self.suspicions))
 
 
 Result = Outcome | Survey | Verdict

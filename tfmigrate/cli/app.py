@@ -45,6 +45,13 @@ Formats = Annotated[Format, typer.Option("--format", help="What goes to stdout."
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree to run the scripts found in a folder.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show TensorFlow's log and every finding.")]
 Debug = Annotated[bool, typer.Option("--pdb", help="Open a debugger where the workload fails.")]
+Baseline = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Fail only on findings that are not in this file. A missing one is written."
+    ),
+]
+Update = Annotated[bool, typer.Option("--update-baseline", help="Accept today's findings into the baseline.")]
 Jobs = Annotated[
     int, typer.Option("--jobs", "-j", min=1, help="Workloads to run at once. Timing always runs alone.")
 ]
@@ -139,7 +146,11 @@ def check(
     changed: Annotated[
         str | None, typer.Option(metavar="GIT_REF", help="Only graphs that changes since it affect.")
     ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail if a function is not reached.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail on warnings too, such as a function that is not reached.")
+    ] = False,
+    baseline: Baseline = None,
+    update: Update = False,
     min_speedup: Annotated[
         float | None, typer.Option(metavar="X", min=0, help="Fail if a graph is clearly below this.")
     ] = None,
@@ -164,19 +175,25 @@ def check(
         "shard": (int(number), int(count)),
         "debug": pdb,
     }
+    session = commands.Session(paths, flags, output.value, yes, verbose)
     raise typer.Exit(
-        commands.check(
-            commands.Session(paths, flags, output.value, yes, verbose), against, changed, strict, min_speedup
-        )
+        commands.check(session, against, changed, strict, min_speedup, commands.baseline(baseline, update))
     )
 
 
 @app.command()
-def scan(paths: Paths = None, output: Formats = Format.text) -> None:
-    """List what could be converted, what blocks the rest, and bugs in existing tf.functions. Runs nothing."""
+def scan(
+    paths: Paths = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    baseline: Baseline = None,
+    update: Update = False,
+    output: Formats = Format.text,
+) -> None:
+    """List what could be converted, what blocks the rest, and bugs in existing graphs. Runs nothing."""
     from tfmigrate.cli import commands
 
-    raise typer.Exit(commands.scan(commands.Session(paths, {}, output.value)))
+    session = commands.Session(paths, {}, output.value)
+    raise typer.Exit(commands.scan(session, strict, commands.baseline(baseline, update)))
 
 
 @app.command()

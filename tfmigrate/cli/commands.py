@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from tfmigrate.cli import config
-from tfmigrate.commands import explanations
+from tfmigrate.commands import accepted, explanations
 from tfmigrate.errors import CannotProceed
 from tfmigrate.options import Dialogue, Options
 from tfmigrate.report import data, markdown, page, terminal
@@ -156,24 +156,39 @@ def _reviewed(session: Session, outcome: Outcome) -> Outcome:
     return run(session.options, chosen=chosen)
 
 
+def baseline(file: Path | None, update: bool) -> accepted.Request | None:
+    if file is None and update:
+        raise CannotProceed("--update-baseline needs --baseline FILE.")
+    if file is None:
+        return None
+    request = accepted.Request(file, update)
+    accepted.validate(request)
+    return request
+
+
 def check(
-    session: Session, against: str | None, changed: str | None, strict: bool, min_speedup: float | None
+    session: Session,
+    against: str | None,
+    changed: str | None,
+    strict: bool,
+    min_speedup: float | None,
+    known: accepted.Request | None,
 ) -> int:
     from tfmigrate.commands.check import Request
     from tfmigrate.commands.check import check as run
 
     with session.working():
-        verdict = run(session.options, Request(against, changed, strict, min_speedup))
+        verdict = run(session.options, Request(against, changed, strict, min_speedup, known))
     session.report(verdict)
     return int(not verdict.passed)
 
 
-def scan(session: Session) -> int:
+def scan(session: Session, strict: bool, known: accepted.Request | None) -> int:
     from tfmigrate.commands.scan import scan as run
 
-    survey = run(session.options.inputs)
+    survey = run(session.options.inputs, strict, known)
     session.report(survey)
-    return int(bool(survey.bugs))
+    return int(not survey.passed)
 
 
 def explain(name: str | None) -> None:

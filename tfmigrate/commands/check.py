@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.interpret import Analysis
@@ -15,16 +14,16 @@ from tfmigrate.analysis.program.module import Function, Loop, end_position, last
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.commands import history, sources, trials, workloads
+from tfmigrate.commands import accepted, audits, history, sources, trials, workloads
+from tfmigrate.commands.sources import Sources
 from tfmigrate.errors import CannotProceed
-from tfmigrate.judge import measure, sites, verify, whole_run
+from tfmigrate.judge import audit, measure, sites
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.judge.verdicts import objection, verdict
-from tfmigrate.judge.verify import Evidence
+from tfmigrate.judge.verdicts import forced_eager, verdict
 from tfmigrate.options import Options
 from tfmigrate.plan import bugs, selection
+from tfmigrate.plan.bugs import Fault
 from tfmigrate.results import Checked, Finding, Timing, Unreached, Verdict
 from tfmigrate.trial.compare import Difference
 from tfmigrate.trial.server import Servers
@@ -40,123 +39,98 @@ class Request:
     changed: str | None = None
     strict: bool = False
     min_speedup: float | None = None
+    baseline: accepted.Request | None = None
 
 
 def check(options: Options, request: Request, servers: Servers | None = None) -> Verdict:
-    inputs = options.inputs
-    loaded = sources.load(inputs)
-    project, targets = loaded.project, loaded.targets
-    static = Analysis(project, Observations())
-    found = list(graphs.existing(project, targets))
+    loaded = sources.load(options.inputs)
+    result = _verdict(options, request, loaded, servers)
+    return accepted.of_verdict(result, request.baseline, loaded.targets) if request.baseline else result
+
+
+def _verdict(options: Options, request: Request, loaded: Sources, servers: Servers | None) -> Verdict:
+    inputs, project = options.inputs, loaded.project
+    written = found = list(graphs.existing(project, loaded.targets))
+    faults = sources.faults(inputs, loaded)
     if request.changed:
-        lines = history.changed_lines(inputs.root, request.changed)
-        found = [graph for graph in found if _is_touched(static, graph, lines)]
-        if not found:
-            return _nothing_to_do(f"No tf.function is affected by the changes since {request.changed}.")
-    setting = Setting(ignored=inputs.ignored)
-    silent = bugs.in_graphs(static, found, setting)
+        static, lines = Analysis(project, Observations()), history.changed_lines(inputs.root, request.changed)
+        found = [graph for graph in written if _is_touched(static, graph, lines)]
+        faults = [fault for fault in faults if _is_touched(static, fault.graph, lines)]
+        if not found and not faults:
+            return _nothing_to_do(
+                f"No tf.function is affected by the changes since {request.changed}.", request
+            )
 
     runs = workloads.choose(inputs, options.running, options.dialogue, loaded)
     if not runs and options.running.shard[1] > 1:
-        return _nothing_to_do("This shard has no workload.", silent)
+        return _nothing_to_do("This shard has no workload.", request, faults)
     if not runs:
         raise CannotProceed(
             "There is no workload to check with. Give one with --run, or as `run` under [tool.tfmigrate]."
         )
 
-    old = _standard(inputs.root, loaded, request)
-    with trials.observed(
-        options, old, runs, targets, servers, history.files_of(old.project, project)
-    ) as runner:
-        regions = _regions(runner, loaded, found, request)
-        reached = [region for region in regions if runner.reaching(region)]
-        idle = [region for region in regions if region not in reached and not region.activity.traced]
-        change = Change(old, Version(project), reached, any(graph.is_compiled for graph in found))
-        evidence = _audit(runner, change)
-        failures = [
-            _failure(runner, change, found, request)
-            for found in evidence.differences
-            if found.rule != "only-nan"
-        ]
-        agreeing = _agreeing(change, evidence)
-        timings = {}
-        if request.min_speedup and not failures:
-            timings = _timings(runner, change, list(agreeing.values()), request.min_speedup)
-            failures += _too_slow(agreeing, timings, request.min_speedup)
-    checked = [
-        Checked(region.place, region.name, evidence.coverage[name], timings.get(name))
-        for name, region in agreeing.items()
-    ]
+    if request.against:
+        old = Version(history.project_at(inputs.root, request.against, project))
+    else:
+        old = audits.eager(project, written, faults)
+    earlier_files = history.files_of(old.project, project)
+    with trials.observed(options, old, runs, loaded.targets, servers, earlier_files) as runner:
+        if request.against:
+            new = Analysis(project, runner.observations)
+            regions = _changed_regions(Analysis(old.project, runner.observations), new, loaded.targets)
+            reached = [region for region in regions if runner.reaching(region)]
+            changes = [Change(old, Version(project), reached, any(graph.is_compiled for graph in found))]
+        else:
+            regions = audits.regions_of(runner, found)
+            changes = audits.changes(runner, old, found, faults)
+        result = _compared(runner, request, changes, regions, faults)
+    return replace(result, warnings=(*loaded.warnings, *result.warnings))
+
+
+def _compared(
+    runner: Runner, request: Request, changes: list[Change], regions: list[Region], faults: list[Fault]
+) -> Verdict:
+    def failure(region: Region, difference: Difference) -> Finding:
+        twin = Region.find(Analysis(changes[0].new.project, runner.observations), region.key) or region
+        return audits.failure(
+            twin, difference, f"since {request.against}" if request.against else "as a graph"
+        )
+
+    seen = audit.of(runner, changes, runner.limits.budget / 3)
+    if request.against:
+        failures = [failure(*item) for item in seen.differed.items()]
+    else:
+        faults, unexplained = audits.joined(runner, faults, seen, failure)
+        forced = [forced_eager(region) for region in regions if region.activity.is_forced_eager]
+        failures = [*unexplained.values(), *forced]
+    errors, suspicions = bugs.distinct(faults)
+    timings = {}
+    if request.min_speedup and not failures and not seen.differed:
+        timed = {sites.name_of(region): region for region in changes[0].regions if region in seen.agreed}
+        timings = _timings(runner, changes[0], list(timed.values()), request.min_speedup)
+        failures += _too_slow(timed, timings, request.min_speedup)
+    idle = [region for region in regions if not runner.reaching(region) and not region.activity.traced]
     return Verdict(
-        checked=tuple(checked),
-        failures=(*silent, *failures),
+        checked=tuple(
+            Checked(region.place, region.name, coverage, timings.get(sites.name_of(region)))
+            for region, coverage in seen.agreed.items()
+        ),
+        failures=(*errors, *failures),
         unreached=tuple(Unreached(region.place, region.name) for region in idle),
-        warnings=(*loaded.warnings, *_doubts(change, evidence)),
+        warnings=tuple(_cut_short(runner, workload) for workload in sorted(seen.cut_short)),
         strict=request.strict,
+        suspicions=(*suspicions, *audits.doubts(seen, faults)),
     )
 
 
-def _nothing_to_do(why: str, failures: tuple[Finding, ...] = ()) -> Verdict:
-    return Verdict(failures=failures, warnings=(why,), is_empty_by_request=True)
+def _nothing_to_do(why: str, request: Request, faults: Sequence[Fault] = ()) -> Verdict:
+    errors, suspicions = bugs.distinct(faults)
+    return Verdict((), errors, (), (why,), request.strict, is_empty_by_request=True, suspicions=suspicions)
 
 
-def _standard(root: Path, loaded: sources.Sources, request: Request) -> Version:
-    """What the project has to agree with: an earlier commit, or itself with every graph eager."""
-    if request.against:
-        return Version(history.project_at(root, request.against, loaded.project))
-    functions = frozenset(graph.function.ref for graph in graphs.existing(loaded.project, loaded.targets))
-    return Version(loaded.project, eager=functions, graph_types=True)
-
-
-def _regions(
-    runner: Runner, loaded: sources.Sources, found: Sequence[Graph], request: Request
-) -> list[Region]:
-    old = Analysis(runner.original, runner.observations)
-    if request.against:
-        return _changed_regions(old, Analysis(loaded.project, runner.observations), loaded.targets)
-    return [Region(old, function) for function in dict.fromkeys(graph.function for graph in found)]
-
-
-def _audit(runner: Runner, change: Change) -> Evidence:
-    if not change.regions:
-        return Evidence()
-    runner.dialogue.progress(f"Comparing {', '.join(region.name for region in change.regions)}")
-    return verify.audit(runner, change)
-
-
-def _named(change: Change, name: str | None) -> Region:
-    """A difference outside every region goes to the first."""
-    return next((region for region in change.regions if sites.name_of(region) == name), change.regions[0])
-
-
-def _failure(runner: Runner, change: Change, difference: Difference, request: Request) -> Finding:
-    region = _named(change, difference.region)
-    twin = Region.find(Analysis(change.new.project, runner.observations), region.key) or region
-    if difference.rule == "untraceable":
-        difference = replace(difference, rule="differs")  # under this name, configs and dashboards know it
-    if difference.rule in ("differs", "retracing"):
-        how = f"since {request.against}" if request.against else "as a graph"
-        message = f"It differs {how}: {difference.message}."
-    else:
-        _, message = objection(difference)
-    return verdict(twin, difference.rule, message, change.place(difference), in_check=True)
-
-
-def _agreeing(change: Change, evidence: Evidence) -> dict[str, Region]:
-    failed = {_named(change, difference.region).key for difference in evidence.differences}
-    by_name = {sites.name_of(region): region for region in change.regions if region.key not in failed}
-    return {name: region for name, region in by_name.items() if evidence.calls.get(name)}
-
-
-def _doubts(change: Change, evidence: Evidence) -> Iterator[str]:
-    """Neither shows a bug."""
-    for difference in evidence.differences:
-        if difference.rule == "only-nan":
-            region = _named(change, difference.region)
-            yield f"{region.place}: {region.name} could not be checked: {difference.message}."
-    for stale in evidence.suspicions:
-        region = _named(change, stale["region"])
-        yield f"{region.place}: {region.name}, {whole_run.said(stale)}. No result was seen to differ."
+def _cut_short(runner: Runner, workload: int) -> str:
+    command = runner.baselines[workload].workload.command
+    return f"`{command}` was not guarded to its end, so a later change was not seen. A larger --budget sees more."
 
 
 def _too_slow(regions: dict[str, Region], timings: dict[str, Timing], bar: float) -> Iterator[Finding]:

@@ -48,18 +48,22 @@ def of_plan(plan: Plan, evidence: Evidence) -> Conversion:
     )
 
 
-def of_accepted(runner: Runner, item: Accepted, evidence: Evidence, repairs_bug: bool) -> Conversion:
+def of_accepted(runner: Runner, item: Accepted, evidence: Evidence) -> Conversion:
     conversion = of_plan(item.plan, evidence)
     if item.sequel:
         conversion = _followed_by(conversion, of_plan(item.sequel, evidence))
-    if repairs_bug:
-        conversion = replace(conversion, repairs_bug=True, notes=(*conversion.notes, _REPAIR_NOTE))
+    if item.repairs_bug:
+        conversion = as_repair(conversion)
     return replace(
         conversion,
         coverage=item.coverage,
         share=_share(runner, item),
         timing=item.timing,
     )
+
+
+def as_repair(conversion: Conversion) -> Conversion:
+    return replace(conversion, repairs_bug=True, notes=(*conversion.notes, _REPAIR_NOTE))
 
 
 def _followed_by(first: Conversion, sequel: Conversion) -> Conversion:

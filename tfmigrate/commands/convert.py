@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,22 +12,23 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.commands import conversions, drivers, scan, sources, trials, workloads
+from tfmigrate.commands import conversions, drivers, repairs, sources, trials, unverified, workloads
+from tfmigrate.commands.drivers import Driver
+from tfmigrate.commands.repairs import Diagnosis
 from tfmigrate.commands.sources import Sources
 from tfmigrate.judge import forecast
 from tfmigrate.judge.baseline import Baseline
-from tfmigrate.judge.rounds import Rounds
+from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.options import Choice, Options
-from tfmigrate.plan import bugs, selection, variants
-from tfmigrate.results import Conversion, Evidence, Finding, Outcome, Unreached
+from tfmigrate.plan import selection, variants
+from tfmigrate.results import Conversion, Evidence, Outcome, Unreached
 from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
 
 _NO_WORKLOAD = (
     "There is no workload to verify against. Give one with --run, or --yes to run the scripts found."
 )
-_UNVERIFIED = "Nothing was run: these changes are UNVERIFIED, and may be wrong or slower."
 
 
 def convert(
@@ -34,31 +36,44 @@ def convert(
 ) -> Outcome:
     loaded = sources.with_imports(options.inputs, sources.load(options.inputs))
     if not options.choice.verify:
-        return _unverified(options, loaded)
-    static = Analysis(loaded.project, Observations())
+        return unverified.convert(options.inputs, loaded)
 
     runs = workloads.choose(options.inputs, options.running, options.dialogue, loaded)
     driver = None if runs else drivers.write(options.inputs.root, loaded)
-    if driver:
-        runs = [driver.workload]
-    if not runs:
+    if not runs and not driver:
+        static = Analysis(loaded.project, Observations())
         return Outcome(
             unreached=_unreached(static, loaded.targets), warnings=(*loaded.warnings, _NO_WORKLOAD)
         )
 
+    with contextlib.ExitStack() as stack:
+        servers = servers or stack.enter_context(Servers(verbose=options.dialogue.is_verbose))
+        diagnosis = repairs.diagnose(options, loaded, runs, servers)
+        if diagnosis.of_keras:
+            return _repaired_in_keras(options, loaded, diagnosis, diagnosis.of_keras)
+        return _converted(options, loaded, driver or runs, servers, diagnosis, chosen)
+
+
+def _converted(
+    options: Options,
+    loaded: Sources,
+    work: Driver | Sequence[Workload],
+    servers: Servers,
+    diagnosis: Diagnosis,
+    chosen: Mapping[str, Conversion] | None,
+) -> Outcome:
+    is_driven = isinstance(work, Driver)
+    runs, extra_files = ([work.workload], work.files) if isinstance(work, Driver) else (work, {})
+    static = Analysis(loaded.project, Observations())
     setting = Setting(_entry_scripts(options, runs), ignored=options.inputs.ignored)
-    faulty = _faulty_graphs(static, loaded.targets, setting)
     # A graph hides what its code does, so those that may change are watched running eagerly.
-    watched = Version(
-        loaded.project, _improvable_graphs(static, loaded.targets, setting, options.choice).union(faulty)
-    )
-    with trials.observed(
-        options, watched, runs, loaded.targets, servers, driver.files if driver else {}
-    ) as runner:
-        rounds = Rounds(runner, options.choice, loaded.targets, setting, frozenset(faulty), chosen)
+    improvable = _improvable_graphs(static, loaded.targets, setting, options.choice)
+    watched = Version(loaded.project, improvable | diagnosis.faulty)
+    with trials.observed(options, watched, runs, loaded.targets, servers, extra_files) as runner:
+        rounds = Rounds(runner, options.choice, loaded.targets, setting, diagnosis.faulty, chosen)
         rounds.run()
-        outcome = _outcome(runner, rounds, faulty, "generated inputs" if driver else "workload")
-        if not driver:
+        outcome = _outcome(runner, rounds, diagnosis, "generated inputs" if is_driven else "workload")
+        if not is_driven:
             times = forecast.of_workloads(runner, rounds.project, rounds.accepted, options.choice.horizon)
             outcome = replace(outcome, workloads=tuple(times))
         cut = [_cut_short(baseline, options.choice) for baseline in runner.baselines if not baseline.is_whole]
@@ -66,10 +81,20 @@ def convert(
         return replace(outcome, unreached=unreached, warnings=(*loaded.warnings, *cut))
 
 
-def _faulty_graphs(static: Analysis, targets: Sequence[str], setting: Setting) -> dict[str, list[Finding]]:
-    existing = graphs.existing(static.project, targets)
-    found = {graph.function.ref: bugs.in_graph(static, graph, setting) for graph in existing}
-    return {ref: findings for ref, findings in found.items() if findings}
+def _repaired_in_keras(options: Options, loaded: Sources, diagnosis: Diagnosis, item: Accepted) -> Outcome:
+    """It changes what the workload does, so everything else has to be watched anew."""
+    errors, suspicions = diagnosis.left(set(map(str, item.plan.covered)))
+    conversion = conversions.as_repair(conversions.of_plan(item.plan, "workload"))
+    return Outcome(
+        conversions=(replace(conversion, coverage=item.coverage),),
+        bugs=errors,
+        suspicions=suspicions,
+        files=conversions.files(options.inputs.root, loaded.project, item.plan.project),
+        warnings=(
+            *loaded.warnings,
+            "This repair comes alone. Once it is applied, convert again for the rest.",
+        ),
+    )
 
 
 def _improvable_graphs(
@@ -83,18 +108,15 @@ def _improvable_graphs(
     return frozenset(f.ref for f in functions if variants.for_graph(Region(static, f), setting, levers))
 
 
-def _outcome(
-    runner: Runner, rounds: Rounds, faulty: Mapping[str, list[Finding]], evidence: Evidence
-) -> Outcome:
-    converted = {item.plan.region.key for item in rounds.accepted}
+def _outcome(runner: Runner, rounds: Rounds, diagnosis: Diagnosis, evidence: Evidence) -> Outcome:
+    faulty = diagnosis.faulty
+    errors, suspicions = diagnosis.left(set(faulty - rounds.unrepaired))
     kept_eager = [finding for key, found in rounds.findings.items() if key not in faulty for finding in found]
     return Outcome(
-        conversions=tuple(
-            conversions.of_accepted(runner, item, evidence, item.plan.region.key in faulty)
-            for item in rounds.accepted
-        ),
+        conversions=tuple(conversions.of_accepted(runner, item, evidence) for item in rounds.accepted),
         kept_eager=tuple(dict.fromkeys(kept_eager)),
-        bugs=tuple(bug for ref, found in faulty.items() if ref not in converted for bug in found),
+        bugs=errors,
+        suspicions=suspicions,
         costs=conversions.costs(runner, rounds.accepted),
         files=conversions.files(runner.launcher.root, runner.original, rounds.project),
         device=runner.device,
@@ -132,14 +154,3 @@ def _unreached(analysis: Analysis, targets: Sequence[str]) -> tuple[Unreached, .
             if is_idle and selection.can_be_region(region) and scope.ref not in in_graphs:
                 found.append(Unreached(module.place(scope.node), region.name))
     return tuple(found)
-
-
-def _unverified(options: Options, loaded: Sources) -> Outcome:
-    survey, plans, edited = scan.plan_all(options.inputs.ignored, loaded)
-    return Outcome(
-        conversions=tuple(conversions.of_plan(plan, "unverified") for plan in plans),
-        kept_eager=survey.blocked,
-        bugs=survey.bugs,
-        files=conversions.files(options.inputs.root, loaded.project, edited),
-        warnings=(*survey.warnings, _UNVERIFIED),
-    )

@@ -37,6 +37,11 @@ _VERDICTS = {
         "Any code turns NaN into NaN, so two versions that agree on nothing else have not been compared. Look for missing "
         "values in the data or a learning rate that diverges; `tf.debugging.enable_check_numerics()` finds the first NaN.",
     ),
+    "runs-eagerly": (
+        "The workload turns every tf.function off",
+        "Under `tf.config.run_functions_eagerly(True)` no graph is traced. Both versions would be the same eager code, so "
+        "their agreement would show nothing, and neither would be faster. Take the call out of the workload.",
+    ),
     "untraceable": (
         "TensorFlow could not trace the converted code",
         "It raised an error while making the graph, for a reason that no rule foresaw. The message names the line. "

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.errors import CannotProceed
 from tfmigrate.options import Inputs
+from tfmigrate.plan import bugs
+from tfmigrate.plan.bugs import Fault
 from tfmigrate.source import discover, file
 
 
@@ -52,3 +57,15 @@ def with_imports(inputs: Inputs, loaded: Sources) -> Sources:
         return loaded
     allowed, _ = discover.select(inputs.root, (inputs.root,), inputs.exclude)
     return replace(loaded, targets=[*loaded.targets, *(path for path in allowed if path in imported)])
+
+
+def faults(inputs: Inputs, loaded: Sources, survey: Analysis | None = None) -> list[Fault]:
+    """Those in which a target has a part, even if only the write is there and the graph is in another file."""
+    project, targets = loaded.project, set(loaded.targets)
+    survey = survey or Analysis(project, Observations(), is_survey=True)
+    paths = list(loaded.targets)
+    if related := {other.path for other in project.related_to_any(targets)} - targets:
+        allowed, _ = discover.select(inputs.root, (inputs.root,), inputs.exclude)
+        paths += [path for path in allowed if path in related]
+    found = bugs.in_graphs(survey, bugs.all_graphs(survey, paths), Setting(ignored=inputs.ignored))
+    return [fault for fault in found if not targets.isdisjoint(fault.paths)]

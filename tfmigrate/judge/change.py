@@ -29,13 +29,20 @@ class Change:
     compiles: bool = False
     draws: bool = False  # as far as analysis can tell, a new graph has a random op
 
+    @property
+    def is_of_keras(self) -> bool:
+        """Its one region runs in the steps of `fit`, and those are compared."""
+        return self.old.eager_keras and not self.new.eager_keras
+
     def copies(self, runner: Runner, workload: int) -> tuple[ScratchCopy, ScratchCopy]:
         analysis = Analysis(self.new.project, runner.observations)
         old_sites, new_sites = [], []
         for region in self.regions:
             twin = Region.find(analysis, region.key)
             if twin and workload in runner.reaching(region):
-                before, after = sites.around(region, twin, workload)
+                before, after = (sites.around_keras if self.is_of_keras else sites.around)(
+                    region, twin, workload
+                )
                 old_sites.append(before)
                 new_sites.append(after)
         baseline = runner.baselines[workload]
@@ -51,18 +58,20 @@ class Change:
     def new_graphs(self) -> list[tuple[str, int, int]]:
         """Each function that is a graph only afterwards: its file, its first decorator's line, and its own."""
         old, new = self.old.project, self.new.project
-        holders = {ref.partition("::")[0] for ref in self.old.eager}
-        paths = [path for path, module in new.modules.items() if path in holders or _has_changed(old, module)]
+        paths = [path for path, module in new.modules.items() if _has_changed(old, module)]
         before = {graph.function.ref for graph in graphs.existing(old, old.modules.keys() & paths)}
         left_out = (before - self.old.eager) | self.new.eager
-        functions = [graph.function for graph in graphs.existing(new, paths)]
+        found = [*graphs.existing(new, paths), *Version(new, self.old.eager).eager_graphs]
+        functions = [graph.function for graph in found]
+        if self.is_of_keras:
+            functions += [region.scope for region in self.regions]
         return [
             (
                 function.module.path,
                 position((*function.decorators, function.node)[0])[0],
                 position(function.node)[0],
             )
-            for function in functions
+            for function in dict.fromkeys(functions)
             if function.ref not in left_out
         ]
 

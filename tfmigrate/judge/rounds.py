@@ -11,12 +11,13 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.analysis.state.scene import Setting
+from tfmigrate.analysis.witness import throwaway
 from tfmigrate.judge import measure, sequels, sites, verify, worth
 from tfmigrate.judge.agenda import Agenda
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.measure import Shortlist
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.judge.verdicts import objection, verdict
+from tfmigrate.judge.verdicts import forced_eager, objection, verdict
 from tfmigrate.options import Choice
 from tfmigrate.plan import selection, variants
 from tfmigrate.results import Conversion, Coverage, Finding, Timing
@@ -34,6 +35,7 @@ class Accepted:
     timing: Timing | None
     coverage: Coverage
     sequel: Plan | None = None  # a later change that builds on this one
+    repairs_bug: bool = False
 
 
 class Rounds:
@@ -55,7 +57,7 @@ class Rounds:
         self._settled: set[RegionKey] = set()
         self._choice, self._levers = choice, variants.allowed_levers(choice.levers_off)
         self._agenda = Agenda(runner, choice)
-        self._unrepaired = suspects
+        self.unrepaired = suspects
         self._ledger = worth.Ledger(runner)
         self._slight: set[RegionKey] = set()  # not worth timing, unless other changes shorten the run
         self._measured_savings: dict[RegionKey, float] = {}  # of those of them that have been timed
@@ -128,7 +130,14 @@ class Rounds:
         return 2 * sum(part.activity.ops for part in converted) < region.activity.ops
 
     def _is_repair(self, region: Region) -> bool:
-        return region.key in self._unrepaired
+        return bool(self._repaired_by(region))
+
+    def _repaired_by(self, region: Region) -> frozenset[str]:
+        """A graph that is made for one call is repaired through the code that makes it."""
+        if not self.unrepaired:
+            return frozenset()
+        own = [graph for graph in graphs.of(region) if not throwaway.is_for_one_call(region.analysis, graph)]
+        return self.unrepaired & {graph.function.ref for graph in (*own, *throwaway.within(region))}
 
     def _is_sound_graph(self, region: Region) -> bool:
         return not self._is_repair(region) and bool(graphs.of(region))
@@ -194,9 +203,14 @@ class Rounds:
             return sites.name_of(region) in self._chosen
         if not self._agenda.is_asked_for(region):
             return False
-        return self._is_repair(region) or self._agenda.is_worth_planning(region)
+        if self._is_repair(region):
+            return True
+        return region.key not in self.unrepaired and self._agenda.is_worth_planning(region)
 
     def _variants(self, region: Region, setting: Setting) -> list[Plan]:
+        if region.activity.is_forced_eager:
+            self.findings[region.key] = [forced_eager(region)] if region.activity.runs > 1 else []
+            return []
         if self._is_sound_graph(region):
             plans = variants.for_graph(region, setting, self._levers)
         else:
@@ -221,7 +235,7 @@ class Rounds:
     def _with_sequel(self, item: Accepted) -> Accepted:
         runner, plan = self._runner, item.plan
         region = Region.find(self._analysis(), plan.region.key)
-        if item.timing is None or region is None or self._unrepaired:
+        if item.timing is None or region is None or self.unrepaired:
             return item
         start = sequels.Start(
             plan, region, item.timing, runner.expected_calls(plan.region, self._choice.horizon)
@@ -239,10 +253,10 @@ class Rounds:
     def _change(self, plans: Sequence[Plan]) -> Change:
         regions = [plan.region for plan in plans]
         # A graph with a bug is compared with its eager self. Until it is repaired, it stays eager on both sides.
-        repaired = {region.scope.ref for region in regions if not region.loop}
-        old = Version(self.project, self._unrepaired)
+        repaired = {ref for region in regions for ref in self._repaired_by(region)}
+        old = Version(self.project, self.unrepaired)
         new = Version(
-            apply.merged(self.project, [plan.project for plan in plans]), self._unrepaired - repaired
+            apply.merged(self.project, [plan.project for plan in plans]), self.unrepaired - repaired
         )
         return Change(
             old, new, regions, any(plan.needs.compiles for plan in plans), any(plan.draws for plan in plans)
@@ -283,14 +297,15 @@ class Rounds:
 
     def _accepted(self, shortlist: Shortlist, coverage: Coverage) -> Accepted:
         timing = self._chosen[shortlist.name].timing if self._chosen is not None else shortlist.timings.get(0)
-        return Accepted(shortlist.variants[0], timing, coverage)
+        plan = shortlist.variants[0]
+        return Accepted(plan, timing, coverage, repairs_bug=self._is_repair(plan.region))
 
     def _accept(self, accepted: list[Accepted]) -> None:
         if not accepted:
             return
         plans = [item.plan for item in accepted]
         change = self._change(plans)
-        self.project, self._unrepaired = change.new.project, change.new.eager
+        self.project, self.unrepaired = change.new.project, change.new.eager
         self.accepted += accepted
         self._setting = _after(self._setting, plans)
         self._agenda.note(plans)

@@ -11,6 +11,7 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
+from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.errors import CannotProceed
 from tfmigrate.judge import baseline, diagnose
@@ -33,6 +34,12 @@ class Version:
     project: Project
     eager: frozenset[str] = frozenset()
     graph_types: bool = False  # those still take and give tensors, as their graphs do
+    eager_keras: bool = False  # so do the steps of `fit`, `evaluate` and `predict`
+
+    @property
+    def eager_graphs(self) -> list[Graph]:
+        functions = filter(None, map(self.project.scope, sorted(self.eager)))
+        return [graph for function in functions for graph in graphs.of_function(self.project, function)]
 
 
 @dataclass(frozen=True)
@@ -115,8 +122,9 @@ class Runner:
             sites=tuple(sites),
             caps=tuple(self._caps(project, following)) if following else (),
             added_variables=tuple(self._added_variables(project)),
-            undecorated=tuple(_eager_places(version)),
+            undecorated=tuple(graph.place for graph in version.eager_graphs),
             graph_types=version.graph_types,
+            eager_keras=version.eager_keras,
             timeit_spans=tuple(_timeit_spans(project)),
             repeats=following.repeats if following else None,
         )
@@ -191,14 +199,6 @@ class Runner:
             region = Region.find(analysis, key)
             if region and region.loop:
                 yield region.module.path, region.loop.lineno, cap
-
-
-def _eager_places(version: Version) -> Iterator[tuple[str, int, int]]:
-    holders = {ref.partition("::")[0] for ref in version.eager}
-    paths = [path for path in version.project.modules if path in holders]
-    for graph in graphs.existing(version.project, paths):
-        if graph.function.ref in version.eager:
-            yield graph.place
 
 
 def _timeit_spans(project: Project) -> Iterator[TimeitSpan]:

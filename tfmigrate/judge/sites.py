@@ -8,6 +8,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, end_position, position
+from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene, Setting
 from tfmigrate.worker.messages import ProbeSite, Variations
@@ -20,26 +21,50 @@ def name_of(region: Region) -> str:
 
 def around(old: Region, new: Region, workload: int) -> tuple[ProbeSite, ProbeSite]:
     """The two sites name the same inputs and outputs, and differ only in where they are."""
-    shared = ProbeSite(
-        id=name_of(old),
-        path=old.module.path,
+    shared = _blank(old, workload)
+    if old.loop is None:
+        shared = _for_function(old, shared)
+        if _wrappers(old) and _wrappers(new):
+            return _at_wrappers(old, shared), _at_wrappers(new, shared)
+        return _at_function(old, shared), _at_function(new, shared)
+    before, after = _changed_statements(old, new)
+    shared = _for_statements(old, before, shared)
+    return _at_statements(old, before, shared), _at_statements(new, after, shared)
+
+
+def around_keras(old: Region, new: Region, workload: int) -> tuple[ProbeSite, ProbeSite]:
+    site: ProbeSite = {**_blank(old, workload), "kind": "keras"}
+    return site, site
+
+
+def _blank(region: Region, workload: int) -> ProbeSite:
+    return ProbeSite(
+        id=name_of(region),
+        path=region.module.path,
         kind="function",
         first=0,
         last=0,
         column=0,
         under=0,
+        wrappers=[],
         inputs=[],
         outputs=[],
         local=[],
-        calls=old.activity.by_workload.get(workload, 0),
+        calls=region.activity.by_workload.get(workload, 0),
         variations=Variations(taped=False, bounded=True, has_layers=False),
     )
-    if old.loop is None:
-        shared = _for_function(old, shared)
-        return _at_function(old, shared), _at_function(new, shared)
-    before, after = _changed_statements(old, new)
-    shared = _for_statements(old, before, shared)
-    return _at_statements(old, before, shared), _at_statements(new, after, shared)
+
+
+def _wrappers(region: Region) -> list[tuple[str, int, int]]:
+    """A function that is given to `tf.function` runs only while it is traced, so its own probe would see no call."""
+    found = graphs.of(region)
+    if any(graph.is_decorated for graph in found):
+        return []
+    return [(graph.module.path, *end_position(graph.written)) for graph in found]
+
+
+def _at_wrappers(region: Region, shared: ProbeSite) -> ProbeSite:
+    return {**shared, "kind": "wrappers", "wrappers": _wrappers(region)}
 
 
 def _for_function(region: Region, shared: ProbeSite) -> ProbeSite:
@@ -76,7 +101,8 @@ def _has_layers(region: Region) -> bool:
 
 
 def _at_function(region: Region, shared: ProbeSite) -> ProbeSite:
-    decorators, graph = region.scope.decorators, region.graph_decorator
+    decorators = region.scope.decorators
+    graph = next((graph.written for graph in graphs.of(region) if graph.is_decorated), None)
     under = len(decorators) - decorators.index(graph) if graph else 0
     return {**shared, "first": position(region.module.statement(region.node))[0], "under": under}
 

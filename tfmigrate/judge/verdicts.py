@@ -10,6 +10,7 @@ _ADVICE = {
     "differs": "Run with --verbose to see the trial's own output.",
     "untraceable": "Change that line, or keep it in Python with `# tfmigrate: ignore`. --pdb opens a debugger there.",
     "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
+    "runs-eagerly": "Take that call out, or put it behind a flag for debugging.",
     "only-nan": "Find where the first NaN comes from, or give a workload that stays finite.",
     "unrepeatable": "Remove what varies between runs, such as threads, clocks or unseeded outside state.",
 }
@@ -26,6 +27,11 @@ def verdict(
     """A finding that comes from a run."""
     advice = (_ADVICE | _ADVICE_IN_CHECK if in_check else _ADVICE)[rule]
     return Finding(place or region.place, region.name, rule, message, advice)
+
+
+def forced_eager(region: Region) -> Finding:
+    message = "`tf.config.run_functions_eagerly(True)` was on at every call, so no graph ran and nothing was compared."
+    return verdict(region, "runs-eagerly", message)
 
 
 def objection(difference: Difference) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tfmigrate.judge import whole_run
+from tfmigrate.judge import sites, whole_run
 from tfmigrate.judge.baseline import MAX_MEMORY_GROWTH
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner
@@ -19,6 +19,7 @@ from tfmigrate.worker.messages import RecordSettings, StaleValue
 
 _VARY_SECONDS = 6.0
 _COARSE = 1e-2
+_MAX_MOMENTS = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Evidence:
     differences: Sequence[Difference] = ()
     coverage: Mapping[str, Coverage] = field(default_factory=dict)
     suspicions: Sequence[StaleValue] = ()  # values that changed under a graph, to no effect that was seen
+    cut_short: Sequence[int] = ()  # the workloads whose end the guards of an audit did not see
 
     @property
     def calls(self) -> dict[str, int]:
@@ -57,21 +59,26 @@ def compare(runner: Runner, change: Change) -> Evidence:
     return Evidence(_without_evidence(coverage), coverage)
 
 
-def audit(runner: Runner, change: Change) -> Evidence:
-    """For the user's own graphs: a value that changes under one is a bug only if a call then comes out otherwise."""
+def audit(runner: Runner, change: Change, seconds: float) -> Evidence:
+    """For the user's own graphs, which are guarded for this long.
+
+    A value that changes under one is a bug, unless the calls that follow are seen to come out the same.
+    """
     coverage: dict[str, Coverage] = {}
     suspicions: list[StaleValue] = []
+    cut_short = []
     for workload in _workloads(runner, change):
         calls = _call_by_call(runner, change, workload, vary_seconds=0)
         if calls.differences:
             _add(coverage, calls.coverage, Seen())
             return replace(_rejected(runner, change, workload, calls.differences), coverage=coverage)
-        seen = WholeRun(runner, change, workload, pooled=False).guards_only()
+        seen = WholeRun(runner, change, workload, pooled=False).guards_only(seconds)
         _add(coverage, calls.coverage, seen)
-        if confirmed := _confirmed(runner, change, workload, seen.stale):
+        if confirmed := _confirmed(runner, change, workload, seen.stale, calls.coverage):
             return Evidence(confirmed, coverage)
         suspicions += seen.stale
-    return Evidence(_without_evidence(coverage), coverage, suspicions)
+        cut_short += [] if seen.is_whole else [workload]
+    return Evidence(_without_evidence(coverage), coverage, suspicions, cut_short)
 
 
 def _workloads(runner: Runner, change: Change) -> list[int]:
@@ -102,20 +109,38 @@ def _rejected(runner: Runner, change: Change, workload: int, differences: list[D
 
 
 def _confirmed(
-    runner: Runner, change: Change, workload: int, stale: Sequence[StaleValue]
+    runner: Runner,
+    change: Change,
+    workload: int,
+    stale: Sequence[StaleValue],
+    compared: Mapping[str, Coverage],
 ) -> list[Difference]:
-    """Compare the calls from the one at which each value was found changed."""
-    if not stale:
-        return []
-    by_region = {value["region"]: value for value in stale}
-    first_calls = {region: value["call"] for region, value in by_region.items()}
-    return [
-        replace(
-            found, message=f"{found.message}. The likely cause, at {whole_run.said(by_region[found.region])}"
+    """Compare the calls that follow the first change of each value, and those that lead up to its last."""
+    agreed = {name: [range(1, seen.calls_compared + seen.calls_nan + 1)] for name, seen in compared.items()}
+    moments = [(value, call) for value in stale for call in (value["call"], value["last_call"])]
+    for value, call in moments[:_MAX_MOMENTS]:
+        region = value["region"]
+        if any(call in calls for calls in agreed.get(region, ())):
+            continue
+        if not _is_within_reach(runner, change, workload, region, call):
+            return [Difference(region, whole_run.said(value))]
+        found = _call_by_call(runner, change, workload, 0, {region: call})
+        own = [item for item in found.differences if item.region == region and item.rule == "differs"]
+        if own:
+            return [
+                replace(own[0], message=f"{own[0].message}. The likely cause, at {whole_run.said(value)}")
+            ]
+        agreed.setdefault(region, []).append(
+            range(call, call + found.coverage.get(region, Coverage()).calls_compared)
         )
-        for found in _call_by_call(runner, change, workload, 0, first_calls).differences
-        if found.region in by_region and found.rule == "differs"
-    ]
+    return []
+
+
+def _is_within_reach(runner: Runner, change: Change, workload: int, name: str, call: int) -> bool:
+    """Of the eager code, in the time that a recording has."""
+    region = next(region for region in change.regions if sites.name_of(region) == name)
+    stretch = call / max(region.activity.by_workload.get(workload, 0), 1)
+    return stretch <= 1 or runner.baselines[workload].whole_seconds(stretch) < runner.limits.budget / 3
 
 
 def _call_by_call(

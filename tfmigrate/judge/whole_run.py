@@ -32,6 +32,7 @@ class Seen:
     stale: tuple[StaleValue, ...] = ()
     difference: Difference | None = None
     end: EndCompared = "no"
+    is_whole: bool = False  # the guards saw all of it
 
 
 def said(stale: StaleValue) -> str:
@@ -73,12 +74,18 @@ class WholeRun:
                 self._early.stop()
                 self._early.wait(_SLACK_SECONDS).discard()
 
-    def guards_only(self) -> Seen:
-        watched = _watched(self._guarded_trial(stop_at_stale=False))
-        return Seen(watched["guarded"], tuple(watched["stale"]))
+    def guards_only(self, seconds: float) -> Seen:
+        """To the run's end, or for this long."""
+        settings = self._guard_settings(stop_at_stale=False)
+        settings["limit"] += seconds
+        if not self._baseline.is_whole:
+            settings["seconds"] = seconds
+        trial = self._run(self._new, settings)
+        watched = _watched(trial)
+        return Seen(watched["guarded"], tuple(watched["stale"]), is_whole=_ran_to_its_end(trial))
 
     def guards_and_end(self) -> Seen:
-        trial = self._guarded_trial(stop_at_stale=True)
+        trial = self._guarded_trial()
         watched = _watched(trial)
         seen = Seen(watched["guarded"], tuple(watched["stale"]))
         if seen.stale:
@@ -89,8 +96,8 @@ class WholeRun:
             return replace(seen, end="too long")
         return self._with_end(seen, End(trial))
 
-    def _guarded_trial(self, stop_at_stale: bool) -> Trial:
-        process = self._early or self._start(self._new, self._guard_settings(stop_at_stale))
+    def _guarded_trial(self) -> Trial:
+        process = self._early or self._start(self._new, self._guard_settings(stop_at_stale=True))
         self._early = None
         return process.wait(self._settings["limit"] + _SLACK_SECONDS)
 
@@ -170,6 +177,7 @@ class WholeRun:
             self._workload,
             tuple(old.overlay.items()),
             old.undecorated,
+            old.eager_keras,
             str(self._settings["pool"]),
             *(site["id"] for site in old.sites),
         )

@@ -1,42 +1,120 @@
-"""What goes wrong, without any error, in a `tf.function` that the user wrote."""
+"""What goes wrong, without any error, in the graphs that a project has."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
+from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.module import last_word, own_expressions
+from tfmigrate.analysis.state import graphs
+from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.graphs import Graph
-from tfmigrate.analysis.state.region import Region
-from tfmigrate.analysis.state.scene import Scene, Setting
+from tfmigrate.analysis.state.scene import Setting
+from tfmigrate.analysis.witness import implicit
+from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.plan import hazards
-from tfmigrate.results import Finding, Place
-from tfmigrate.rewrite.partition import partition
+from tfmigrate.results import Finding
+from tfmigrate.rules import all_rules
+from tfmigrate.rules.base import Bug, Rule
 
-_OF_TRACING = ("tracing", "trace_count")
-
-
-def in_graphs(analysis: Analysis, graphs: Iterable[Graph], setting: Setting) -> tuple[Finding, ...]:
-    return tuple(dict.fromkeys(bug for graph in graphs for bug in in_graph(analysis, graph, setting)))
+_OF_TRACING = ("tracing", "trace_count", "traced")
 
 
-def in_graph(analysis: Analysis, graph: Graph, setting: Setting) -> list[Finding]:
-    region = Region(analysis, graph.function, is_graph=True)
-    if hazards.is_ignored(region) or not region.body:
-        return []
-    scene = Scene.of(region, setting)
-    found = hazards.in_code(scene)
-    for core in partition(scene, (), ()).cores:
-        found += hazards.at_boundary(scene, core)
-    by_line: dict[Place, Finding] = {}
-    for item in found:
-        if item.hazard.silent and not _is_deliberate(item.hazard.fact):
-            finding = item.finding(region)
-            by_line.setdefault(replace(finding.place, column=1), finding)
-    return list(by_line.values())
+@dataclass(frozen=True)
+class Fault:
+    """One cause, in one graph. It is an error if it has a witness or a run confirms it, and else a warning."""
+
+    graph: Graph
+    finding: Finding
+    cause: Site
+    paths: frozenset[str]  # the files that have a part in it
+    is_error: bool
+
+
+def all_graphs(analysis: Analysis, paths: Iterable[str]) -> list[Graph]:
+    paths = list(paths)
+    written = graphs.existing(analysis.project, paths)
+    return [*written, *implicit.of_keras(analysis, paths), *implicit.of_datasets(analysis, paths)]
+
+
+def in_graphs(analysis: Analysis, found: Iterable[Graph], setting: Setting) -> list[Fault]:
+    return [fault for graph in found for fault in _in_graph(Inspection(analysis, graph, setting))]
+
+
+def distinct(faults: Iterable[Fault]) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
+    """The errors and the warnings. A cause counts once, however many reads and graphs it spoils."""
+    by_cause: dict[tuple[str, int, int], Fault] = {}
+    for fault in sorted(faults, key=lambda fault: not fault.is_error):
+        place = fault.cause[0].place(fault.cause[1])
+        by_cause.setdefault((place.path, place.cell, place.line), fault)
+    kept = sorted(by_cause.values(), key=lambda fault: fault.finding.place)
+    errors = tuple(fault.finding for fault in kept if fault.is_error)
+    return errors, tuple(fault.finding for fault in kept if not fault.is_error)
+
+
+def _in_graph(case: Inspection) -> Iterator[Fault]:
+    if hazards.is_ignored(case.scene.region):
+        return
+    seen: set[tuple[str, ast.AST]] = set()
+    for rule in all_rules().values():
+        for bug in rule.bugs(case):
+            if (rule.name, bug.fact.node) not in seen and not _is_excused(case, rule, bug):
+                seen.add((rule.name, bug.fact.node))
+                yield _fault(case, rule, _with_its_second_call(case, bug))
+
+
+def _is_excused(case: Inspection, rule: Rule, bug: Bug) -> bool:
+    if bug.is_lost_effect and (case.starts.hold(bug.fact) or _ends_in_an_error(bug.fact)):
+        return True
+    if bug.fact.module.is_test and not case.graph.module.is_test:
+        return True  # a stand-in that one test puts in, and knows to be traced
+    if bug.cause and hazards.is_marked(*bug.cause, rule.name):
+        return True
+    return hazards.is_waived(case.scene, bug.fact, rule.name) or _is_deliberate(bug.fact)
+
+
+def _with_its_second_call(case: Inspection, bug: Bug) -> Bug:
+    """An effect is lost only from the second call on."""
+    if not bug.is_lost_effect or not bug.is_sure or _is_behind_a_decorator(case, bug.fact):
+        return bug
+    again = case.runs.again
+    if again is None:
+        return replace(bug, message=f"{bug.message} No second call of the graph was found.")
+    module, node = again.site
+    verb = "makes it a graph" if node is case.graph.written else "runs the graph again"
+    return replace(bug, witness=again, message=f"{bug.message} {module.place(node)} {verb}.")
+
+
+def _fault(case: Inspection, rule: Rule, bug: Bug) -> Fault:
+    fact, graph, witness = bug.fact, case.graph, bug.witness
+    module, node = cause = bug.cause or (fact.module, fact.node)
+    finding = Finding(
+        fact.module.place(fact.node),
+        case.scene.region.name,
+        rule.name,
+        bug.message,
+        bug.advice or rule.advice,
+        witness=witness.site[0].place(witness.site[1]) if witness else None,
+        code=module.brief(module.statement(node)),
+    )
+    on_the_way = (enter.module.path for enter in case.walk.of(facts.Enter) if enter.node in fact.via)
+    own = {graph.module.path, graph.function.module.path, fact.module.path, module.path, *on_the_way}
+    return Fault(graph, finding, cause, frozenset(own | (witness.paths if witness else set())), bool(witness))
+
+
+def _is_behind_a_decorator(case: Inspection, fact: Fact) -> bool:
+    """One of the project's own, which may let the function run only once."""
+    enters = (enter for enter in case.walk.of(facts.Enter) if enter.node in fact.via)
+    return any(enter.problem in ("decorator", "cache") for enter in enters)
+
+
+def _ends_in_an_error(fact: Fact) -> bool:
+    statement = fact.module.statement(fact.node)
+    return isinstance(fact.module.block(statement)[-1], ast.Raise)
 
 
 def _is_deliberate(fact: Fact) -> bool:

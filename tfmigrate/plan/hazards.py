@@ -56,6 +56,11 @@ def is_waived(scene: Scene, fact: Fact, rule: str) -> bool:
     return any(rule in (_marks(module, node) or ()) for module, node in places if hasattr(node, "lineno"))
 
 
+def is_marked(module: Module, node: ast.AST, rule: str) -> bool:
+    marks = _marks(module, node)
+    return marks is not None and (not marks or rule in marks)
+
+
 def _kept(scene: Scene, found: Iterable[Found]) -> list[Found]:
     unsettled = (item for item in found if not _is_settled(item.hazard))
     return [item for item in unsettled if not is_waived(scene, item.hazard.fact, item.rule.name)]

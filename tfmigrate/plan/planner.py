@@ -73,6 +73,8 @@ class _Attempt:
         self._setting = replace(setting, aim=reduce(or_, (lever.aim for lever in levers), own_aim))
 
     def run(self) -> Plan:
+        if not all(map(undecorate.is_possible, graphs.of(self._original))):
+            return Plan(self._original)
         revision = Revision(self._original)
         if plain := undecorate.to_plain_def(self._original):
             revision = Revision(revision.after([plain]).region)

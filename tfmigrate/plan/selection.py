@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import ast
+import posixpath
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
-from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.interpret import Analysis, looks_hot
 from tfmigrate.analysis.interpreter.observed import loop_key
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.plan import hazards
 from tfmigrate.semantics import catalog
 
+# With no run to show what is hot, only this much work is worth a mention.
+LEAST_WEIGHT = 3
+
 
 def can_be_region(region: Region) -> bool:
     scope, node = region.scope, region.scope.node
-    if hazards.is_ignored(region) or scope.kind == "class" or _is_test_file(region.module.path):
+    if hazards.is_ignored(region) or scope.kind == "class" or region.module.is_test:
         return False
     if _is_keras_hook(region):
         return False
@@ -38,11 +44,6 @@ def can_be_region(region: Region) -> bool:
 
 def _has_own_gradient(function: Scope) -> bool:
     return any(scope.has_decorator("custom_gradient") for scope in (function, function.parent) if scope)
-
-
-def _is_test_file(path: str) -> bool:
-    name = path.rpartition("/")[2]
-    return name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
 
 
 def _is_keras_hook(region: Region) -> bool:
@@ -100,3 +101,43 @@ def functions_with_ops(analysis: Analysis, module: Module, least: int = 2) -> It
                 is_tape = catalog.kind_made_by(name) is Kind.TAPE
                 counts[scope] = counts.get(scope, 0) + (least if is_tape else 1)
     return (scope for scope, count in counts.items() if count >= least)
+
+
+def unobserved_regions(analysis: Analysis, targets: list[str]) -> Iterator[Region]:
+    """Those that look worth converting, with no run to go by."""
+    in_graphs = graphs.only_in_graphs(analysis, targets)
+    for module in using_tensorflow(analysis.project, targets):
+        for scope in functions_with_ops(analysis, module):
+            if scope.ref not in in_graphs and not (
+                analysis.is_survey and _is_a_library_helper(analysis, scope)
+            ):
+                yield from filter(can_be_region, _parts(Region(analysis, scope)))
+
+
+def _is_a_library_helper(analysis: Analysis, scope: Scope) -> bool:
+    """A package is full of functions on tensors. Only those that train, or that some loop calls, are worth listing."""
+    module = scope.module
+    is_in_a_package = (
+        posixpath.join(posixpath.dirname(module.path), "__init__.py") in analysis.project.modules
+    )
+    if not is_in_a_package or scope.kind != "function" or looks_hot(scope, scope.body):
+        return False
+    calls = analysis.call_sites(scope)
+    return not any(isinstance(outer, Loop) for other, call in calls for outer in other.enclosing(call))
+
+
+def _parts(whole: Region) -> list[Region]:
+    """A function that drives a training loop is converted through that loop."""
+    scope = whole.scope
+    loops = [node for statement in scope.body for node in flow.walk_own(statement) if isinstance(node, Loop)]
+    if scope.kind == "function":
+        loops = [loop for loop in loops if _opens_a_tape(whole.project, whole.module, loop)]
+        if not loops and (scope.parameters or scope.name != "main"):
+            return [whole]
+    return [replace(whole, loop=loop) for loop in loops]
+
+
+def _opens_a_tape(project: Project, module: Module, loop: Loop) -> bool:
+    managers = [item.context_expr for s in loop.body if isinstance(s, ast.With) for item in s.items]
+    called = [project.resolve(module, manager.func) for manager in managers if isinstance(manager, ast.Call)]
+    return any(name and name.endswith(".GradientTape") for name in called)

@@ -93,7 +93,7 @@ def _combinations(search: _Search) -> Iterator[tuple[Lever, ...]]:
 def for_graph(region: Region, setting: Setting, levers: Sequence[Lever]) -> list[Plan]:
     """Ways to speed up a `tf.function` that has no bug. Its options stay as the user chose them."""
     own = graphs.of(region)
-    if not own or hazards.is_ignored(region):
+    if not own or hazards.is_ignored(region) or not all(graph.is_written_out for graph in own):
         return []
     search = _Search(region, setting, levers)
     if any(edit for lever in search.usual for edit in lever.edits(Scene.of(region, setting))):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import asdict
 from typing import Any
 from urllib.parse import quote
@@ -10,7 +11,7 @@ from urllib.parse import quote
 from tfmigrate import __version__
 from tfmigrate.report import wording
 from tfmigrate.report.wording import Remark
-from tfmigrate.results import Checked, Conversion, Finding, Outcome, Result, Survey, Timing
+from tfmigrate.results import Checked, Conversion, Finding, Outcome, Place, Result, Survey, Timing
 
 FORMAT_VERSION = 1
 
@@ -31,10 +32,12 @@ def as_json(result: Result, patch: str = "") -> str:
             "command": "scan",
             "candidates": [asdict(candidate) for candidate in result.candidates],
             "files": result.files,
+            "passed": result.passed,
+            "accepted": result.accepted,
         }
     else:
         checked = [_flat(item) for item in result.checked]
-        body = {"command": "check", "passed": result.passed, "checked": checked}
+        body = {"command": "check", "passed": result.passed, "checked": checked, "accepted": result.accepted}
     findings = [{**asdict(r.finding), "kind": r.label, "level": r.level} for r in wording.remarks(result)]
     shared = {"findings": findings, "warnings": list(result.warnings), "summary": wording.summary(result)}
     return json.dumps({"version": FORMAT_VERSION, **body, **shared}, indent=2) + "\n"
@@ -74,23 +77,28 @@ def _message(remark: Remark) -> str:
     return f"{remark.label}: {finding.region}{cell}. {finding.message} {finding.advice}".strip()
 
 
+def _location(place: Place) -> dict[str, Any]:
+    region = {"startLine": 1} if place.cell else {"startLine": place.line, "startColumn": place.column}
+    artifact = {"uri": quote(place.path, errors="surrogateescape")}
+    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
+
+
 def as_sarif(result: Result) -> str:
     remarks = _annotations(result)
     results = []
     for remark in remarks:
-        place = remark.finding.place
-        location: dict[str, Any] = {"artifactLocation": {"uri": quote(place.path, errors="surrogateescape")}}
-        location["region"] = (
-            {"startLine": 1} if place.cell else {"startLine": place.line, "startColumn": place.column}
-        )
-        results.append(
-            {
-                "ruleId": remark.finding.rule,
-                "level": remark.level,
-                "message": {"text": _message(remark)},
-                "locations": [{"physicalLocation": location}],
-            }
-        )
+        finding = remark.finding
+        result_of_one = {
+            "ruleId": finding.rule,
+            "level": remark.level,
+            # In SARIF, braces are placeholders and square brackets links.
+            "message": {
+                "text": re.sub(r"[\[\]]", r"\\\g<0>", _message(remark)).replace("{", "{{").replace("}", "}}")
+            },
+            "locations": [_location(finding.place)],
+            "relatedLocations": [_location(finding.witness)] if finding.witness else [],
+        }
+        results.append(result_of_one)
     rules = [{"id": rule} for rule in sorted({remark.finding.rule for remark in remarks})]
     run = {
         "tool": {"driver": {"name": "tfmigrate", "version": __version__, "rules": rules}},

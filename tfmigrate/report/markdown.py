@@ -56,4 +56,5 @@ def _checked(item: Checked) -> str:
 
 def _remark(remark: wording.Remark) -> str:
     found = remark.finding
-    return f"{_text(found.place)} **{remark.label}**: {_text(found.region)} ({found.rule}). {_text(found.message)}"
+    label = remark.label if remark.level == "note" else f"{remark.level}, {remark.label}"
+    return f"{_text(found.place)} **{label}**: {_text(found.region)} ({found.rule}). {_text(found.message)}"

@@ -20,6 +20,7 @@ from tfmigrate.results import (
     Verdict,
 )
 
+Level = Literal["error", "warning", "note"]
 COLUMNS = ("Region", "Speedup (95%)", "Tracing", "Traces", "Break-even", "Share")
 _END: dict[EndCompared, str] = {
     "yes": "The end of the run agreed: printed text, final variables and exit status.",
@@ -36,7 +37,7 @@ class Remark:
 
     finding: Finding
     label: str
-    level: Literal["error", "warning", "note"]
+    level: Level
 
 
 def count(number: int, noun: str) -> str:
@@ -97,31 +98,41 @@ def calls_seen(seen: Coverage) -> str:
 def remarks(result: Result) -> Iterator[Remark]:
     if isinstance(result, Verdict):
         yield from (Remark(finding, "failed", "error") for finding in result.failures)
-        yield from (_not_reached(item, "error" if result.strict else "note") for item in result.unreached)
-        return
-    yield from (Remark(finding, "bug in tf.function", "error") for finding in result.bugs)
-    if isinstance(result, Survey):
+    else:
+        yield from (Remark(finding, "bug in tf.function", "error") for finding in result.bugs)
+    yield from (Remark(finding, "may be a bug", "warning") for finding in result.suspicions)
+    if isinstance(result, Verdict):
+        yield from (_not_reached(item, "error" if result.strict else "warning") for item in result.unreached)
+    elif isinstance(result, Survey):
         yield from (Remark(finding, "kept eager", "note") for finding in result.blocked)
-        return
-    yield from (Remark(finding, "kept eager", "note") for finding in result.kept_eager)
-    yield from (_not_reached(item, "note") for item in result.unreached)
+    else:
+        yield from (Remark(finding, "kept eager", "note") for finding in result.kept_eager)
+        yield from (_not_reached(item, "note") for item in result.unreached)
 
 
-def _not_reached(item: Unreached, level: Literal["error", "note"]) -> Remark:
+def _not_reached(item: Unreached, level: Level) -> Remark:
     finding = Finding(
         item.place, item.region, "not-reached", "No workload ran it.", "Add a --run that calls it."
     )
     return Remark(finding, "not reached", level)
 
 
+def _besides(result: Survey | Verdict, warnings: int) -> str:
+    said = f" {count(warnings, 'warning')}{', which --strict fails on' * result.strict}." if warnings else ""
+    return said + (
+        f" The baseline accepts {count(result.accepted, 'other finding')}." if result.accepted else ""
+    )
+
+
 def summary(result: Result) -> str:
     if isinstance(result, Survey):
         return (
             f"{count(result.files, 'file')}: {len(result.candidates)} to convert, {len(result.blocked)} blocked, "
-            f"{count(len(result.bugs), 'bug')} in existing tf.functions."
+            f"{count(len(result.bugs), 'bug')} in existing tf.functions.{_besides(result, len(result.suspicions))}"
         )
     if isinstance(result, Verdict):
-        return _summary_of_check(result)
+        unreached = 0 if result.strict else len(result.unreached)
+        return _summary_of_check(result) + _besides(result, len(result.suspicions) + unreached)
     if not result.conversions:
         return "Nothing to convert."
     changes = f"{count(len(result.conversions), 'change')} in {count(len(result.files), 'file')}."
@@ -146,6 +157,10 @@ def _summary_of_check(verdict: Verdict) -> str:
         return f"Passed: {count(len(verdict.checked), 'region')} agreed on {count(calls, 'call')}."
     if verdict.failures:
         return f"Failed: {count(len(verdict.failures), 'problem')}."
-    if verdict.checked:
-        return f"Failed: {count(len(verdict.unreached), 'function')} not reached."
+    if verdict.checked or verdict.accepted:
+        return (
+            f"Failed: {count(len(verdict.unreached), 'function')} not reached."
+            if verdict.unreached
+            else "Failed."
+        )
     return "Failed: the workload exercised nothing to compare."

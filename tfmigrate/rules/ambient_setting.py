@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.state import ambient
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness import order, summaries
+from tfmigrate.analysis.witness.inspection import Inspection
+from tfmigrate.analysis.witness.steps import Step
 from tfmigrate.rewrite import lift
 from tfmigrate.rewrite.code import code
 from tfmigrate.rewrite.cores import Key
-from tfmigrate.rules.base import Hazard, Repair, Rule
+from tfmigrate.rules.base import Bug, Hazard, Repair, Rule
 from tfmigrate.semantics.model import Ambient
 
 _KEYS = {
@@ -19,11 +23,12 @@ _KEYS = {
     Ambient.FLOAT_TYPE: Key("float_type", code("tf.keras.backend.floatx()"), ""),
     Ambient.DATA_FORMAT: Key("data_format", code("tf.keras.backend.image_data_format()"), ""),
 }
+_OF_SUMMARIES = "Return the value and write the summary in the caller, or pass the step and the writer in."
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
     region = scene.region
-    for fact in () if region.analysis.is_quick else scene.walk.facts:
+    for fact in () if region.analysis.is_survey else scene.walk.facts:
         if isinstance(fact, facts.Lookup):
             if site := ambient.changer_of_name(region, fact.name, fact.module.parent(fact.node)):
                 yield _hazard(fact, site, None)
@@ -46,6 +51,22 @@ def _repair(scene: Scene, call: facts.Call, state: Ambient) -> Repair | None:
     if state in _KEYS and not scene.project.mentioning(scene.module, "tf_keras"):
         return _KEYS[state]
     return lift.to_caller(scene, call) if call.effect == "pure" else None
+
+
+def bugs(case: Inspection) -> Iterator[Bug]:
+    for call in case.walk.of(facts.Call):
+        if not summaries.is_written_by(call):
+            continue
+        if found := summaries.change_of_step(case, call):
+            yield replace(Bug.frozen(call, found, "the default step that it had"), advice=_OF_SUMMARIES)
+        if found := summaries.change_of_writer(case):
+            yield replace(Bug.frozen(call, found, "the default writer that it had"), advice=_OF_SUMMARIES)
+    for lookup in (fact for fact in case.walk.of(facts.Lookup) if fact.name.startswith("os.environ")):
+        sites = ambient.writes_to(
+            case.analysis.project, lookup.module, lookup.name, lookup.module.parent(lookup.node)
+        )
+        if found := order.between_runs(case.runs, None, [Step(*site) for site in sites]):
+            yield Bug.frozen(lookup, found)
 
 
 RULE = Rule(
@@ -77,4 +98,5 @@ RULE = Rule(
             step(tf.constant([1.0, 2.0]))
     """,
     find=find,
+    bugs=bugs,
 )

@@ -9,9 +9,11 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness.inspection import Inspection
+from tfmigrate.analysis.witness.runs import Witness
 from tfmigrate.rewrite.code import assign
 from tfmigrate.rewrite.edit import Draft, Edit
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Bug, Hazard, Rule
 from tfmigrate.semantics.model import RECEIVER
 
 
@@ -46,6 +48,11 @@ def _assigned_back(call: facts.Call) -> Edit | None:
     return None
 
 
+def bugs(case: Inspection) -> Iterator[Bug]:
+    for hazard in find(case.scene):
+        yield Bug(hazard.fact, hazard.message, Witness((case.graph.module, case.graph.written)))
+
+
 _FILLING = """
         def step(x):
             rows = tf.TensorArray(tf.float32, size=2)
@@ -65,4 +72,5 @@ RULE = Rule(
     example=_FILLING.format(first="rows.write(0, x)"),
     harmless=_FILLING.format(first="rows = rows.write(0, x)"),
     find=find,
+    bugs=bugs,
 )

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Never
 
 from tfmigrate.analysis.interpreter.facts import Fact
+from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness.inspection import Inspection
+from tfmigrate.analysis.witness.order import Order
+from tfmigrate.analysis.witness.runs import Witness
 from tfmigrate.rewrite.cores import Convert, Core, EagerWhen, Key, Restore
 from tfmigrate.rewrite.edit import Edit
 
@@ -33,7 +38,7 @@ Repair = Edit | Pass | Convert | Restore | Key | EagerWhen | Note
 class Hazard:
     """Without a repair, the code stays in Python, and the planner moves as much as it can away from it.
 
-    `silent` marks what goes wrong without an error, and so is a live bug in an existing `tf.function`.
+    `silent` marks what goes wrong without an error, and so counts even in a callee that is a `tf.function` already.
     `optional` marks a repair that only gains speed. `otherwise` takes the place of an edit that turns out useless.
     `last_resort` marks one that often goes away once the others have moved the graph's boundary.
     `unsteady` says that the fact's value differs from call to call.
@@ -49,13 +54,46 @@ class Hazard:
     unsteady: bool = False
 
 
-def _none(*_: object) -> Iterable[Hazard]:
+@dataclass(frozen=True)
+class Bug:
+    """In a graph that the project has already. It is an error only with a witness.
+
+    For a lost effect, which happens while tracing and never again, the witness is a second call. That is sought for
+    the rule, if it `is_sure`. `cause` is the write, where the fact is only a read that it spoils.
+    """
+
+    fact: Fact
+    message: str
+    witness: Witness | None = None
+    cause: Site | None = None
+    is_lost_effect: bool = False
+    is_sure: bool = True
+    advice: str = ""
+
+    @staticmethod
+    def lost(fact: Fact, message: str, is_sure: bool = True) -> Bug:
+        return Bug(fact, message, is_lost_effect=True, is_sure=is_sure)
+
+    @staticmethod
+    def frozen(fact: Fact, order: Order, what: str = "the value that it had") -> Bug:
+        module, node = cause = order.write.module, order.write.node
+        message = f"{fact.code} keeps {what} at trace time, but {module.place(node)} changes it"
+        if order.witness is None:
+            return Bug(fact, f"{message}, if that runs after a first call.", cause=cause)
+        first = (
+            f" after the call at {order.run.module.place(order.run.node)}" if order.run else " during `fit`"
+        )
+        return Bug(fact, f"{message}{first}.", order.witness, cause)
+
+
+def _none(*_: object) -> Iterable[Never]:
     return ()
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`find` looks at a region's code, and `at_boundary` at what enters and leaves one graph.
+    """`find` looks at a region's code, `at_boundary` at what enters and leaves one graph, and `bugs` at a graph
+    that the project has already.
 
     `example` is a program whose `step` has the hazard; `tf` and `np` are imported. `by_hand` is its repair, where
     the planner has none. `harmless` is a program much like it whose `step` does not have the hazard.
@@ -71,3 +109,4 @@ class Rule:
     goes_first: bool = False  # its edits change what the other rules would find
     find: Callable[[Scene], Iterable[Hazard]] = _none
     at_boundary: Callable[[Scene, Core], Iterable[Hazard]] = _none
+    bugs: Callable[[Inspection], Iterable[Bug]] = _none

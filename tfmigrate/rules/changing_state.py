@@ -8,15 +8,16 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, last_word, position
-from tfmigrate.analysis.state import keys, mutation
+from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.state import caches, keys, mutation
 from tfmigrate.analysis.state.answers import Answer
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.rewrite import lift, loops, naming, records, signature, variables
 from tfmigrate.rewrite.code import path
 from tfmigrate.rewrite.cores import Core, Key
 from tfmigrate.rewrite.edit import Draft, Edit
-from tfmigrate.rules.base import Hazard, Pass, Repair, Rule
+from tfmigrate.rules.base import Bug, Hazard, Pass, Repair, Rule
 
 # Values by which tf.function tells one call from another, and which it hands on unchanged.
 _KEYS = (
@@ -27,18 +28,18 @@ _KEYS = (
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    # Such state can nearly always be passed in, so a quick look for obstacles need not search for it.
-    for read in () if scene.region.analysis.is_quick else scene.walk.of(facts.Read):
+    settled = caches.settled(scene)
+    # Such state can nearly always be passed in, so a survey of obstacles need not search for it.
+    for read in () if scene.region.analysis.is_survey else scene.walk.of(facts.Read):
         if _is_an_argument(scene, read) or (read.holder and read.holder.fresh):
             continue
         site = scene.changer(read)
-        if site is None and not _was_changed_in_place(read):
+        if (site is None and not _was_changed_in_place(read)) or (site and site[1] in settled):
             continue
         where = f"{site[0].place(site[1])} changes it" if site else "the workload changed it in place"
         message = f"{read.code} would keep the value that it had at trace time, but {where}."
         repair, otherwise = _repairs(scene, read)
-        is_bug = _is_certain(scene, read, site)
-        yield Hazard(read, message, repair, silent=is_bug, otherwise=otherwise, unsteady=True)
+        yield Hazard(read, message, repair, otherwise=otherwise, unsteady=True)
 
 
 def _is_own(scene: Scene, read: facts.Read) -> bool:
@@ -50,50 +51,11 @@ def _is_an_argument(scene: Scene, read: facts.Read) -> bool:
     if isinstance(read.node, ast.Name):
         is_local = _is_own(scene, read) and read.owner is region.scope
         return is_local and region.is_parameter(read.node.id, read.owner)
-    return not region.is_graph and records.is_passed_by_fields(scene, read.holder)
+    return records.is_passed_by_fields(scene, read.holder)
 
 
 def _was_changed_in_place(read: facts.Read) -> bool:
     return read.value.changed and read.value.may_be(Kind.ARRAY)
-
-
-def _is_certain(scene: Scene, read: facts.Read, site: mutation.Site | None) -> bool:
-    """A change that may happen is a reason to pass the value in; only one that does happen is a bug."""
-    if site is None or not scene.region.is_graph:
-        return False
-    (module, node), region = site, scene.region
-    changer = module.scope_of(node).host
-    # What the graph changes itself is `python-effect`'s to report.
-    if changer in {region.scope, *(enter.function for enter in scene.walk.of(facts.Enter))}:
-        return False
-    calls = [use for other, use in region.entrances if other.scope_of(use).host is changer]
-    is_repeated = any(isinstance(outer, Loop) for outer in module.enclosing(node))
-    if read.owner:
-        return (
-            changer.kind != "module" or is_repeated or any(position(call) > position(node) for call in calls)
-        )
-    if (
-        not isinstance(node, ast.Attribute)
-        or not read.holder
-        or not any("::" in ref for ref in read.holder.refs)
-    ):
-        return bool(read.holder and read.value.may_be(values.MUTABLE) and read.holder.path)
-    if not region.analysis.value_of(module, node.value).refs:
-        return False
-    # The only real store of an attribute is its set-up, unless it runs again with each use of the graph.
-    stores = [
-        m.parent(n)
-        for m, n in scene.project.attributes(module, node.attr)
-        if isinstance(n.ctx, ast.Store) and m is module
-    ]
-    real = [store for store in stores if getattr(getattr(store, "value", None), "value", 0) is not None]
-    return len(real) > 1 and not _is_set_up(changer.name) or bool(calls) or is_repeated
-
-
-def _is_set_up(name: str) -> bool:
-    return (
-        name.lower().strip("_").startswith(("init", "setup", "set_up", "build", "create", "load", "compile"))
-    )
 
 
 def _repairs(scene: Scene, read: facts.Read) -> tuple[Repair | None, Repair | None]:
@@ -150,6 +112,21 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             )
 
 
+def bugs(case: Inspection) -> Iterator[Bug]:
+    asked: set[tuple[object, ...]] = set()
+    for read in case.reads_from_before:
+        question = (
+            read.owner,
+            read.holder and read.holder.refs,
+            ast.unparse(read.node),
+            mutation.keys_read(read.module, read.node),
+        )
+        if question not in asked and not read.value.fresh:
+            asked.add(question)
+            if order := case.change_of(read):
+                yield Bug.frozen(read, order)
+
+
 RULE = Rule(
     name="changing-state",
     summary="Globals, attributes and containers keep their first value",
@@ -176,4 +153,5 @@ RULE = Rule(
     """,
     find=find,
     at_boundary=at_boundary,
+    bugs=bugs,
 )

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.state import caches
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, order
 from tfmigrate.rewrite.code import code
@@ -18,7 +19,8 @@ _ONE_BATCH = 32  # `predict` cuts anything longer into batches
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    for call in scene.walk.calls("eager"):
+    settled = caches.settled(scene)
+    for call in (call for call in scene.walk.calls("eager") if call.node not in settled):
         if call.name == ".predict":
             message = f"{call.code} sets up a new input pipeline on each call, and cannot run in a graph."
             yield Hazard(call, message, _as_direct_call(scene, call))

@@ -11,10 +11,12 @@ from tfmigrate.analysis.program.module import Module, last_word
 from tfmigrate.analysis.state import layers, lifetime, mutation
 from tfmigrate.analysis.state.mutation import LateSetting
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness import order, writes
+from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import code, path
 from tfmigrate.rewrite.cores import Core, Key
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Bug, Hazard, Rule
 
 _SET_BY_COMPILE = ("optimizer", "loss", "metrics", "compute_loss", "compiled_loss", "compiled_metrics")
 # Setting a learning rate assigns to a variable, and the others are read only by `fit`.
@@ -108,6 +110,23 @@ def _is_visible(scene: Scene, module: Module, holder: ast.expr) -> bool:
     )
 
 
+def bugs(case: Inspection) -> Iterator[Bug]:
+    """Only of a setting of Keras's own; one of the project's classes is `changing-state`'s."""
+    function, used = case.graph.function, {}
+    for call in case.walk.of(facts.Call):
+        if call.receiver and call.receiver.may_be(values.KERAS) and not case.starts.hold(call):
+            used[writes.path_at_entry(function, call.receiver)] = call
+    for subject, call in used.items():
+        stores = writes.settings(case.analysis, subject) if subject else []
+        stores = [
+            step
+            for step in stores
+            if last_word(step.node) not in _HARMLESS and step.scope not in case.functions
+        ]
+        if found := order.between_runs(case.runs, subject, stores):
+            yield Bug.frozen(call, found, f"the `{last_word(found.write.node)}` that it had")
+
+
 RULE = Rule(
     name="layer-setting",
     summary="Unfreezing a layer or changing its rate is ignored",
@@ -136,4 +155,5 @@ RULE = Rule(
         step(tf.ones(9))
     """,
     at_boundary=at_boundary,
+    bugs=bugs,
 )

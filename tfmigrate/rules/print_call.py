@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.program.module import Loop, Module
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state.graphs import Maker
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.rewrite.code import Blank, Keyword, Part, call, code
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.formats import Inexact, Printer
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Bug, Hazard, Rule
 
 _BUFFERING = "sys.stdout.reconfigure(line_buffering=True)  # keeps print and tf.print in order"
 _STREAMS = ("sys.stdout", "sys.stderr")
@@ -120,6 +122,14 @@ def _is_line_buffering(project: Project, module: Module, statement: ast.stmt) ->
     return False
 
 
+def bugs(case: Inspection) -> Iterator[Bug]:
+    """Text alone, under a condition or in a method of Keras's, is often meant to appear once."""
+    for printing in case.walk.calls("print"):
+        is_plain = not printing.guards and case.graph.maker in (Maker.FUNCTION, Maker.WRAPPER)
+        message = f"{printing.code} prints once, at trace time, and not on each call."
+        yield Bug.lost(printing, message, is_sure=is_plain or case.shows_a_tensor(printing))
+
+
 RULE = Rule(
     name="print",
     summary="print runs only once",
@@ -142,4 +152,5 @@ RULE = Rule(
         print(step(tf.ones(3)))
     """,
     find=find,
+    bugs=bugs,
 )

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.rewrite import lift
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Bug, Hazard, Rule
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -15,6 +16,11 @@ def find(scene: Scene) -> Iterator[Hazard]:
         # A callee that reads the clock twice is timing its own work, which has to stay between the two.
         once = sum(other.via == call.via for other in scene.walk.calls("clock")) == 1
         yield Hazard(call, message, lift.to_caller(scene, call) if once else None, silent=True)
+
+
+def bugs(case: Inspection) -> Iterator[Bug]:
+    for call in case.walk.calls("clock"):
+        yield Bug.lost(call, f"{call.code} is read once, at trace time.")
 
 
 RULE = Rule(
@@ -45,4 +51,5 @@ RULE = Rule(
         step(tf.ones(3))
     """,
     find=find,
+    bugs=bugs,
 )

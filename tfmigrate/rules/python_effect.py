@@ -9,14 +9,19 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word, root_name
+from tfmigrate.analysis.state import caches
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness import lazy
+from tfmigrate.analysis.witness.inspection import Inspection, is_plain_store
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import assign, code
 from tfmigrate.rewrite.cores import Core
 from tfmigrate.rewrite.edit import Draft, Edit
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Bug, Hazard, Rule
+from tfmigrate.semantics.model import Ambient
 
 _ONCE = "would happen once, at trace time, and not on each call."
+_HAPPENS_ONCE = "happens once, at trace time, and not on each call."
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -24,11 +29,14 @@ def find(scene: Scene) -> Iterator[Hazard]:
         # A warning is usually meant to appear once.
         is_warning = "warn" in call.name or "first_n" in call.name
         yield Hazard(call, f"{call.code} {_ONCE}", silent=not is_warning and not call.name.startswith("os."))
+    settled = caches.settled(scene)
     for fact, holder in _changes(scene):
-        statement = f"`{fact.module.brief(fact.module.statement(fact.node))}`"
+        statement = _statement(fact)
+        if fact.node in settled:
+            continue
         if holder is None:
             # The region's own globals leave the graph as results.
-            if fact.via or scene.region.is_graph:
+            if fact.via:
                 yield Hazard(fact, f"{statement} {_ONCE}", silent=not _is_lazy_start(fact))
         elif not holder.fresh:
             is_known = not holder.may_be(Kind.UNKNOWN) and bool(holder.path) and not _is_lazy_start(fact)
@@ -43,6 +51,10 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(
                 fact, f"{statement} stores a tensor in a NumPy array, and a graph has no value for it yet."
             )
+
+
+def _statement(fact: facts.Fact) -> str:
+    return f"`{fact.module.brief(fact.module.statement(fact.node))}`"
 
 
 def _changes(scene: Scene) -> Iterator[tuple[facts.Fact, values.Value | None]]:
@@ -121,6 +133,47 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             yield Hazard(fact, f"{fact.code} would change the graph's copy of `{min(named & given)}`.")
 
 
+def bugs(case: Inspection) -> Iterator[Bug]:
+    for call in case.walk.calls("io"):
+        # A line of the log with no tensor in it is as often meant for the trace.
+        if (
+            Ambient.FILES in call.model.sets
+            or case.shows_a_tensor(call)
+            and Ambient.OUTPUT in call.model.sets
+        ):
+            yield Bug.lost(call, f"{call.code} {_HAPPENS_ONCE}")
+        elif Ambient.OUTPUT in call.model.sets:
+            yield Bug.lost(call, f"{call.code} {_HAPPENS_ONCE}", is_sure=False)
+    for fact, holder in _changes(case.scene):
+        if holder and (holder.fresh or not holder.path or holder.may_be(Kind.UNKNOWN)):
+            continue
+        if not _is_own_argument(case.scene, fact) and not case.starts.hold(fact):
+            yield from _of_change(case, fact)
+
+
+def _of_change(case: Inspection, fact: facts.Fact) -> Iterator[Bug]:
+    """What a call sets before it uses it, and nothing else reads, is scratch space."""
+    message = f"{_statement(fact)} {_HAPPENS_ONCE}"
+    word = lazy.set_by(fact) or ""
+    if not isinstance(fact, facts.Write) or not is_plain_store(fact):
+        if not case.sets_first(word):
+            yield Bug.lost(fact, message, is_sure=not _is_an_item_set_alike(fact))
+        return
+    if not case.sets_first(word) and not fact.value.is_constant:
+        yield Bug.lost(fact, message)
+    elif fact.value.has_tensor and (readers := list(case.readers_of(fact))):
+        witness = next(filter(None, (case.witness_of_reader(fact, reader) for reader in readers)), None)
+        module, node = witness.site if witness else (readers[0].module, readers[0].node)
+        verb = "reads" if witness else "may read"
+        yield Bug(fact, f"{message} {module.place(node)} {verb} it afterwards.", witness)
+
+
+def _is_an_item_set_alike(fact: facts.Fact) -> bool:
+    """`self.sizes[name] = 3` leaves the same behind whether it runs once or on every call."""
+    is_counted = isinstance(fact.module.parent(fact.node), ast.AugAssign)
+    return isinstance(fact, facts.Write) and not is_counted and not fact.value.has_tensor
+
+
 RULE = Rule(
     name="python-effect",
     summary="Appends, counters, logging and files happen only once",
@@ -148,4 +201,5 @@ RULE = Rule(
     """,
     find=find,
     at_boundary=at_boundary,
+    bugs=bugs,
 )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.rewrite import lift
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Bug, Hazard, Rule
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -22,6 +23,17 @@ def find(scene: Scene) -> Iterator[Hazard]:
     for use in scene.walk.of(facts.Use):
         if use.role == "iterate" and not use.value.fresh and use.value.may_be(Kind.ITERATOR, Kind.DATASET):
             yield Hazard(use, f"{use.code} would be consumed once, at trace time.")
+
+
+def bugs(case: Inspection) -> Iterator[Bug]:
+    """TensorFlow's own iterators do advance in a graph, so it takes a Python one that analysis can see."""
+    for call in case.walk.calls("next"):
+        source = call.receiver or next(iter(call.args), None)
+        is_python = call.result.only(values.DATA) and not call.result.has_tensor and not call.result.guessed
+        if source and not source.fresh and is_python:
+            yield Bug.lost(
+                call, f"{call.code} advances the iterator once, at trace time, and every call gets that item."
+            )
 
 
 RULE = Rule(
@@ -45,4 +57,5 @@ RULE = Rule(
         step(tf.ones(3))
     """,
     find=find,
+    bugs=bugs,
 )

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.rewrite import callbacks, lift
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Bug, Hazard, Rule
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -14,6 +18,24 @@ def find(scene: Scene) -> Iterator[Hazard]:
         message = f"{call.code} would run once, at trace time, and every call would get the same numbers."
         repair = lift.to_caller(scene, call) or callbacks.drawn_on_each_call(scene, call)
         yield Hazard(call, message, repair, silent=True)
+
+
+def bugs(case: Inspection) -> Iterator[Bug]:
+    for call in case.walk.calls("random"):
+        if not _only_starts_something(call):
+            yield Bug.lost(
+                call, f"{call.code} runs once, at trace time, and every call gets the same numbers."
+            )
+
+
+def _only_starts_something(call: facts.Call) -> bool:
+    """It gives an op its seed or its name, or a variable its first value."""
+    for outer in call.module.enclosing(call.node):
+        if isinstance(outer, ast.keyword) and outer.arg in ("seed", "name"):
+            return True
+        if isinstance(outer, ast.Call) and last_word(outer.func) == "Variable":
+            return True
+    return last_word(getattr(call.node, "func", None)) in ("seed", "default_rng", "RandomState", "uuid4")
 
 
 RULE = Rule(
@@ -42,4 +64,5 @@ RULE = Rule(
         step(tf.ones(3))
     """,
     find=find,
+    bugs=bugs,
 )

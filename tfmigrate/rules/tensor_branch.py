@@ -10,9 +10,11 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness.inspection import Inspection
+from tfmigrate.analysis.witness.runs import Witness
 from tfmigrate.rewrite.code import Part, code, library, swapped
 from tfmigrate.rewrite.edit import Draft, Edit
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Bug, Hazard, Rule
 from tfmigrate.semantics import catalog
 
 _STATIC_FORMS = {"tensorflow.size": "{x}.shape.num_elements()", "tensorflow.rank": "{x}.shape.rank"}
@@ -188,6 +190,12 @@ def _size_test(scene: Scene, use: facts.Use) -> Iterator[Hazard]:
         yield Hazard(use, f"{use.code} would be traced both ways, whatever the size.", edit)
 
 
+def bugs(case: Inspection) -> Iterator[Bug]:
+    for operation in case.walk.of(facts.Operation):
+        for hazard in (hazard for hazard in _on_staged_number(operation) if hazard.silent):
+            yield Bug(operation, hazard.message, Witness((case.graph.module, case.graph.written)))
+
+
 RULE = Rule(
     name="tensor-branch",
     summary="Both sides of a tensor condition are traced",
@@ -215,4 +223,5 @@ RULE = Rule(
         step(tf.ones(3))
     """,
     find=find,
+    bugs=bugs,
 )

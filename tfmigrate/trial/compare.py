@@ -56,7 +56,9 @@ class Comparison:
 
     def _in_ending(self, other: Recording) -> Difference | None:
         if retraced := other.totals["retraced"]:
-            return Difference(retraced, "it was traced again on most calls", rule="retracing")
+            graph, eager = (_milliseconds(recording, retraced) for recording in (other, self._reference))
+            message = f"it was traced again on most calls, and took {graph:.1f} ms a call against {eager:.1f} ms eagerly"
+            return Difference(retraced, message, rule="retracing")
         failure, expected = other.trial.failure, self._reference.trial.failure
         if failure and (expected is None or failure.summary != expected.summary):
             return Difference(None, f"the program failed: {failure.summary}", frames=failure.frames)
@@ -195,6 +197,10 @@ class Comparison:
         wide = "complex128" if "complex" in leaf["dtype"] else "float64"
         gaps = arrays.gaps(self._reference.array(leaf).astype(wide), self._control.array(theirs).astype(wide))
         return arrays.magnitude(gaps)
+
+
+def _milliseconds(recording: Recording, region: str) -> float:
+    return 1e3 * float(np.median([call["seconds"] for call in recording.own_calls(region)]))
 
 
 def _leeway(call: RecordedCall) -> int:

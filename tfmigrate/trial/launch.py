@@ -44,6 +44,7 @@ class ScratchCopy:
     # Where each `tf.function` ends that is to run eagerly, and whether it still takes and gives tensors.
     undecorated: tuple[tuple[str, int, int], ...] = ()
     graph_types: bool = False
+    eager_keras: bool = False
     timeit_spans: tuple[TimeitSpan, ...] = ()
     repeats: tuple[int, ...] | None = None
 
@@ -160,6 +161,7 @@ class Launcher:
             added_variables=list(copy.added_variables),
             undecorated=list(copy.undecorated),
             graph_types=copy.graph_types,
+            eager_keras=copy.eager_keras,
             timeit_spans=list(copy.timeit_spans),
             repeats=None if copy.repeats is None else list(copy.repeats),
             settings=settings,

@@ -58,6 +58,10 @@ class Guard:
         self._expected = now
         return True
 
+    def renew(self) -> None:
+        """Take the value as it now is, to find its next change."""
+        self._expected = self._read()
+
     def change(self) -> tuple[str, str] | None:
         """What it was and what it is, where that is short enough to say."""
         before, after = _shown(self._expected), _shown(self._read())

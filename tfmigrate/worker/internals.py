@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.util
 import os
 import sys
 import tempfile
@@ -231,6 +232,41 @@ def unwrapped(value: Any) -> Any:
 
 def loaded_keras_packages() -> list[Any]:
     return [sys.modules[name] for name in ("keras", "tf_keras") if hasattr(sys.modules.get(name), "layers")]
+
+
+def _keras_models() -> list[Any]:
+    return [
+        importlib.import_module(name).Model
+        for name in ("keras", "tf_keras")
+        if importlib.util.find_spec(name)
+    ]
+
+
+def run_keras_eagerly() -> None:
+    for model in _keras_models():
+        model.run_eagerly = property(lambda _: True, lambda *_: None)
+
+
+def wrap_keras_steps(decorator: Callable[[Any], Any]) -> None:
+    """`fit`, `evaluate` and `predict` each keep a function on the model, and call it for every batch."""
+
+    def decorated(function: Any) -> Any:
+        step = decorator(lambda batches: function(batches))
+        step.tfmigrate_probed = True
+        return step
+
+    def wrapping(make: Any, attribute: str) -> Any:
+        def made(self: Any, *args: Any, **kwargs: Any) -> Any:
+            make(self, *args, **kwargs)
+            if not hasattr(getattr(self, attribute), "tfmigrate_probed"):
+                object.__setattr__(self, attribute, decorated(getattr(self, attribute)))
+            return getattr(self, attribute)
+
+        return made
+
+    for model in _keras_models():
+        for attribute in ("train_function", "test_function", "predict_function"):
+            setattr(model, f"make_{attribute}", wrapping(getattr(model, f"make_{attribute}"), attribute))
 
 
 def is_keras_structure(name: str) -> bool:

@@ -53,6 +53,8 @@ def run(folder: str) -> None:
     imports.install(job["real_root"], job["root"], probe.compile)
     imports.guard_writes(job["real_root"], job["root"])
     internals.keep_generated_code_in(folder)
+    if job["eager_keras"]:
+        internals.run_keras_eagerly()
     repeatable.seed()
     probe.repeater.take_over_timers(probe.files, pin_durations=isinstance(probe, (Recorder, Watcher)))
     if isinstance(probe, (Recorder, Watcher)):

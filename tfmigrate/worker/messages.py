@@ -40,15 +40,17 @@ class Variations(TypedDict):
 
 
 class ProbeSite(TypedDict):
-    """Where a region's probe goes: around the function defined at `first`, or around lines `first` to `last`."""
+    """Where a region's probe goes: around the function defined at `first`, around lines `first` to `last`, around
+    each call of `tf.function` that ends at one of `wrappers`, or around each step of Keras's own loops."""
 
     id: str
     path: str
-    kind: Literal["function", "statements"]
+    kind: Literal["function", "statements", "wrappers", "keras"]
     first: int
     last: int
     column: int
     under: int  # decorators that the probe stays outside of, counted from the innermost
+    wrappers: list[tuple[str, int, int]]
     inputs: list[str]
     outputs: list[str]
     local: list[str]  # those inputs and outputs that the statements' own scope can rebind
@@ -137,6 +139,7 @@ class Job(TypedDict):
     added_variables: list[tuple[str, int]]
     undecorated: list[tuple[str, int, int]]
     graph_types: bool
+    eager_keras: bool
     timeit_spans: list[TimeitSpan]
     repeats: list[int] | None  # how often the baseline ran each statement under timeit, in order
     settings: Settings
@@ -183,6 +186,7 @@ class RecordedCall(TypedDict):
     position: int  # in the pool of random numbers
     text: list[tuple[int, int]]  # the bytes of stdout and of stderr that it wrote
     traces: int
+    seconds: float
 
 
 class Recorded(TypedDict):
@@ -197,6 +201,7 @@ class StaleValue(TypedDict):
 
     region: str
     call: int
+    last_call: int  # at which it was found changed once more
     label: str
     change: tuple[str, str] | None  # what it was and is
 

@@ -20,6 +20,7 @@ class SiteSeen(TypedDict):
 class _SometimesSeen(TypedDict, total=False):
     met_after: float  # the seconds until its tenth run, or its last, where that is over a second
     timeit_seconds: float  # of the statements under timeit that ran it
+    forced_eager: int  # its runs under `tf.config.run_functions_eagerly(True)`
 
 
 class BlockSeen(_SometimesSeen):

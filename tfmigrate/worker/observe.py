@@ -164,6 +164,7 @@ class Observer(Probe):
 
     def _count_run(self, block: Block) -> None:
         block.runs += 1
+        block.forced_eager += tf.config.functions_run_eagerly()
         if block.runs <= _RUNS_TO_TIME:
             block.met_after = self.now() - self.started
 

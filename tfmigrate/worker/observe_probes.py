@@ -51,6 +51,7 @@ class Block:
     longest: int = 0
     traced: bool = False
     taped: bool = False
+    forced_eager: int = 0
     cap: int | None = None
     met_after: float = 0.0
     timeit_seconds: float = 0.0
@@ -72,6 +73,8 @@ class Block:
             cap=self.cap,
             callers=sorted(self.callers),
         )
+        if self.forced_eager:
+            seen["forced_eager"] = self.forced_eager
         if self.met_after > 1:
             seen["met_after"] = self.met_after
         if self.timeit_seconds:

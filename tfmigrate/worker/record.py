@@ -181,7 +181,8 @@ class Recorder(RegionProbe):
             raised = self.describe_error(error, traceback.extract_tb(error.__traceback__))
             raise
         finally:
-            self.in_calls[region] += _clock() - began
+            seconds = _clock() - began - recording
+            self.in_calls[region] += seconds
             began = _clock()
             text = list(zip(start, self._stream_sizes()))
             traces = self.traces.count - traces
@@ -201,6 +202,7 @@ class Recorder(RegionProbe):
                 position=position,
                 text=text,
                 traces=traces,
+                seconds=seconds,
             )
             os.write(self.log, json.dumps(call).encode() + b"\n")
             self.spent[region] += recording + _clock() - began

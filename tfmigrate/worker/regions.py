@@ -33,6 +33,9 @@ class RegionProbe(Probe):
         self.iterations: dict[int, int] = {}
         self.busy = False
         self.left_a_loop = False
+        for site in self.sites.values():
+            if site["kind"] == "keras":
+                internals.wrap_keras_steps(self.function(site["id"]))
 
     def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
@@ -45,11 +48,11 @@ class RegionProbe(Probe):
         caps = {line: cap for path, line, cap in self.job["caps"] if path == name}
         loops = [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.While))]
         for site in self.sites.values():
-            if site["path"] != name:
-                continue
-            if site["kind"] == "function":
+            if site["kind"] == "wrappers":
+                tree = _WrapperProbes(site, name).visit(tree)
+            elif site["kind"] == "function" and site["path"] == name:
                 _probe_function(tree, site)
-            else:
+            elif site["kind"] == "statements" and site["path"] == name:
                 _probe_statements(tree, site)
         for block in blocks(tree):
             for node in list(block):
@@ -154,6 +157,18 @@ class _ProbedGraphFunction:
             bound = self._target.python_function.__get__(self._instance)
             return bound if name == "__wrapped__" else inspect.signature(bound)
         return getattr(self._target.__get__(self._instance, type(self._instance)), name)
+
+
+class _WrapperProbes(ast.NodeTransformer):
+    def __init__(self, site: ProbeSite, name: str) -> None:
+        self._id = site["id"]
+        self._ends = {(line, column) for path, line, column in site["wrappers"] if path == name}
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        end = (getattr(node, "end_lineno", 0), getattr(node, "end_col_offset", 0))
+        if end not in self._ends:
+            return self.generic_visit(node)
+        return ast.copy_location(ast.Call(probe_call("function", self._id), [node], []), node)
 
 
 def _probe_function(tree: ast.Module, site: ProbeSite) -> None:

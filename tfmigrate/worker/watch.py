@@ -49,7 +49,7 @@ class Watcher(RegionProbe):
         self._region: str | None = None
         self._was_guarded = False
         self._guarded_calls: collections.Counter[str] = collections.Counter()
-        self._stale: dict[str, StaleValue] = {}
+        self._stale: dict[tuple[str, str], StaleValue] = {}
         self._untraced: Any = None  # the guarded function that is being called, until its trace begins
         self._deadline = float("inf")
         self._noise = np.random.Generator(np.random.PCG64(settings["nudge"]))
@@ -138,6 +138,8 @@ class Watcher(RegionProbe):
         code = getattr(inspect.unwrap(function), "__code__", None)
         if code is None or threading.get_ident() != self.thread:
             return False
+        if self._region and self.sites[self._region]["kind"] == "keras":
+            return True
         path, line = self.files.get(code.co_filename), code.co_firstlineno
         return any(path == own and first <= line <= last for own, first, last in self.settings["guarded"])
 
@@ -167,13 +169,17 @@ class Watcher(RegionProbe):
         guarded.calls += 1
         for guard in guarded.guards:
             if guarded.calls % guard.period == 0 and not guard.holds():
-                guarded.guards = [other for other in guarded.guards if other is not guard]
                 self._report(self._region, guard)
+                guard.renew()
 
     def _report(self, region: str, guard: Guard) -> None:
-        stale = StaleValue(region=region, call=self.calls[region], label=guard.label, change=guard.change())
-        self._stale.setdefault(region, stale)
-        if len(self._stale) == len(self.sites) or self.settings["stop_at_stale"]:
+        call, key = self.calls[region], (region, guard.label)
+        if key not in self._stale:
+            self._stale[key] = StaleValue(
+                region=region, call=call, last_call=call, label=guard.label, change=guard.change()
+            )
+        self._stale[key]["last_call"] = call
+        if self.settings["stop_at_stale"]:
             self.finish("enough")
 
     def _nudged(self, value: Any) -> Any:

@@ -174,6 +174,8 @@ def decorator_names(w: Walker, function: Scope) -> list[str]:
 def enter(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: Arguments) -> Value:
     problem = _obstacle(w, function)
     w.note(facts.Enter, node, function, problem)
+    if w.budget.expressions < w.budget.reserve:
+        return _passed_over(w, node, arguments)
     if problem in ("recursion", "too deep"):
         return _not_followed(w, node, problem)
     names = signatures.bind(w, node, function, callee, arguments)
@@ -184,14 +186,39 @@ def enter(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: A
     if is_graph:
         w.work(node)
     with w.changed(in_graph=w.in_graph or is_graph):
-        _run(w, node, frame)
-    result = values.join_all(frame.returns)
+        result = _result(w, node, frame)
     if is_graph and result.only(values.NUMBERS, Kind.ARRAY):
         return values.TENSOR
     seen = w.observed(node)
     if seen and result.may_be(Kind.UNKNOWN):
         return values.settled(result, seen.but(origins=result.origins))
     return result
+
+
+def _result(w: Walker, node: ast.AST, frame: Frame) -> Value:
+    """A survey follows like calls only once for a statement, or two calls at each level would double its time."""
+    given = list(frame.names.values())
+    if not w.analysis.is_survey or frame.closure or any(value.made_at for value in given):
+        _run(w, node, frame)
+        return values.join_all(frame.returns)
+    is_staged = any(guard.staged for guard in w.guards)
+    where = (w.top, is_staged, w.in_graph, w.taped) if w.recording else None
+    key = (frame.scope, where, *((values.detached(value), value.path, value.constant) for value in given))
+    if key in w.followed:
+        w.work(node, w.followed[key][1])
+    else:
+        before = w.weight
+        _run(w, node, frame)
+        w.followed[key] = values.join_all(frame.returns), w.weight - before
+    return w.followed[key][0]
+
+
+def _passed_over(w: Walker, node: ast.AST, arguments: Arguments) -> Value:
+    """A survey that has spent its effort takes a call on tensors for one more op."""
+    if not any(value.has_tensor for _, value in arguments.each()):
+        return values.EXTERNAL
+    w.work(node)
+    return values.TENSOR.but(guessed=True)
 
 
 def _not_followed(w: Walker, node: ast.AST, problem: str) -> Value:
@@ -230,7 +257,7 @@ def _obstacle(w: Walker, function: Scope) -> str | None:
     allowed = 2 if function.name in ("call", "__call__") else 1
     if w.stack.count(function) >= allowed:
         return "recursion"
-    if _is_too_far(w, function):
+    if len(w.stack) >= MAX_DEPTH:
         return "too deep"
     if flow.suspends(function.node):
         return "generator"
@@ -238,9 +265,3 @@ def _obstacle(w: Walker, function: Scope) -> str | None:
     if any(name in _CACHES for name in names):
         return "cache"
     return "decorator" if any(name not in _TRANSPARENT for name in names) else None
-
-
-def _is_too_far(w: Walker, function: Scope) -> bool:
-    if w.analysis.is_quick:
-        return len(w.stack) >= 2 or function.module is not w.module
-    return len(w.stack) >= MAX_DEPTH

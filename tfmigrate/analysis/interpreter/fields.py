@@ -73,7 +73,7 @@ def _may_hold(analysis: Surroundings, module: Module, node: ast.Attribute, refs:
 def _constructor_arguments(analysis: Surroundings, cls: Scope, name: str) -> list[Value]:
     """What the calls of a dataclass, or of a class like one, give to one of its fields."""
     project = analysis.project
-    if analysis.is_quick or name not in _declared_fields(project, cls):
+    if not analysis.can_seek(cls.module, cls.name) or name not in _declared_fields(project, cls):
         return []
     found = []
     for made in (cls, *project.subclasses(cls)):

@@ -25,8 +25,8 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.signatures import argument_for as argument_for
 from tfmigrate.analysis.interpreter.solver import Solver
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.interpreter.walker import Frame, Language, TooLong, Walker
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.interpreter.walker import Budget, Frame, Language, TooLong, Walker
+from tfmigrate.analysis.program.module import Loop, Module, Scope
 from tfmigrate.analysis.program.project import Project
 
 _PYTHON = cast(Language, SimpleNamespace(evaluate=expressions.evaluate, run=statements.run, call=calls.call))
@@ -34,21 +34,40 @@ _PYTHON = cast(Language, SimpleNamespace(evaluate=expressions.evaluate, run=stat
 _REGION_BUDGET = 200_000
 _VALUE_BUDGET = 20_000
 _QUICK_VALUE_BUDGET = 2_000
+# After this many, a survey's walk follows no more calls: in a graph or in code that looks hot, and in any other code.
+_DEEP_EFFORT = 2_000
+_SHALLOW_EFFORT = 300
+_SURVEY_BUDGET = 300  # for one value, and all the others that it rests on
+# For one value: the questions that it may lead to, and the files in which one of them may seek a name.
+_QUESTIONS = 2_000
+_SURVEY_QUESTIONS = 60
+_SURVEY_FILES = 4
 
 
 class Analysis:
     """A value is what the workload showed, widened by what the code could give on another run."""
 
-    def __init__(self, project: Project, observations: Observations, is_quick: bool = False) -> None:
-        """A quick analysis follows calls less deeply, and knows a parameter only by its uses."""
-        self.is_quick = is_quick
+    def __init__(self, project: Project, observations: Observations, is_survey: bool = False) -> None:
+        """A survey is what `scan` makes: no edit rests on it, so each of its questions gets a small, fixed effort."""
+        self.is_survey = is_survey
         self.project, self.observations = project, observations
-        self._solver = Solver(observations.passed)
+        self._solver = Solver(observations.passed, _SURVEY_QUESTIONS if is_survey else _QUESTIONS)
         self._stores: dict[tuple[Scope, str], list[tuple[Module, ast.expr]]] = {}
+        self._shared = (0, Budget(_SURVEY_BUDGET))
+        self._walks: dict[Scope, Walk] = {}
         self._watched: dict[Module, bool] = {}
 
-    def walk(self, scope: Scope, block: Sequence[ast.stmt], open_shapes: bool = False) -> Walk:
-        walker = Walker(self, _PYTHON, Frame(scope, whole=False), _REGION_BUDGET)
+    def walk(
+        self,
+        scope: Scope,
+        block: Sequence[ast.stmt],
+        open_shapes: bool = False,
+        is_graph: bool = False,
+    ) -> Walk:
+        walker = Walker(self, _PYTHON, Frame(scope, whole=False), Budget(_REGION_BUDGET))
+        if self.is_survey:
+            is_deep = is_graph or looks_hot(scope, block)
+            walker.budget.reserve = _REGION_BUDGET - (_DEEP_EFFORT if is_deep else _SHALLOW_EFFORT)
         walker.stack, walker.open_shapes = (scope,), open_shapes
         try:
             for statement in block:
@@ -59,11 +78,27 @@ class Analysis:
         walker.walk.bound = walker.names()
         return walker.walk
 
+    def walk_function(self, function: Scope) -> Walk:
+        if function not in self._walks:
+            node = function.node
+            body = [ast.Expr(node.body)] if isinstance(node, ast.Lambda) else function.body
+            self._walks[function] = self.walk(function, body, is_graph=True)
+        return self._walks[function]
+
+    def can_seek(self, module: Module, word: str) -> bool:
+        return not self.is_survey or self.project.is_rare(module, word, _SURVEY_FILES)
+
     def _quiet(self, scope: Scope) -> Walker:
-        budget = _VALUE_BUDGET if self.observations else _QUICK_VALUE_BUDGET
-        walker = Walker(self, _PYTHON, Frame(scope.host, whole=False), budget)
+        walker = Walker(self, _PYTHON, Frame(scope.host, whole=False), self._budget())
         walker.recording = False
         return walker
+
+    def _budget(self) -> Budget:
+        if not self.is_survey:
+            return Budget(_VALUE_BUDGET if self.observations else _QUICK_VALUE_BUDGET)
+        if self._shared[0] != self._solver.settled:
+            self._shared = (self._solver.settled, Budget(_SURVEY_BUDGET))
+        return self._shared[1]
 
     def is_watched(self, module: Module) -> bool:
         """Whether the workload showed anything of this module."""
@@ -133,7 +168,9 @@ class Analysis:
     def set_elsewhere(self, owner: Scope, name: str) -> list[tuple[Module, ast.expr]]:
         """Stores to `module.name`."""
         if (owner, name) not in self._stores:
-            self._stores[owner, name] = bindings.set_elsewhere(self.project, owner, name)
+            self._stores[owner, name] = (
+                bindings.set_elsewhere(self.project, owner, name) if self.can_seek(owner.module, name) else []
+            )
         return self._stores[owner, name]
 
     def value_of_parameter(self, function: Scope, parameter: ast.arg) -> Value:
@@ -153,7 +190,8 @@ class Analysis:
         return values.known(passed)
 
     def _receiver(self, method: Scope, cls: Scope, seen: Value | None) -> Value:
-        refs = frozenset(member.ref for member in (cls, *self.project.subclasses(cls)))
+        subclasses = self.project.subclasses(cls) if self.can_seek(cls.module, cls.name) else []
+        refs = frozenset(member.ref for member in (cls, *subclasses))
         if seen:
             return seen.but(refs=seen.refs | refs)
         if method.has_decorator("classmethod"):
@@ -173,3 +211,13 @@ class Analysis:
 
     def may_be_instance(self, value: Value, cls: Scope) -> bool:
         return fields.may_be_instance(self.project, value, cls)
+
+
+def looks_hot(scope: Scope, block: Sequence[ast.stmt]) -> bool:
+    """It opens a tape, or its own file runs it in a loop."""
+    module, index = scope.module, scope.module.index
+    if any(module.contains(scope.node, tape) for tape in index.attributes.get("GradientTape", ())):
+        return True
+    uses = [*block[:1], *index.names.get(scope.name, ())]
+    uses += index.attributes.get(scope.name, ()) if scope.owner_class else ()
+    return any(isinstance(outer, Loop) for use in uses for outer in module.enclosing(use))

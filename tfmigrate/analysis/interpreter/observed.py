@@ -34,8 +34,13 @@ class Activity:
     traced: bool = False
     taped: bool = False
     cut: bool = False
+    forced_eager: int = 0  # runs under `tf.config.run_functions_eagerly(True)`
     callers: set[str] = field(default_factory=set)
     by_workload: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def is_forced_eager(self) -> bool:
+        return 0 < self.runs == self.forced_eager
 
 
 def loop_key(module: Module, loop: Loop) -> LoopKey:
@@ -194,6 +199,7 @@ class Observations:
         activity.seconds += block["seconds"]
         activity.met_after = max(activity.met_after, block.get("met_after", 0.0))
         activity.ops += block["ops"]
+        activity.forced_eager += block.get("forced_eager", 0)
         activity.longest = max(activity.longest, block["longest"])
         activity.traced |= block["traced"]
         activity.taped |= block["taped"]

@@ -18,6 +18,8 @@ _SAMPLED_CALLS = 40
 def call_sites(analysis: Surroundings, function: Scope) -> list[tuple[Module, ast.Call]]:
     """Direct calls. A method's are matched by name, less those on an object known to be something else."""
     project, cls = analysis.project, function.owner_class
+    if not analysis.can_seek(function.module, function.called_as):
+        return []
     if cls and function.name == "__init__":
         references = list(_constructions(project, cls, function))
     else:
@@ -54,7 +56,7 @@ def _constructions(project: Project, cls: Scope, initialiser: Scope) -> Iterator
 def passed(analysis: Surroundings, function: Scope, parameter: ast.arg, seen: Value | None) -> Value:
     if signatures.is_starred(function, parameter):
         return values.EXTERNAL
-    options = [] if analysis.is_quick else list(_options(analysis, function, parameter))
+    options = list(_options(analysis, function, parameter))
     if not options:
         return _without_callers(analysis, function, parameter, seen)
     value = values.detached(values.join_all(options))
@@ -78,7 +80,7 @@ def _options(analysis: Surroundings, function: Scope, parameter: ast.arg) -> Ite
             yield values.unseen(value)
         else:
             yield value
-    for module, call in signatures.partial_applications(analysis.project, function):
+    for module, call in signatures.partial_applications(analysis, function):
         bound = ast.Call(call.args[0], call.args[1:], call.keywords)
         if value := _given(analysis, function, parameter, module, bound):
             yield values.unseen(value) if analysis.is_unrun(module, call) else value

@@ -6,9 +6,8 @@ import ast
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.interpreter.walker import Arguments, Names, Walker
+from tfmigrate.analysis.interpreter.walker import Arguments, Names, Surroundings, Walker
 from tfmigrate.analysis.program.module import Function, Module, Scope
-from tfmigrate.analysis.program.project import Project
 
 
 def _spec(function: Scope) -> ast.arguments:
@@ -51,9 +50,12 @@ def argument_for(function: Scope, parameter: ast.arg, call: ast.Call) -> ast.exp
     return None
 
 
-def partial_applications(project: Project, function: Scope) -> list[tuple[Module, ast.Call]]:
+def partial_applications(analysis: Surroundings, function: Scope) -> list[tuple[Module, ast.Call]]:
     """Each `functools.partial(function, …)`."""
-    if not project.mentioning(function.module, "partial"):
+    project = analysis.project
+    if not analysis.can_seek(function.module, function.name) or project.is_rare(
+        function.module, "partial", 0
+    ):
         return []
     found = []
     for module, node in project.references(function):
@@ -67,7 +69,7 @@ def partial_applications(project: Project, function: Scope) -> list[tuple[Module
 def bind(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: Arguments) -> Names:
     """The names with which a call starts."""
     spec, own_slots = _spec(function), _positional(function)
-    applications = [] if _is_by_name(node, function) else partial_applications(w.project, function)
+    applications = [] if _is_by_name(node, function) else partial_applications(w.analysis, function)
     positional = _receiver(function, callee) + _after_partial(w, function, applications, arguments)
     named = [*own_slots, *spec.kwonlyargs]
     declared = {parameter.arg for parameter in named}

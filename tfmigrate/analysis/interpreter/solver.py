@@ -12,7 +12,6 @@ from tfmigrate.analysis.interpreter.walker import TooLong
 
 # Deeper questions wait for their turn, which spares Python's stack and changes no answer.
 _MAX_NESTING = 6
-_MAX_QUESTIONS = 2_000
 # An answer that rests on unfinished ones is replaced a few times, then only widened, and then given up.
 _REPLACEMENTS = 4
 _MAX_ATTEMPTS = 40
@@ -21,14 +20,15 @@ _MAX_ATTEMPTS = 40
 class Solver:
     """An unfinished answer is "nothing yet". Whatever read it is worked out again when it changes."""
 
-    def __init__(self, lasting: dict[Any, Value]) -> None:
+    def __init__(self, lasting: dict[Any, Value], most_questions: int) -> None:
         """`lasting` is shared with the solvers of edited code, for the answers that no edit changes."""
-        self._lasting = lasting
+        self._lasting, self._most_questions = lasting, most_questions
         self._lasting_keys: dict[Hashable, Hashable] = {}
         self._answers: dict[Hashable, Value] = {}
         self._methods: dict[Hashable, Callable[[], Value]] = {}
         self._readers: dict[Hashable, dict[Hashable, None]] = defaultdict(dict)
         self._changes: Counter[Hashable] = Counter()
+        self.settled = 0  # how many questions from outside it has answered
         self._open: list[Hashable] = []
         self._pending: dict[Hashable, None] = {}
 
@@ -41,7 +41,7 @@ class Solver:
         if lasts_as is not None and lasts_as in self._lasting:
             return self._lasting[lasts_as]
         if question not in self._answers:
-            if len(self._methods) >= _MAX_QUESTIONS:
+            if len(self._methods) >= self._most_questions:
                 return values.DOUBTFUL
             self._answers[question], self._methods[question] = values.NOTHING, method
             if lasts_as is not None:
@@ -61,6 +61,7 @@ class Solver:
             self._work_out(self._pending.popitem()[0])
         for question, key in self._lasting_keys.items():
             self._lasting[key] = self._answers[question]
+        self.settled += 1
         self._lasting_keys.clear()
         self._methods.clear()
         self._readers.clear()

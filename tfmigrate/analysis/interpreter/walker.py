@@ -57,8 +57,9 @@ class Surroundings(Protocol):
 
     project: Project
     observations: Observations
-    is_quick: bool
+    is_survey: bool
 
+    def can_seek(self, module: Module, word: str) -> bool: ...
     def is_unrun(self, module: Module, node: ast.AST) -> bool: ...
     def is_watched(self, module: Module) -> bool: ...
     def call_sites(self, function: Scope) -> list[tuple[Module, ast.Call]]: ...
@@ -84,8 +85,14 @@ class TooLong(Exception):
     """The walk has used up its budget."""
 
 
+@dataclass
+class Budget:
+    expressions: int
+    reserve: int = 0  # below this, calls are no longer followed
+
+
 class Walker:
-    def __init__(self, analysis: Surroundings, language: Language, frame: Frame, budget: int) -> None:
+    def __init__(self, analysis: Surroundings, language: Language, frame: Frame, budget: Budget) -> None:
         self.analysis, self._language = analysis, language
         self.frame = self.first_frame = frame
         self.budget = budget
@@ -100,6 +107,7 @@ class Walker:
         self.in_graph = False  # inside a callee that is a tf.function already, whose ops cost no eager call
         self.open_shapes = False  # trace as `reduce_retracing` would, with input shapes unknown
         self.added: dict[Hashable, Value] = {}  # what each container of the walk's own making has been given
+        self.followed: dict[Hashable, tuple[Value, int]] = {}  # each call's result and weight, in a survey
         self.loop_heads: dict[
             Hashable, Names
         ] = {}  # what each loop's names had come to when it was last walked
@@ -121,8 +129,8 @@ class Walker:
         return self.frame is self.first_frame
 
     def evaluate(self, node: ast.expr) -> Value:
-        self.budget -= 1
-        if self.budget < 0:
+        self.budget.expressions -= 1
+        if self.budget.expressions < 0:
             raise TooLong
         value = self._language.evaluate(self, node)
         if value.may_be(Kind.LIST, Kind.DICT, Kind.SET):

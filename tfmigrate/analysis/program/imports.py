@@ -47,14 +47,14 @@ class Imports:
         """Any file that a dotted name can mean."""
         return next(iter(self._by_suffix.get(name, ())), None)
 
-    def is_through_root(self, name: str) -> bool:
+    def _is_through_root(self, name: str) -> bool:
         return bool(self._package) and name.partition(".")[0] == self._package
 
     def find(self, name: str, importer: str, level: int = 0) -> str | None:
         """The path of an imported module, if it is the project's."""
         if level:
             return self._relative(name, importer, level)
-        if self.is_through_root(name):
+        if self._is_through_root(name):
             return self.named(name)
         candidates = [
             path for path in self._by_suffix.get(name, ()) if self._is_visible(path, name, importer)

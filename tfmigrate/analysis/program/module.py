@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import itertools
+import math
 import re
 import warnings
 from collections import defaultdict
@@ -21,9 +23,6 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Loop = ast.For | ast.While
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 ScopeKind = Literal["module", "function", "class", "comprehension"]
-_TARGET = re.compile(
-    r"\.(\w+)(?=[ \t]*(?:[-+*/%@|&^<>]*=|:|in\b|[,)\]][^=\n]*(?: = | in |[)\]]=)|,\w[\w.,]*=))"
-)
 _LEAVES = (ast.expr_context, ast.operator, ast.cmpop, ast.unaryop, ast.boolop)
 
 MAX_NESTING = 200
@@ -46,18 +45,20 @@ def parse(text: str) -> ast.Module:
             raise
 
 
-def _too_deep(tree: ast.Module) -> ast.AST | None:
-    """A chain of operators or of `elif`s counts as nesting. A short line cannot add much, so it is passed over."""
+def _too_deep(tree: ast.Module, line_starts: list[int]) -> ast.AST | None:
+    """A chain of operators or of `elif`s counts as nesting. Each level takes a character, so short code is passed over."""
+
+    def size(node: ast.AST) -> float:
+        if not hasattr(node, "lineno"):
+            return math.inf if node._fields else 0
+        (first, start), (last, end) = position(node), end_position(node)
+        return line_starts[last - 1] + end - line_starts[first - 1] - start
+
     level: list[ast.AST] = [tree]
-    for _ in range(MAX_NESTING):
+    for depth in range(MAX_NESTING):
         children = (child for node in level for child in ast.iter_child_nodes(node))
-        level = [child for child in children if _is_long(child)]
+        level = [child for child in children if size(child) >= MAX_NESTING - depth]
     return level[0] if level else None
-
-
-def _is_long(node: ast.AST) -> bool:
-    (first, start), (last, end) = position(node), end_position(node)
-    return bool(node._fields) and (last > first or end - start > 100 or not hasattr(node, "lineno"))
 
 
 @dataclass(eq=False)
@@ -87,6 +88,10 @@ class Scope:
         return (
             self.parent if self.kind == "function" and self.parent and self.parent.kind == "class" else None
         )
+
+    @property
+    def called_as(self) -> str:
+        return self.owner_class.name if self.owner_class and self.name == "__init__" else self.name
 
     @property
     def body(self) -> list[ast.stmt]:
@@ -130,6 +135,7 @@ class Module:
     def __init__(self, source: Source) -> None:
         self.source, self.path, self.text = source, source.path, source.text
         self.lines = self.text.split("\n")
+        self._lookups: dict[str, bool] = {}
         self.original = self  # the file as the user has it
 
     def edited(self, rows: Sequence[Line]) -> Module:
@@ -190,7 +196,7 @@ class Module:
         except (ValueError, RecursionError, MemoryError) as error:
             cause = "it holds a null byte" if "\0" in self.text else _TOO_DEEP
             raise CannotProceed(f"{self.path}:1: cannot parse it: {cause}.") from error
-        if deep := _too_deep(tree):
+        if deep := _too_deep(tree, self._line_starts):
             raise CannotProceed(f"{self.source.place(position(deep)[0])}: cannot parse it: {_TOO_DEEP}.")
         return tree
 
@@ -199,25 +205,23 @@ class Module:
         return Index(self)
 
     @cached_property
-    def _words(self) -> set[str]:
+    def words(self) -> set[str]:
         return set(re.findall(r"\w+", self.text))
 
-    @cached_property
-    def maybe_stored(self) -> set[str]:
-        """Attributes that are followed by what can follow the target of an assignment, a `for`, a `with` or a `del`."""
-        deleted = (word for line in re.findall(r"\bdel .*", self.text) for word in re.findall(r"\w+", line))
-        return {*_TARGET.findall(self.text), *deleted}
-
     def mentions(self, word: str) -> bool:
-        return word in self._words
+        return word in self.words
 
     def may_look_up(self, word: str) -> bool:
         """False only if the word is neither an attribute nor imported, which can be told without parsing."""
-        if word not in self.text:
-            return False
-        return bool(
-            re.search(rf"(?:\.[\s\\]*|\bimport\b[\w ,\t\\]*(?:\([^)]*|\\\n.*)?\b){word}\b", self.text)
-        )
+        if word not in self._lookups:
+            pattern = rf"(?:\.[\s\\]*|\bimport\b[\w ,\t\\]*(?:\([^)]*|\\\n.*)?\b){word}\b"
+            self._lookups[word] = word in self.text and bool(re.search(pattern, self.text))
+        return self._lookups[word]
+
+    @property
+    def is_test(self) -> bool:
+        name = self.path.rpartition("/")[2]
+        return name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
 
     def holds_magic(self, statement: ast.AST) -> bool:
         """Some line of it is one that IPython reads, and has to stay where it is."""
@@ -261,10 +265,7 @@ class Module:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        starts = [0]
-        for line in self.lines:
-            starts.append(starts[-1] + len(line) + 1)
-        return starts
+        return [0, *itertools.accumulate(len(line) + 1 for line in self.lines)]
 
     def column(self, line: int, column: int) -> int:
         """In characters, from one that `ast` gives in UTF-8 bytes."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -51,14 +52,13 @@ class Project:
         self.modules = {module.path: module for module in modules}
         # No edit adds an import of one of the project's files.
         self._imports: Imports = base._imports if base else Imports(self.modules, package)
-        # For a quick look at a large project: callers and writers are sought only in the same file.
-        self.is_local: bool = bool(base and base.is_local)
         self.unparsable: dict[str, str] = base.unparsable if base else {}
         self._base = base
         self._resolved: dict[ast.AST, str | None] = {}
         self._references: dict[Scope, list[Use]] = {}
         self._related: dict[str, list[Module]] = {}
         self._mentioning: dict[tuple[int, str], list[Module]] = {}
+        self._rare: dict[tuple[int, str, int], bool] = {}
         self._storing: dict[tuple[int, str], list[Module]] = {}
 
     def edited(self, modules: Iterable[Module]) -> Project:
@@ -89,8 +89,6 @@ class Project:
 
     def find_module(self, name: str, importer: str, level: int = 0) -> str | None:
         """The path of an imported module, if it is the project's."""
-        if self.is_local and not level and self._imports.is_through_root(name):
-            return None
         return self._imports.find(name, importer, level)
 
     def origin(self, module: Module, statement: ast.ImportFrom) -> Scope | None:
@@ -103,24 +101,34 @@ class Project:
 
     def related(self, module: Module) -> list[Module]:
         """Every module that can be in one process with this one. Separate scripts do not affect each other."""
-        if self.is_local:
-            return self._related.setdefault(module.path, [module])
         if module.path not in self._related:
-            paths = self.imported_by(self._imports.importing([module.path]))
-            modules = [self.modules[path] for path in sorted(paths)]
+            modules = self.related_to_any([module.path])
             # Modules of one program share a list, and so the searches that are made in it.
             same = next((known for known in self._related.values() if known == modules), modules)
             self._related[module.path] = same
         return self._related[module.path]
+
+    def related_to_any(self, paths: Iterable[str]) -> list[Module]:
+        return [self.modules[path] for path in sorted(self.imported_by(self._imports.importing(paths)))]
 
     def mentioning(self, module: Module, word: str) -> list[Module]:
         """The related modules in which a search of the tree for this word can find anything."""
         related = self.related(module)
         key = (id(related), word)
         if key not in self._mentioning:
-            likely = (other for other in related if word in other.text)
-            self._mentioning[key] = [other for other in likely if other.mentions(word) and self.parses(other)]
+            self._mentioning[key] = [
+                other for other in related if other.mentions(word) and self.parses(other)
+            ]
         return self._mentioning[key]
+
+    def is_rare(self, module: Module, word: str, most: int) -> bool:
+        """A search for this word would have to parse no more files than this."""
+        related = self.related(module)
+        key = (id(related), word, most)
+        if key not in self._rare:
+            having = (other for other in related if other.mentions(word))
+            self._rare[key] = next(itertools.islice(having, most, None), None) is None
+        return self._rare[key]
 
     def storing(self, module: Module, name: str) -> list[Module]:
         """The related modules, less most of those that can only read this attribute."""
@@ -234,7 +242,7 @@ class Project:
 
     def _library_member(self, base: str, name: str) -> str:
         dotted = f"{base}.{name}"
-        if is_library(base) or self.is_local:
+        if is_library(base):
             return canonical(dotted)
         # A package without `__init__.py` has no file of its own, but its modules do.
         path = self._imports.named(dotted)
@@ -309,6 +317,10 @@ class Project:
                 plain = [binding for binding in base.bindings[name] if not _is_accessor(binding)]
                 return base, (plain or base.bindings[name])[-1]
         return None
+
+    def method(self, cls: Scope, name: str) -> Scope | None:
+        member = self.member(cls, name)
+        return member[0].module.index.opened_by.get(member[1]) if member else None
 
     def subclasses(self, cls: Scope) -> list[Scope]:
         found = [cls]

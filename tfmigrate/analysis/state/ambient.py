@@ -30,11 +30,14 @@ def changer(region: Region, state: Ambient, call: facts.Call) -> Site | None:
 
 def changer_of_name(region: Region, name: str, reader: ast.AST | None) -> Site | None:
     """`name` is dotted. `reader` is the expression that looks into it, which may name a key."""
-    project, key = region.project, _key(reader)
-    sites = [site for site in _writes(project, region.module, name) if _may_concern(site, key)]
+    return _first_late(region, writes_to(region.project, region.module, name, reader))
+
+
+def writes_to(project: Project, home: Module, name: str, reader: ast.AST | None) -> list[Site]:
+    sites = [site for site in _writes(project, home, name) if _may_concern(site, _key(reader))]
     if name == _ENVIRONMENT:
-        sites += project.calls_to(region.module, *models.setters(Ambient.ENVIRONMENT))
-    return _first_late(region, sites)
+        sites += project.calls_to(home, *models.setters(Ambient.ENVIRONMENT))
+    return sites
 
 
 def _first_late(region: Region, sites: Iterable[Site]) -> Site | None:

@@ -118,7 +118,7 @@ def has_other_decorator(project: Project, function: Scope) -> bool:
 
 def _means_another(module: Module, node: ast.expr, function: Scope) -> bool:
     """The name has been given to something else by the time that it is read."""
-    scope = module.scope_of(node)
+    scope = module.scope_of(node).host
     if not isinstance(node, ast.Name) or scope is not function.parent:
         return False
     bindings = scope.bindings.get(node.id, [])

@@ -27,7 +27,7 @@ class Entrances:
         return not self.passed and not self.assumed
 
 
-def find(analysis: Analysis, scope: Scope, region: ast.AST, follows_imports: bool) -> Entrances:
+def find(analysis: Analysis, scope: Scope, region: ast.AST) -> Entrances:
     """`region` is the scope's own node, or a loop in it."""
     found, project = Entrances(), analysis.project
     scopes, seen = [scope], {scope}
@@ -40,7 +40,7 @@ def find(analysis: Analysis, scope: Scope, region: ast.AST, follows_imports: boo
             sites = [(current.module, current.node)]
             found.assumed += sites
         for module, node in sites:
-            if follows_imports and module not in imported and _runs_on_import(module, node):
+            if module not in imported and _runs_on_import(module, node):
                 imported.add(module)
                 importers = list(imports(project, module))
                 found.assumed += importers

@@ -19,7 +19,7 @@ _SERIALISERS = (
 def is_class_exported(region: Region) -> bool:
     """Its graph then has to stand outside the class."""
     cls = region.scope.owner_class
-    if cls is None or region.is_graph or region.graph_decorator or not _is_tracked(region, cls):
+    if cls is None or region.graph_decorator or not _is_tracked(region, cls):
         return False
     observations = region.analysis.observations
     is_keras_2 = observations.has_keras_2_layer or _mentions(region, "tf_keras")
@@ -28,7 +28,7 @@ def is_class_exported(region: Region) -> bool:
 
 def is_function_stored(region: Region) -> bool:
     """It then has to stay a plain function, which calls its graph."""
-    if region.loop or region.is_graph or region.graph_decorator or not _mentions(region, *_SERIALISERS):
+    if region.loop or region.graph_decorator or not _mentions(region, *_SERIALISERS):
         return False
     return bool(callers.of(region.analysis, region.scope).passed)
 

@@ -123,7 +123,9 @@ def _add_read(scene: Scene, found: Footprint, read: facts.Read) -> None:
 
 def _is_changed_elsewhere(scene: Scene, read: facts.Read) -> bool:
     """By some function, which a generator or a callback could run."""
-    if scene.region.analysis.is_quick or (read.owner is scene.region.scope and read.owner.kind == "function"):
+    if scene.region.analysis.is_survey or (
+        read.owner is scene.region.scope and read.owner.kind == "function"
+    ):
         return False
     site = scene.changer(read)
     return site is not None and site[0].scope_of(site[1]).host is not scene.region.scope

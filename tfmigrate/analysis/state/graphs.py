@@ -1,17 +1,37 @@
-"""The `tf.function`s that a project already has."""
+"""The `tf.function`s that a project already has, however they are written."""
 
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
+from weakref import WeakKeyDictionary
 
-from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.calls import GRAPH_DECORATOR
 from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.observed import Observations
+from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program.module import Module, Scope, end_position
-from tfmigrate.analysis.program.project import Project
-from tfmigrate.analysis.state.region import Region, graph_decorator
+from tfmigrate.analysis.program.project import Project, Use, call_of
+from tfmigrate.analysis.state.region import Region
+
+_PARTIAL = "functools.partial"
+_FOUND: WeakKeyDictionary[Project, dict[Module, list[Graph]]] = WeakKeyDictionary()
+_EXPORTED: WeakKeyDictionary[Project, set[str]] = WeakKeyDictionary()
+_TOP_NAME = re.compile(r"^(?:def +)?(\w+) *[(=]", re.MULTILINE)
+_DECORATOR = re.compile(r"@(?:\w+\.)*(\w+)")
+
+
+class Maker(Enum):
+    """What has the function traced."""
+
+    FUNCTION = auto()  # `tf.function`, right there
+    WRAPPER = auto()  # `tf.function`, through a decorator of the project's own
+    KERAS = auto()
+    DATASET = auto()
 
 
 @dataclass(frozen=True)
@@ -27,20 +47,34 @@ class Option:
 
 @dataclass(frozen=True)
 class Graph:
-    """`written` is the decorator, or the call `tf.function(function)`, in `module`."""
+    """`written` is the decorator, or the call that is given the function, in `module`."""
 
     function: Scope
     module: Module
     written: ast.expr
+    maker: Maker = Maker.FUNCTION
+    # The name `tf.function`; or for Keras and a dataset, each call that has the function traced.
+    sources: tuple[Use, ...] = ()
+
+    @property
+    def is_decorated(self) -> bool:
+        return self.written in self.function.decorators
+
+    @property
+    def is_written_out(self) -> bool:
+        """As `tf.function`, in the function's own file."""
+        return self.maker is Maker.FUNCTION and self.module is self.function.module
 
     @property
     def place(self) -> tuple[str, int, int]:
         """Where the name `tf.function` ends, which is how a worker finds it."""
-        return (self.module.path, *end_position(getattr(self.written, "func", self.written)))
+        module, name = self.sources[0]
+        return (module.path, *end_position(name))
 
     @property
     def options(self) -> list[Option]:
-        return [Option(keyword.arg, self.module.text_of(keyword.value)) for keyword in self._keywords]
+        module = self.sources[0][0]
+        return [Option(keyword.arg, module.text_of(keyword.value)) for keyword in self._keywords]
 
     @property
     def is_compiled(self) -> bool:
@@ -56,7 +90,9 @@ class Graph:
 
     @property
     def _keywords(self) -> list[ast.keyword]:
-        return self.written.keywords if isinstance(self.written, ast.Call) else []
+        module, name = self.sources[0]
+        call = module.parent(name)
+        return call.keywords if isinstance(call, ast.Call) else []
 
     def _sets(self, name: str) -> bool:
         given = [keyword.value for keyword in self._keywords if keyword.arg == name]
@@ -64,66 +100,147 @@ class Graph:
 
 
 def existing(project: Project, paths: Iterable[str]) -> Iterator[Graph]:
+    known = _FOUND.setdefault(project, {})
     for module in (project.modules[path] for path in paths):
-        if not _may_name(project, module, "function"):
-            continue
-        for scope in module.index.scopes.values():
-            if decorator := graph_decorator(project, scope):
-                yield Graph(scope, module, decorator)
-        for node in (*module.index.attributes.get("function", ()), *module.index.names.get("function", ())):
-            call = module.parent(node)
-            is_wrapping = isinstance(call, ast.Call) and call.func is node and bool(call.args)
-            if (
-                isinstance(call, ast.Call)
-                and is_wrapping
-                and project.resolve(module, node) == GRAPH_DECORATOR
-            ):
-                if function := _wrapped(project, module, call.args[0]):
-                    yield Graph(function, module, call)
+        if module not in known:
+            known[module] = [*_decorated(project, module), *_wrapped(project, module)]
+        yield from known[module]
 
 
 def of(region: Region) -> list[Graph]:
-    """The ways in which a region's own file makes it a graph."""
-    if region.loop:
-        return []
-    return [
-        graph for graph in existing(region.project, [region.module.path]) if graph.function is region.scope
+    """The ways in which the project makes a region a graph."""
+    return [] if region.loop else of_function(region.project, region.scope)
+
+
+def of_function(project: Project, function: Scope) -> list[Graph]:
+    cls = function.owner_class if function.name in ("call", "__call__") else None
+    others = [
+        module.path for module in project.related(function.module) if (cls or function).name in module.text
     ]
+    paths = dict.fromkeys([function.module.path, *others])
+    return [graph for graph in existing(project, paths) if graph.function is function]
 
 
-def _may_name(project: Project, module: Module, word: str) -> bool:
-    """Most files need not be parsed to tell that they do not."""
-    return module.may_look_up(word) and project.parses(module)
+def _decorated(project: Project, module: Module) -> Iterator[Graph]:
+    if "@" not in module.text or not _may_decorate(project, module) or not project.parses(module):
+        return
+    for scope in module.index.scopes.values():
+        for decorator in scope.decorators if scope.kind == "function" else ():
+            if name := _name_in(project, module, decorator):
+                yield Graph(scope, module, decorator, Maker.FUNCTION, (name,))
+            elif name := _name_behind(project, module, decorator):
+                yield Graph(scope, module, decorator, Maker.WRAPPER, (name,))
 
 
-def _wrapped(project: Project, module: Module, node: ast.expr) -> Scope | None:
+def _may_decorate(project: Project, module: Module) -> bool:
+    """Told without parsing: it names `function`, or uses a decorator from a file that does."""
+    if project not in _EXPORTED:
+        makers = (other for other in project.modules.values() if other.may_look_up("function"))
+        _EXPORTED[project] = {name for other in makers for name in _TOP_NAME.findall(other.text)}
+    return module.may_look_up("function") or not _EXPORTED[project].isdisjoint(
+        _DECORATOR.findall(module.text)
+    )
+
+
+def _name_in(project: Project, module: Module, node: ast.expr) -> Use | None:
+    """Of `tf.function`, `tf.function(options)` and `partial(tf.function, options)`."""
+    if isinstance(node, ast.Call):
+        is_partial = project.resolve(module, node.func) == _PARTIAL and node.args
+        node = node.args[0] if is_partial else node.func
+    return (module, node) if project.resolve(module, node) == GRAPH_DECORATOR else None
+
+
+def _name_behind(project: Project, module: Module, decorator: ast.expr) -> Use | None:
+    """The decorator is a variable that holds one of those, or a function that applies one to what it is given."""
+    callee = decorator.func if isinstance(decorator, ast.Call) else decorator
+    if own := project.scope(project.resolve(module, callee) or ""):
+        names = (node for node in _names(project, own.module) if own.module.contains(own.node, node))
+        return next(((own.module, node) for node in names if _wraps_a_parameter(own.module, node)), None)
+    owner = module.scope_of(callee).lookup(callee.id) if isinstance(callee, ast.Name) else None
+    if owner and isinstance(callee, ast.Name):
+        match [module.parent(binding) for binding in owner.bindings[callee.id]]:
+            case [ast.Assign(_, value)]:
+                return _name_in(project, module, value)
+    return None
+
+
+def _wraps_a_parameter(module: Module, name: ast.expr) -> bool:
+    call = _application(module, name)
+    given = call.args[0] if call else None
+    owner = module.scope_of(given).lookup(given.id) if isinstance(given, ast.Name) else None
+    return bool(owner and any(parameter.arg == getattr(given, "id", "") for parameter in owner.parameters))
+
+
+def _names(project: Project, module: Module) -> list[ast.expr]:
+    if not module.may_look_up("function") or not project.parses(module):
+        return []
+    aliases = [a.asname for s in module.index.imports for a in s.names if a.name == "function" and a.asname]
+    nodes: list[ast.expr] = [*module.index.attributes.get("function", ())]
+    nodes += [node for name in ("function", *aliases) for node in module.index.names.get(name, ())]
+    return [node for node in nodes if project.resolve(module, node) == GRAPH_DECORATOR]
+
+
+def _application(module: Module, name: ast.expr) -> ast.Call | None:
+    """`tf.function(f)` or `tf.function(options)(f)`"""
+    call = call_of(module, name)
+    if call and not call.args:
+        call = call_of(module, call)
+    return call if call and call.args else None
+
+
+def _wrapped(project: Project, module: Module) -> Iterator[Graph]:
+    for name in _names(project, module):
+        call = _application(module, name)
+        function = function_given(project, module, call.args[0]) if call else None
+        if call and function:
+            yield Graph(function, module, call, Maker.FUNCTION, ((module, name),))
+
+
+def function_given(project: Project, module: Module, node: ast.expr) -> Scope | None:
+    """The one function of the project's that runs when this is called."""
     caller = module.scope_of(node).host
     scope = project.scope(project.resolve(module, node) or "")
     match node:
+        case ast.Lambda(_, ast.Call(inner)):
+            return function_given(project, module, inner)
+        case ast.Call(maker, [inner, *_]) if project.resolve(module, maker) == _PARTIAL:
+            return function_given(project, module, inner)
         case ast.Attribute(ast.Name(holder), name) if caller.owner_class and holder == caller.receiver:
-            member = project.member(caller.owner_class, name)
-            scope = member and member[0].module.index.opened_by.get(member[1])
+            scope = project.method(caller.owner_class, name)
+    scope = scope or _by_value(project, module, node)
     return scope if scope and isinstance(scope.node, ast.FunctionDef) else None
+
+
+def _by_value(project: Project, module: Module, node: ast.expr) -> Scope | None:
+    """A method of some object, or an object that can be called."""
+    value = Analysis(project, Observations(), is_survey=True).value_of(module, node)
+    scope = project.scope(min(value.refs)) if len(value.refs) == 1 else None
+    if scope and scope.kind == "class" and value.only(Kind.OBJECT, values.KERAS):
+        return project.method(scope, "__call__") or project.method(scope, "call")
+    return scope
+
+
+def mapped(analysis: Analysis, module: Module) -> Iterator[Graph]:
+    """What is given to a `map` method. Whether that is a dataset's is left to the caller."""
+    project = analysis.project
+    if ".map(" not in module.text or not module.mentions("tensorflow") or not project.parses(module):
+        return
+    for node in module.index.attributes.get("map", ()):
+        match call_of(module, node):
+            case ast.Call(_, [given, *_]) | ast.Call(_, [], [ast.keyword("map_func", given), *_]) as call:
+                if function := module.index.opened_by.get(given) or function_given(project, module, given):
+                    yield Graph(function, module, call, Maker.DATASET, ((module, node),))
 
 
 def only_in_graphs(analysis: Analysis, paths: Iterable[str]) -> set[str]:
     """Graph functions, what they call or define, and what is handed to a dataset."""
     project, paths = analysis.project, list(paths)
-    roots = [graph.function for graph in existing(project, paths)]
-    roots += [function for path in paths for function in _mapped(project, project.modules[path])]
+    walks = {graph.function: analysis.walk_function(graph.function) for graph in existing(project, paths)}
+    for graph in (graph for path in paths for graph in mapped(analysis, project.modules[path])):
+        walks[graph.function] = Region(analysis, graph.function).walk
     found = set()
-    for root in roots:
-        found |= {enter.function.ref for enter in analysis.walk(root, root.body).of(facts.Enter)}
+    for root, walk in walks.items():
+        found |= {enter.function.ref for enter in walk.of(facts.Enter)}
         scopes = root.module.index.scopes.values()
         found |= {scope.ref for scope in scopes if f"{scope.qualname}.".startswith(f"{root.qualname}.")}
     return found
-
-
-def _mapped(project: Project, module: Module) -> Iterator[Scope]:
-    if not module.mentions("tensorflow") or not _may_name(project, module, "map"):
-        return
-    for node in module.index.attributes.get("map", ()):
-        match module.parent(node):
-            case ast.Call(_, [given, *_]):
-                if function := module.index.opened_by.get(given) or _wrapped(project, module, given):
-                    yield function

@@ -9,11 +9,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.facts import Read
-from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word
@@ -26,29 +24,15 @@ from tfmigrate.analysis.state.region import Region
 from tfmigrate.semantics import models
 
 _DATA = values.NUMBERS | values.CONTAINERS | {Kind.STR, Kind.NONE, Kind.ARRAY, Kind.UNKNOWN}
-_MANY_MODULES = 100
-_QUICK: WeakKeyDictionary[Analysis, Analysis] = WeakKeyDictionary()
 
 
 def steadiness(region: Region, read: Read) -> Verdict:
-    """For a region that is a graph already, the question is only whether it CHANGES, and doubts are not sought."""
     return worst(_verdicts(region, read))
 
 
 def changer(region: Region, read: Read) -> Site | None:
     """Some code that can make this read give another value later, or that may."""
-    verdict = steadiness(region, read)
-    return None if region.is_graph and verdict.answer is not Answer.CHANGES else verdict.site
-
-
-def _search(region: Region) -> escape.Search:
-    analysis = region.analysis
-    if region.is_graph and len(region.project.related(region.module)) > _MANY_MODULES:
-        # Working out one type in full can mean reading all of a large library.
-        if analysis not in _QUICK:
-            _QUICK[analysis] = Analysis(analysis.project, analysis.observations, is_quick=True)
-        analysis = _QUICK[analysis]
-    return escape.Search(analysis, wants_proof=region.is_graph)
+    return steadiness(region, read).site
 
 
 def _verdicts(region: Region, read: Read) -> Iterator[Verdict]:
@@ -64,12 +48,12 @@ def _verdicts(region: Region, read: Read) -> Iterator[Verdict]:
 
 def of_contents(region: Region, module: Module, node: ast.AST, value: Value) -> Verdict:
     """Whether the container that an expression gives is changed in place."""
-    keys = _keys_read(module, node)
+    keys = keys_read(module, node)
     is_container = _is_container(value)
     is_indexed = isinstance(module.parent(node), ast.Subscript) and value.may_be(Kind.OBJECT, Kind.UNKNOWN)
     if not is_container and not is_indexed:
         return Verdict(Answer.STEADY)
-    found = _search(region).contents(module, node, keys)
+    found = escape.Search(region.analysis).contents(module, node, keys)
     verdict = worst([*(_timed(region, change) for change in found.changes), *_lost(region, found)])
     return verdict if is_container else Verdict(min(verdict.answer, Answer.NOT_KNOWN), verdict.site)
 
@@ -80,7 +64,7 @@ def _is_container(value: Value) -> bool:
     return value.may_be(Kind.TUPLE) and value.item is not None and _is_container(value.item)
 
 
-def _keys_read(module: Module, node: ast.AST) -> tuple[str, ...]:
+def keys_read(module: Module, node: ast.AST) -> tuple[str, ...]:
     """`("slope", "rate")`, where `groups` stands in `groups["slope"]["rate"]`."""
     keys: list[str] = []
     while True:
@@ -94,8 +78,6 @@ def _keys_read(module: Module, node: ast.AST) -> tuple[str, ...]:
 
 def _timed(region: Region, change: Change) -> Verdict:
     module, node = change.site
-    if region.is_graph and not change.is_sure:
-        return Verdict(Answer.NOT_KNOWN, change.site)
     if change.is_lasting:
         answer = Answer.NOT_KNOWN if region.timing.may_outlast(module, node) else Answer.STEADY
     else:
@@ -170,7 +152,7 @@ def set_by_name(region: Region, owner: Scope) -> list[Site]:
 def _set_by_name(region: Region, owner: Scope, name: str | None, is_data: bool) -> Iterator[Verdict]:
     if owner.kind != "module":
         return
-    found = _search(region).globals(owner)
+    found = escape.Search(region.analysis).globals(owner)
     for change in found.changes:
         is_named = name is None or change.key in (None, name)
         if is_named and (is_data or not change.is_escape):
@@ -200,13 +182,13 @@ def _attribute_stores(region: Region, read: Read, name: str) -> Iterator[Verdict
             continue
         if escape.may_be_same(analysis, read.holder, analysis.value_of(module, node.value)):
             yield _timed(region, Change((module, node), node.value, name, is_sure=True))
-    found = _search(region).attributes(read.module, holder_node)
+    found = escape.Search(region.analysis).attributes(read.module, holder_node)
     # A library has no reason to replace a method or a model, nor the settings of a layer that it is given.
     is_exposed = read.value.may_be(_DATA) and not read.holder.may_be(values.KERAS)
     for change in found.changes:
         if change.key in (None, name) and (is_exposed or not change.is_escape):
             yield _named(_timed(region, change), change)
-    for change in _set_by_type(region, read.holder, name, is_lost=bool(found.lost) and not region.is_graph):
+    for change in _set_by_type(region, read.holder, name, is_lost=bool(found.lost)):
         yield _timed(region, change)
 
 

@@ -157,8 +157,9 @@ class Region:
 
     @cached_property
     def _ways_in(self) -> Entrances:
-        is_a_glance = self.is_graph or self.analysis.is_quick
-        return entrances.find(self.analysis, self.scope, self.node, follows_imports=not is_a_glance)
+        if self.analysis.is_survey:
+            return Entrances()
+        return entrances.find(self.analysis, self.scope, self.node)
 
     @cached_property
     def entrances(self) -> list[Use]:
@@ -168,6 +169,8 @@ class Region:
     @cached_property
     def has_unseen_callers(self) -> bool:
         """It is handed on as a value, or it is a library's, so that there is no telling what stands around a call."""
+        if self.analysis.is_survey:
+            return False
         return not self._ways_in.are_direct or lifetime.is_public(self.analysis, self.scope)
 
     @cached_property

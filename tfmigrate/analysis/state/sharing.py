@@ -25,9 +25,9 @@ class Sharing:
         self._written: dict[ast.AST, set[str]] = defaultdict(set)
         self._read: dict[ast.AST, set[str]] = defaultdict(set)
         self.has_unseen_code = any(walk.calls("next", "unknown"))
-        # A quick look for obstacles moves nothing.
+        # A survey moves nothing.
         changes = (
-            [] if analysis.is_quick else [(f, target) for f in walk.facts for target in _targets(walk, f)]
+            [] if analysis.is_survey else [(f, target) for f in walk.facts for target in _targets(walk, f)]
         )
         places = {(fact.module, fact.node, target): None for fact, target in changes}
         for number, (module, node, target) in enumerate(places):

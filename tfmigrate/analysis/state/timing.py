@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Comprehension, Module, Scope
+from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.analysis.state import callers, entrances, lifetime
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.entrances import Entrances
@@ -200,8 +200,8 @@ class Timing:
         """What may run the region, from the places that hand it on up to `node`."""
         if not self._is_after(module, node, starts):
             return []
-        parts = {_part(module, start) for start in starts} | self._parts_after(module, starts)
-        parts &= flow.before(module, [node]) | {_part(module, node)}
+        parts = {flow.part_of(module, start) for start in starts} | self._parts_after(module, starts)
+        parts &= flow.before(module, [node]) | {flow.part_of(module, node)}
         imports = [start for start in starts if isinstance(start, ast.Import | ast.ImportFrom)]
         calls = [call for part in parts for call in self._opaque_calls(module, part)]
         return [*imports, *(call.func for call in calls if call.func not in starts and call is not node)]
@@ -213,17 +213,17 @@ class Timing:
             return False
         later = flow.after(module, [node], until=[definition])
         starts = [*self._called.get(scope, []), *self._passed.get(scope, [])]
-        return not any(_is_among(module, start, later) for start in starts)
+        return not any(flow.is_among(module, start, later) for start in starts)
 
     def _is_followed_in_scope(self, module: Module, node: ast.AST, is_renewed: bool) -> bool:
         scope = module.scope_of(node).host
         later = flow.after(module, [node], until=[self._scope.node] if is_renewed else [])
         for start in self._called.get(scope, []):
-            if _is_among(module, start, later):
+            if flow.is_among(module, start, later):
                 return True
             if _may_run_together(module, start, node) and start is not node:
                 return True
-        return _is_repeated(module, node) and node in self._called.get(scope, [])
+        return flow.is_repeated(module, node) and node in self._called.get(scope, [])
 
     def _parts_after(self, module: Module, starts: list[ast.AST]) -> set[ast.AST]:
         if tuple(starts) not in self._after:
@@ -231,7 +231,7 @@ class Timing:
         return self._after[tuple(starts)]
 
     def _is_after(self, module: Module, node: ast.AST, starts: list[ast.AST]) -> bool:
-        if _is_among(module, node, self._parts_after(module, starts)):
+        if flow.is_among(module, node, self._parts_after(module, starts)):
             return True
         return any(_may_follow_in_statement(module, start, node) for start in starts)
 
@@ -253,7 +253,7 @@ class Timing:
         if scope is self._scope and self._loop:
             called = [*called, self._loop]
         if any(
-            _is_among(module, start, since) or _may_follow_in_statement(module, start, node)
+            flow.is_among(module, start, since) or _may_follow_in_statement(module, start, node)
             for start in called
         ):
             return False
@@ -309,41 +309,22 @@ def _by_scope(sites: Iterable[Site]) -> dict[Scope, list[ast.AST]]:
     return found
 
 
-def _part(module: Module, node: ast.AST) -> ast.AST:
-    """The simple statement, or the part of a header, that holds a node."""
-    for outer in module.enclosing(node):
-        if isinstance(node, ast.stmt) or isinstance(getattr(outer, "body", None), list):
-            return outer if isinstance(outer, ast.FunctionDef | ast.ClassDef) else node
-        node = outer
-    return node
-
-
-def _is_among(module: Module, node: ast.AST, parts: set[ast.AST]) -> bool:
-    if isinstance(node, ast.For | ast.While):
-        node = node.iter if isinstance(node, ast.For) else node.test
-    return _part(module, node) in parts
-
-
-def _is_repeated(module: Module, node: ast.AST) -> bool:
-    return any(isinstance(outer, Comprehension) for outer in module.enclosing(node))
-
-
 def _may_run_together(module: Module, a: ast.AST, b: ast.AST) -> bool:
     """In one run of one statement."""
-    if _part(module, a) is not _part(module, b):
+    if flow.part_of(module, a) is not flow.part_of(module, b):
         return False
     for outer in module.enclosing(a):
         if isinstance(outer, ast.IfExp) and module.contains(outer, b):
             is_in_test = module.contains(outer.test, a) or module.contains(outer.test, b)
             is_apart = module.contains(outer.body, a) != module.contains(outer.body, b)
-            return is_in_test or not is_apart or _is_repeated(module, outer)
+            return is_in_test or not is_apart or flow.is_repeated(module, outer)
     return True
 
 
 def _may_follow_in_statement(module: Module, start: ast.AST, node: ast.AST) -> bool:
     if not _may_run_together(module, start, node):
         return False
-    if _is_repeated(module, node):
+    if flow.is_repeated(module, node):
         return True
     call = callers.call_of(module, start)
     return start is not node and not (call and module.contains(call, node))

@@ -10,7 +10,7 @@ from tfmigrate.analysis.program.flow.names import (
     suspends,
     walk_own,
 )
-from tfmigrate.analysis.program.flow.order import after, before
+from tfmigrate.analysis.program.flow.order import after, before, dominates, is_among, is_repeated, part_of
 from tfmigrate.analysis.program.flow.variables import (
     always_binds,
     bound_before,
@@ -27,13 +27,17 @@ __all__ = [
     "before",
     "binds",
     "bound_before",
+    "dominates",
     "grown",
+    "is_among",
     "is_inert",
+    "is_repeated",
     "jumps",
     "leaves",
     "live_after",
     "live_on_error",
     "needs",
+    "part_of",
     "reaching",
     "reads",
     "shared",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from tfmigrate.analysis.program.flow import graph
 from tfmigrate.analysis.program.flow.graph import Point
-from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.module import Comprehension, Module, position
 
 
 def after(module: Module, nodes: Collection[ast.AST], until: Iterable[ast.AST] = ()) -> set[ast.AST]:
@@ -41,3 +41,32 @@ def _reached(
                 reached.add(point)
                 pending.append(point)
     return {part for point in reached for part in point.code}
+
+
+def part_of(module: Module, node: ast.AST) -> ast.AST:
+    """The simple statement, or the part of a header, that holds a node."""
+    for outer in module.enclosing(node):
+        if isinstance(node, ast.stmt) or isinstance(getattr(outer, "body", None), list):
+            return outer if isinstance(outer, ast.FunctionDef | ast.ClassDef) else node
+        node = outer
+    return node
+
+
+def is_among(module: Module, node: ast.AST, parts: set[ast.AST]) -> bool:
+    if isinstance(node, ast.For | ast.While):
+        node = node.iter if isinstance(node, ast.For) else node.test
+    return part_of(module, node) in parts
+
+
+def is_repeated(module: Module, node: ast.AST) -> bool:
+    """Within one run of its statement."""
+    return any(isinstance(outer, Comprehension) for outer in module.enclosing(node))
+
+
+def dominates(module: Module, first: ast.AST, node: ast.AST) -> bool:
+    """`first` is in a statement that stands before `node`, in its block or in one around it."""
+    statement = module.statement(first)
+    if isinstance(statement, ast.If | ast.For | ast.While | ast.With) and module.contains(statement, node):
+        return part_of(module, first) is not part_of(module, node) and position(first) < position(node)
+    block = module.block(statement)
+    return any(outer in block[block.index(statement) + 1 :] for outer in (node, *module.enclosing(node)))

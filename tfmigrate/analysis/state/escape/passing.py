@@ -194,7 +194,7 @@ def out_of_function(trail: Trail, module: Module, result: ast.AST, path: Path) -
     function = module.scope_of(result).host
     if function.name in _GIVE_THEMSELVES and getattr(result, "id", None) == function.receiver:
         return
-    if not trail.asks_callers or not trail.may_matter(module, result, path):
+    if not trail.analysis.can_seek(module, function.name) or not trail.may_matter(module, result, path):
         return
     if not trail.is_new("result", function, path):
         return

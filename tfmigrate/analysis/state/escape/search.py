@@ -14,6 +14,7 @@ from tfmigrate.analysis.state.escape.path import Path
 from tfmigrate.analysis.state.escape.trail import Findings, Trail
 
 MAX_LEADS = 4_000
+_SURVEY_LEADS = 150
 _STEPS = {"onward": uses.onward, "bind": uses.bind, "back": sources.back, "source": sources.source}
 _FOUND: WeakKeyDictionary[Analysis, dict[Hashable, Findings]] = WeakKeyDictionary()
 
@@ -69,7 +70,7 @@ def _finished(trail: Trail) -> Findings:
     while lead := trail.next():
         direction, module, node, path = lead
         taken += 1
-        if taken > MAX_LEADS:
+        if taken > (_SURVEY_LEADS if trail.analysis.is_survey else MAX_LEADS):
             trail.found.lost.append((module, node))
             break
         _STEPS[direction](trail, module, node, path)

@@ -97,7 +97,7 @@ def _parameter(trail: Trail, function: Scope, parameter: ast.arg, path: Path) ->
         return
     if default := signatures.default_of(function, parameter):
         trail.follow("back", function.module, default, path)
-    if not trail.asks_callers:
+    if not trail.analysis.can_seek(function.module, function.called_as):
         return
     found = callers.of(trail.analysis, function)
     for module, node in found.called:

@@ -22,6 +22,7 @@ ATOMS = (
     | {Kind.STR, Kind.NONE, Kind.SHAPE, Kind.DTYPE, Kind.RANGE, Kind.TAPE, Kind.TENSOR_ARRAY}
 )
 _OWNED_BY_TENSORFLOW = values.KERAS | {Kind.DATASET, Kind.GENERATOR, Kind.STRATEGY, Kind.RNG}
+_SURVEY_VALUES = 40
 _CONTAINER_CLASSES = ("builtins.dict", "builtins.list", "builtins.set", "collections.", "numpy.")
 
 # Where an expression's value goes, and where it came from; a target that is given it, and what a target was given.
@@ -58,11 +59,10 @@ class Trail:
         """
         self.analysis, self.project = analysis, analysis.project
         self.is_shallow, self.wants_proof = is_shallow, wants_proof
-        # In a large library, a function's callers are too many to be worth a look for proof.
-        self.asks_callers = not (wants_proof and analysis.is_quick)
         self.found = Findings()
         self._pending: deque[Lead] = deque()
         self._seen: set[object] = set()
+        self._valued: set[ast.AST] = set()
 
     def is_new(self, *what: object) -> bool:
         if what in self._seen:
@@ -113,6 +113,10 @@ class Trail:
         return self._pending.popleft() if self._pending else None
 
     def value(self, module: Module, node: ast.AST) -> Value:
+        if self.analysis.is_survey:
+            self._valued.add(node)
+            if len(self._valued) > _SURVEY_VALUES:
+                return values.UNKNOWN
         return self.analysis.value_of(module, node) if isinstance(node, ast.expr) else values.UNKNOWN
 
     def moved(self, path: Path | None, moves: Iterable[Move], is_back: bool = False) -> Path | None:

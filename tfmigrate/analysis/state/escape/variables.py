@@ -79,7 +79,10 @@ def into_variable(trail: Trail, owner: Scope, name: str, path: Path) -> None:
 
 def same_attributes(trail: Trail, module: Module, holder: Value, name: str) -> Iterator[tuple[Use, bool]]:
     """Each use of an attribute on an object that may be `holder`, and whether their types agree."""
-    for other, node in trail.project.attributes(module, name):
+    nearby = [(module, node) for node in module.index.attributes.get(name, ())]
+    for other, node in (
+        trail.project.attributes(module, name) if trail.analysis.can_seek(module, name) else nearby
+    ):
         value = trail.value(other, node.value)
         if may_be_same(trail.analysis, holder, value):
             yield (other, node), all(v.kinds and not v.may_be(Kind.UNKNOWN) for v in (holder, value))

@@ -1,0 +1,148 @@
+"""One of the project's own graphs, and the questions that rules ask of it."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.facts import Walk
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.program.module import Scope, last_word
+from tfmigrate.analysis.state import graphs
+from tfmigrate.analysis.state.graphs import Graph
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.scene import Scene, Setting
+from tfmigrate.analysis.witness import lazy, order, routes, steps, writes
+from tfmigrate.analysis.witness.order import Order
+from tfmigrate.analysis.witness.runs import Runs, Witness
+from tfmigrate.analysis.witness.steps import Step
+
+
+@dataclass(frozen=True)
+class Inspection:
+    analysis: Analysis
+    graph: Graph
+    setting: Setting
+
+    @cached_property
+    def scene(self) -> Scene:
+        function = self.graph.function
+        return Scene(Region(self.analysis, function, is_graph=True), self.walk, self.setting)
+
+    @cached_property
+    def walk(self) -> Walk:
+        return self.analysis.walk_function(self.graph.function)
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs(self.analysis, self.graph)
+
+    @cached_property
+    def starts(self) -> lazy.Starts:
+        return lazy.Starts(self.walk)
+
+    @cached_property
+    def functions(self) -> set[Scope]:
+        """Those that run in the graph."""
+        return {self.graph.function, *(enter.function for enter in self.walk.of(facts.Enter))}
+
+    @cached_property
+    def reads_from_before(self) -> list[facts.Read]:
+        """Less those of what the same call has set."""
+        found: dict[ast.AST, facts.Read] = {}
+        stores: dict[str, list[facts.Write]] = defaultdict(list)
+        for fact in self.walk.facts:
+            if isinstance(fact, facts.Write) and is_plain_store(fact):
+                stores[last_word(fact.node)].append(fact)
+            elif isinstance(fact, facts.Read) and not (fact.holder and fact.holder.fresh):
+                is_set = any(_are_of_one(store, fact) for store in stores[last_word(fact.node)])
+                if not is_set and not self.starts.hold(fact):
+                    found.setdefault(fact.node, fact)
+        return list(found.values())
+
+    def sets_first(self, word: str) -> bool:
+        """Each call gives this name or attribute a new value before it uses it."""
+        stores = [w for w in self.walk.of(facts.Write) if is_plain_store(w) and last_word(w.node) == word]
+        reads = [read for read in self.reads_from_before if last_word(read.node) == word]
+        return bool(stores) and not any(_are_of_one(store, read) for store in stores for read in reads)
+
+    def shows_a_tensor(self, call: facts.Call) -> bool:
+        """Its text has the numbers of a tensor, which a trace does not have."""
+        formats = (use for use in self.walk.of(facts.Use) if use.role == "format" and use.via == call.via)
+        shown = [
+            *call.arguments,
+            *(use.value for use in formats if call.module.contains(call.node, use.node)),
+        ]
+        return any(value.has_tensor and not value.guessed for value in shown)
+
+    def change_of(self, read: facts.Read) -> Order | None:
+        """A write from outside the graph to what it reads."""
+        function, analysis = self.graph.function, self.analysis
+        holder, itself = (writes.path_at_entry(function, value) for value in (read.holder, read.value))
+        if read.owner is function:
+            return None  # an argument
+        if read.owner:
+            rebindings = self._outside(writes.rebindings(analysis, read.owner, last_word(read.node)))
+            found = order.between_runs(self.runs, None, _unless_alone(rebindings, read.owner), read.owner)
+        else:
+            stores = self._outside(writes.stores(analysis, read, holder))
+            if not isinstance(read.module.parent(read.node), ast.Compare):
+                stores = [store for store in stores if not lazy.is_first_value(store.module, store.node)]
+            found = order.between_runs(self.runs, holder, stores)
+        if found and found.witness:
+            return found
+        return order.between_runs(self.runs, itself, self._outside(writes.in_place(analysis, read))) or found
+
+    def _outside(self, found: Iterable[Step]) -> list[Step]:
+        return [step for step in found if step.scope not in self.functions]
+
+    def readers_of(self, write: facts.Write) -> Iterator[Step]:
+        """The code outside the graph that reads what this stores, and has not set it itself."""
+        project, module, word = self.analysis.project, write.module, last_word(write.node)
+        if write.holder is None:
+            owner = module.scope_of(write.node).lookup(word)
+            uses = project.global_uses(owner, word) if owner else []
+        else:
+            classes, named = project.classes(write.holder.refs), project.attributes(module, word)
+            uses = [u for u in named if any(routes.is_member(self.analysis, *u, cls) for cls in classes)]
+        setters = {other.scope_of(node).host for other, node in uses if not _is_load(node)}
+        for other, node in uses:
+            step = Step(other, node, steps.path_of(other.scope_of(node), getattr(node, "value", None)))
+            has_its_own = step.scope in setters and step.scope.kind == "function"
+            if _is_load(node) and step.scope not in self.functions and not has_its_own:
+                yield step
+
+    def witness_of_reader(self, write: facts.Write, reader: Step) -> Witness | None:
+        if graphs.of(Region(self.analysis, reader.scope)):
+            return Witness.of((reader.module, reader.node), reader)
+        return order.after_a_run(self.runs, writes.path_at_entry(self.graph.function, write.holder), reader)
+
+
+def is_plain_store(fact: facts.Fact) -> bool:
+    is_whole = isinstance(fact, facts.Write) and isinstance(fact.node, ast.Name | ast.Attribute)
+    return is_whole and not isinstance(fact.module.parent(fact.node), ast.AugAssign)
+
+
+def _are_of_one(store: facts.Write, read: facts.Read) -> bool:
+    """They have one name, but it may be a variable's, or an attribute's in two classes."""
+    if store.holder is None or read.holder is None:
+        return store.holder is read.holder
+    return not store.holder.refs or not read.holder.refs or not store.holder.refs.isdisjoint(read.holder.refs)
+
+
+def _is_load(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Load)
+
+
+def _unless_alone(rebindings: list[Step], owner: Scope) -> list[Step]:
+    """Nothing can have read a name before its only binding."""
+    if len(rebindings) != 1 or rebindings[0].scope is not owner:
+        return rebindings
+    (only,) = rebindings
+    has_others = len(owner.bindings.get(last_word(only.node), ())) > 1
+    is_looped = any(isinstance(outer, ast.For | ast.While) for outer in only.module.enclosing(only.node))
+    return rebindings if has_others or is_looped else []

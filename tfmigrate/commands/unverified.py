@@ -1,0 +1,56 @@
+"""`tfmigrate convert --no-verify`: plan every region, and run nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.observed import Observations
+from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state.scene import Setting
+from tfmigrate.commands import conversions, sources, workloads
+from tfmigrate.commands.sources import Sources
+from tfmigrate.options import Inputs
+from tfmigrate.plan import bugs, selection, variants
+from tfmigrate.results import Outcome
+from tfmigrate.rewrite.apply import Merge
+from tfmigrate.rewrite.plans import Plan
+
+_UNVERIFIED = "Nothing was run: these changes are UNVERIFIED, and may be wrong or slower."
+
+
+def convert(inputs: Inputs, loaded: Sources) -> Outcome:
+    planned = list(_plans(inputs, loaded))
+    worthwhile = [plan for plan in planned if plan.edited and plan.weight >= selection.LEAST_WEIGHT]
+    plans, edited = _outermost(loaded.project, worthwhile)
+    covered = {key for plan in plans for key in plan.covered}
+    unfinished = [plan for plan in planned if plan.region.key not in covered and plan.own_weight_left >= 2]
+    errors, suspicions = bugs.distinct(sources.faults(inputs, loaded))
+    return Outcome(
+        conversions=tuple(conversions.of_plan(plan, "unverified") for plan in plans),
+        kept_eager=tuple(dict.fromkeys(finding for plan in unfinished for finding in plan.findings)),
+        bugs=errors,
+        suspicions=suspicions,
+        files=conversions.files(inputs.root, loaded.project, edited),
+        warnings=(*loaded.warnings, _UNVERIFIED),
+    )
+
+
+def _plans(inputs: Inputs, loaded: Sources) -> Iterator[Plan]:
+    project, setting = loaded.project, Setting(ignored=inputs.ignored)
+    for region in selection.unobserved_regions(Analysis(project, Observations()), loaded.targets):
+        entries = (region.module.path,) if workloads.is_script(project, region.module) else ()
+        plan = variants.plainest(region, replace(setting, entry_scripts=entries))
+        setting = replace(setting, taken=setting.taken | set(plan.functions))
+        yield plan
+
+
+def _outermost(project: Project, plans: list[Plan]) -> tuple[list[Plan], Project]:
+    covered = {key for plan in plans for key in plan.covered - {plan.region.key}}
+    kept, merge = [], Merge(project)
+    for plan in plans:
+        if plan.region.key not in covered and not merge.clashes_with(plan.project):
+            kept.append(plan)
+            merge.add(plan.project)
+    return kept, merge.project()
