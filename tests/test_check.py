@@ -149,3 +149,36 @@ def test_an_unknown_ref_is_a_message(converted):
     converted.commit()
     with pytest.raises(CannotProceed, match="--nonsense is not a commit"):
         converted.check(request=Request(against="--nonsense"))
+
+
+def test_functions_that_the_script_runs_eagerly_fail_the_check(project):
+    source = "tf.config.run_functions_eagerly(True)\n@tf.function\ndef step(x):\n    return x * x.numpy()\n"
+    verdict = project.write(source + "for i in range(3):\n    step(tf.ones(2))\n").check()
+    assert [failure.rule for failure in verdict.failures] == ["runs-eagerly"]
+
+
+def test_a_counter_that_fit_freezes_is_kept_in_a_variable(project):
+    project.write("""
+        class Net(tf.keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.seen = 0
+                self.total = self.add_weight(shape=[], initializer="zeros")
+
+            def call(self, x):
+                return x
+
+            def train_step(self, x):
+                self.seen += 1
+                if self.seen % 2 == 0:
+                    self.total.assign_add(tf.reduce_sum(x))
+                return {"total": self.total}
+
+        net = Net()
+        net.compile()
+        net.fit(np.arange(6, dtype="float32"), batch_size=1, shuffle=False, verbose=0)
+        print(float(net.total.numpy()))
+    """)
+    (conversion,) = project.convert().conversions
+    assert conversion.repairs_bug
+    assert project.output() == "9.0\n"

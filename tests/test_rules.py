@@ -8,7 +8,7 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene, Setting
 from tfmigrate.commands import explanations
-from tfmigrate.plan import hazards
+from tfmigrate.plan import bugs, hazards
 from tfmigrate.rewrite.partition import partition
 from tfmigrate.rules import all_rules
 from tfmigrate.source import file
@@ -21,7 +21,9 @@ def rules_that_fire(example):
     scene = Scene.of(Region.find(Analysis(project, Observations()), "job.py::step"), Setting())
     found = hazards.in_code(scene)
     found += [item for core in partition(scene, (), ()).cores for item in hazards.at_boundary(scene, core)]
-    return {item.rule.name for item in found}
+    survey = Analysis(project, Observations(), is_survey=True)
+    faults = bugs.in_graphs(survey, bugs.all_graphs(survey, ["job.py"]), Setting())
+    return {item.rule.name for item in found} | {fault.finding.rule for fault in faults}
 
 
 @RULES

@@ -62,7 +62,7 @@ def differences(project, *replacements):
         ("x, axis=1", "x, axis=0", "call 1: the result is"),
         ("return scale *", "return 1.0 *", "call 6: the result is"),
         ('print("stepping")', "pass", "call 1: it printed '' to stdout, not 'stepping\\n'"),
-        ("weight.assign_sub(", "(", "call 1: variable Variable (3,) at ["),
+        ("weight.assign_sub(", "(", "call 1: variable (3,) at ["),
         ("np.random.normal()", "0.5", "call 1: the result is"),
         ("seen.append(1)", "seen[3]", "call 1: it raised IndexError"),
     ],

@@ -194,7 +194,7 @@ TRAINING = """
     ("old", "new", "said"),
     [
         ("last = step", "last = 0 * step", "printed 'last 0.0000' in place of 'last 0.0500'"),
-        ("weight * 2", "weight * 3", "at the end of the run, variable Variable () is 0.15"),
+        ("weight * 2", "weight * 3", "at the end of the run, variable () is 0.15"),
     ],
 )
 def test_the_end_of_the_run_is_compared(project, old, new, said):

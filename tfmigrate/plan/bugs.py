@@ -85,8 +85,8 @@ def _with_its_second_call(case: Inspection, bug: Bug) -> Bug:
     if again is None:
         return replace(bug, message=f"{bug.message} No second call of the graph was found.")
     module, node = again.site
-    verb = "makes it a graph" if node is case.graph.written else "runs the graph again"
-    return replace(bug, witness=again, message=f"{bug.message} {module.place(node)} {verb}.")
+    how = "It is made a graph" if node is case.graph.written else "The graph runs again"
+    return replace(bug, witness=again, message=f"{bug.message} {how} at {module.place(node)}.")
 
 
 def _fault(case: Inspection, rule: Rule, bug: Bug) -> Fault:

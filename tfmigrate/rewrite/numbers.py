@@ -116,6 +116,9 @@ def _fit(draft: Draft, analysis: Analysis, use: facts.Use, dtype: str) -> bool:
     if use.role == "arithmetic":
         is_divided = isinstance(getattr(use.module.parent(use.node), "op", None), ast.Div)
         return dtype == "float64" or is_divided or not (use.partner and use.partner.may_be(Kind.FLOAT))
+    if use.role == "python" and (operands := _of_same_operator(use)):
+        kinds = (Kind.INT, Kind.FLOAT) if dtype == "float64" else (Kind.INT,)
+        return all(analysis.value_of(use.module, operand).only(*kinds) for operand in operands)
     if use.role == "test":
         return _has_autograph(draft, analysis, use.scope.host)
     if use.role not in ("operand", "data"):
@@ -124,6 +127,18 @@ def _fit(draft: Draft, analysis: Analysis, use: facts.Use, dtype: str) -> bool:
     default = "int32" if use.role == "data" and use.value.only(Kind.INT) else "float32"
     draft.wrap(use.node, "tf.cast({inner}, {dtype})", dtype=library(wanted or default))
     return True
+
+
+def _of_same_operator(use: facts.Use) -> list[ast.expr]:
+    """The operands, if the use is in an operator that means for a tensor what it does for a number."""
+    match use.module.parent(use.node):
+        case ast.BinOp(left, ast.Mod() | ast.FloorDiv(), right):
+            return [left, right]
+        case ast.Compare(
+            left, [ast.Eq() | ast.NotEq() | ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()], [right]
+        ):
+            return [left, right]
+    return []
 
 
 def _has_autograph(draft: Draft, analysis: Analysis, function: Scope) -> bool:

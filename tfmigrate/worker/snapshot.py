@@ -247,4 +247,6 @@ def _word_of(variable: Any) -> str:
 
 def _name_of(variable: Any) -> str | None:
     word = _word_of(variable)
-    return None if word == internals.OWN_VARIABLE else f"variable {word} {variable.shape}"
+    if word == internals.OWN_VARIABLE:
+        return None
+    return f"variable {variable.shape}" if word.lower() == "variable" else f"variable {word} {variable.shape}"

@@ -21,7 +21,7 @@ class Starts:
         for fact in walk.facts:
             if word := set_by(fact):
                 # `row = table.get(key)`, and then under `if row is None:`, `table[key] = row`
-                words = {word, getattr(getattr(fact.module.parent(fact.node), "value", None), "id", word)}
+                words = {word, getattr(getattr(fact.module.statement(fact.node), "value", None), "id", word)}
                 self._guards.update(guard for guard in fact.guards if _turns_off(guard, word, words))
 
     def hold_for(self, write: facts.Write) -> bool:

@@ -183,7 +183,9 @@ def _grow(call: LibraryCall, holder: ast.AST) -> None:
 def _of_container(call: LibraryCall, receiver: Value) -> Value:
     item = operators.element(receiver)
     if call.word == "get":
+        # Even if no item is known, there may be one, so the default is never the only answer.
         item = values.join(values.known(item), call.arguments.get(1) or values.NONE)
+        item = item.but(constant=values.NOT_CONSTANT)
     if call.word in ("get", "pop", "popleft", "setdefault"):
         return item if receiver.fresh else call.python_result(item).but(fresh=False)
     origins = call.arguments.origins | receiver.origins
