@@ -46,9 +46,9 @@ def analysed(files, observation):
 
 def variants_of(region, setting):
     """Every plan that would be timed, with those that build on the plainest."""
-    if graphs.of(region) and not bugs.in_graph(
-        Analysis(region.project, Observations()), graphs.of(region)[0], setting
-    ):
+    survey = Analysis(region.project, Observations(), is_survey=True)
+    faults = bugs.in_graphs(survey, graphs.of(region), setting)
+    if graphs.of(region) and not any(fault.is_error for fault in faults):
         return variants.for_graph(region, setting, all_levers())
     plans = variants.timed(region, setting, all_levers())
     step = plans[0]

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .describe import kind_of
+
 
 def stand_in(function: Any, args: tuple[Any, ...], options: dict[str, Any], graph_types: bool) -> Any:
     """With `graph_types`, arguments and results become tensors as they would at a graph's boundary."""
@@ -21,11 +23,16 @@ def stand_in(function: Any, args: tuple[Any, ...], options: dict[str, Any], grap
         lead = max(len(given) - len(signature), 0)
         typed = [_to_spec(value, spec) for value, spec in zip(given[lead:], signature)]
         arguments = [*map(_arrays_to_tensors, given[:lead]), *typed]
-        result = function(*arguments, **{name: _arrays_to_tensors(value) for name, value in named.items()})
-        return tf.nest.map_structure(_to_tensor, result)
+        return giving_tensors(function)(
+            *arguments, **{name: _arrays_to_tensors(value) for name, value in named.items()}
+        )
 
     vars(eager).update(python_function=eager, get_concrete_function=graph.get_concrete_function)
     return eager
+
+
+def giving_tensors(function: Any) -> Any:
+    return lambda *given, **named: tf.nest.map_structure(_to_tensor, function(*given, **named))
 
 
 def _to_spec(value: Any, spec: Any) -> Any:
@@ -38,4 +45,4 @@ def _arrays_to_tensors(value: Any) -> Any:
 
 def _to_tensor(value: Any) -> Any:
     is_plain = isinstance(value, (bool, int, float, str, np.ndarray, np.generic, tf.Variable))
-    return tf.convert_to_tensor(value) if is_plain else value
+    return tf.convert_to_tensor(value) if is_plain or kind_of(value) == "keras variable" else value

@@ -15,7 +15,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import internals
+from . import eager, internals
 from .messages import ProbeSite
 from .probe import Probe
 from .syntax import at, blocks, break_unless, probe_call, within
@@ -35,7 +35,10 @@ class RegionProbe(Probe):
         self.left_a_loop = False
         for site in self.sites.values():
             if site["kind"] == "keras":
-                internals.wrap_keras_steps(self.function(site["id"]))
+                internals.wrap_keras_steps(functools.partial(self._keras_step, site["id"]))
+
+    def _keras_step(self, region: str, step: Any) -> Any:
+        return self.function(region)(eager.giving_tensors(step) if self.job["eager_keras"] else step)
 
     def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
