@@ -1,7 +1,7 @@
 - id: tfmigrate-scan
   name: tfmigrate scan
   description: Find silent bugs in tf.functions, without running anything.
-  entry: tfmigrate scan
+  entry: tfmigrate scan --force-exclude
   language: system
   files: \.(py|ipynb)$
   require_serial: true

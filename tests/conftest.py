@@ -23,7 +23,7 @@ from tfmigrate.options import Options
 from tfmigrate.plan import variants
 from tfmigrate.results import Conversion, Place, Timing
 from tfmigrate.source import write
-from tfmigrate.trial import scratch, workload
+from tfmigrate.trial import workload
 from tfmigrate.trial.launch import Launcher, ScratchCopy
 from tfmigrate.trial.server import Servers
 
@@ -105,8 +105,7 @@ class Project:
     def output(self, *arguments, name="job.py"):
         """What a script prints when it runs with no probe in it."""
         with tempfile.TemporaryDirectory() as folder:
-            layout = scratch.survey(self.root, (), Path(folder))
-            launcher = Launcher(self.servers, layout, Path(folder), [], print)
+            launcher = Launcher(self.servers, self.root, Path(folder), [], print)
             command = workload.parse(" ".join(["python", name, *arguments]), self.root)
             trial = launcher.start(command, ScratchCopy(), {"mode": "plain"}).wait(120)
             assert not trial.failure, trial.failure

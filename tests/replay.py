@@ -53,7 +53,12 @@ def variants_of(region, setting):
     plans = variants.timed(region, setting, all_levers())
     step = plans[0]
     converted = step.edited and Region.find(step.analysis(), region.key)
-    later = replace(setting, taken=frozenset(step.functions), has_seeded_graph=step.draws_under_a_seed)
+    path = step.region.module.path
+    later = replace(
+        setting,
+        taken=frozenset((path, name) for name in step.functions),
+        seeded=frozenset([path] * step.draws_under_a_seed),
+    )
     for lever in all_levers() if converted else ():
         plans += [sequel.plan for sequel in variants.sequels(step, converted, later, all_levers(), lever)]
     return plans

@@ -15,7 +15,8 @@ class Inputs:
     cwd: Path
     paths: tuple[Path, ...]
     exclude: tuple[str, ...] = ()
-    ignored: frozenset[str] = frozenset()
+    force_exclude: bool = False  # for named files too
+    ignored: frozenset[str] = frozenset()  # rules; a sub-project's have its folder before them
     calls: tuple[tuple[str, str], ...] = ()  # what the project says that each of these library functions does
 
 
@@ -25,7 +26,9 @@ class Running:
 
     runs: tuple[str, ...] = ()
     configured_runs: tuple[str, ...] = ()  # these run from the root
+    python: str = ""
     link: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()  # folders that trials really write to
     shard: tuple[int, int] = (1, 1)
     jobs: int = 1
     debug: bool = False
@@ -65,6 +68,9 @@ class Dialogue:
 
     def progress(self, message: str, *, is_minor: bool = False) -> None:
         """Say what is being done. A minor step is not worth a line in a log file."""
+
+    def warn(self, words: str) -> None:
+        """Say something once, at once."""
 
     def pause(self) -> None:
         """Leave the terminal to something else until the next `progress`."""

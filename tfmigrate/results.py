@@ -107,6 +107,8 @@ class Conversion:
 class Unreached:
     place: Place
     region: str
+    calls_in_threads: int = 0
+    had_processes: bool = False  # the workload started some, and it may have run there
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,13 @@ Budget = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", min=1, help="Bounds each run of a workload.  [default: 300]"),
 ]
+Python = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH", help="The interpreter for notebooks and `python`.  [default: the project's]"
+    ),
+]
+ForceExclude = Annotated[bool, typer.Option("--force-exclude", help="Apply `exclude` to named files too.")]
 Formats = Annotated[Format, typer.Option("--format", help="What goes to stdout.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree to run the scripts found in a folder.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show TensorFlow's log and every finding.")]
@@ -76,6 +83,8 @@ def _root(
 def convert(
     paths: Paths = None,
     run: Runs = None,
+    python: Python = None,
+    force_exclude: ForceExclude = False,
     write: Annotated[
         bool, typer.Option("--write/--dry-run", help="Apply the diff, or only print it.")
     ] = False,
@@ -121,6 +130,8 @@ def convert(
 
     flags = {
         "runs": tuple(run or ()),
+        "python": python,
+        "force_exclude": force_exclude,
         "min_speedup": min_speedup,
         "budget": budget,
         "horizon": horizon,
@@ -140,6 +151,8 @@ def convert(
 def check(
     paths: Paths = None,
     run: Runs = None,
+    python: Python = None,
+    force_exclude: ForceExclude = False,
     against: Annotated[
         str | None, typer.Option(metavar="GIT_REF", help="Compare with this commit, and not with eager.")
     ] = None,
@@ -172,6 +185,8 @@ def check(
         "runs": tuple(run or ()),
         "budget": budget,
         "jobs": jobs,
+        "python": python,
+        "force_exclude": force_exclude,
         "shard": (int(number), int(count)),
         "debug": pdb,
     }
@@ -185,6 +200,7 @@ def check(
 def scan(
     paths: Paths = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    force_exclude: ForceExclude = False,
     baseline: Baseline = None,
     update: Update = False,
     output: Formats = Format.text,
@@ -192,7 +208,7 @@ def scan(
     """List what could be converted, what blocks the rest, and bugs in existing graphs. Runs nothing."""
     from tfmigrate.cli import commands
 
-    session = commands.Session(paths, {}, output.value)
+    session = commands.Session(paths, {"force_exclude": force_exclude}, output.value)
     raise typer.Exit(commands.scan(session, strict, commands.baseline(baseline, update)))
 
 
@@ -211,8 +227,9 @@ def _interrupt(*_: object) -> NoReturn:
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, _interrupt)
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP"):  # Windows has only the first
+            signal.signal(number, _interrupt)
     try:
         app(prog_name="tfmigrate")
     except CannotProceed as error:

@@ -12,7 +12,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from tfmigrate.cli import config
+from tfmigrate.cli import config, subprojects
 from tfmigrate.commands import accepted, explanations
 from tfmigrate.errors import CannotProceed
 from tfmigrate.options import Dialogue, Options
@@ -36,9 +36,10 @@ class Session(Dialogue):
         self.errors = Console(stderr=True, highlight=False, width=None if sys.stderr.isatty() else 200)
         self.output, self.is_verbose, self._yes = output, verbose, yes
         self._status = self.errors.status("")
+        self._warned: set[str] = set()
         cwd, given = Path.cwd().resolve(), tuple(paths or [Path()])
         root = discover.find_root(given, cwd)
-        settings = config.read(root, all_rules()) | {
+        settings = subprojects.settings(root, given, all_rules()) | {
             name: value for name, value in flags.items() if value is not None
         }
         self.options = Options.of(self, root=root, cwd=cwd, paths=given, **settings)
@@ -51,6 +52,11 @@ class Session(Dialogue):
             self._status.start()
         elif self.is_verbose or not is_minor:
             terminal.say(self.errors, f"{message} ...")
+
+    def warn(self, words: str) -> None:
+        if words not in self._warned:
+            self._warned.add(words)
+            terminal.say(self.errors, (f"warning: {words}", "yellow"))
 
     def pause(self) -> None:
         self._status.stop()
@@ -81,7 +87,9 @@ class Session(Dialogue):
     def report(self, result: Result, patch: bytes = b"") -> None:
         """In a format for programs, stdout holds that alone, and people still get theirs on stderr."""
         if self.output != "text":
-            _write_out(_formatted(result, self.output, patch).encode(errors="replace"))
+            _write_out(
+                _formatted(result, self.output, patch, self.options.inputs.root).encode(errors="replace")
+            )
             terminal.show(self.errors, result, everything=self.is_verbose)
         elif not isinstance(result, Outcome):
             terminal.show(Console(highlight=False), result)
@@ -92,11 +100,13 @@ class Session(Dialogue):
             terminal.show(self.errors, result, everything=self.is_verbose)
 
 
-def _formatted(result: Result, output: str, patch: bytes) -> str:
+def _formatted(result: Result, output: str, patch: bytes, root: Path) -> str:
     if output == "json":
         return data.as_json(result, patch.decode(errors="replace"))
-    writers = {"markdown": markdown.as_markdown, "github": data.as_github, "sarif": data.as_sarif}
-    return writers[output](result)
+    if output == "markdown":
+        return markdown.as_markdown(result)
+    writer = data.as_github if output == "github" else data.as_sarif
+    return writer(result, discover.place_in_repository(root))
 
 
 def _write_out(content: bytes) -> None:
@@ -106,8 +116,8 @@ def _write_out(content: bytes) -> None:
 
 def convert(session: Session, apply: bool, interactive: bool, html: Path | None, use_cache: bool) -> int:
     inputs = session.options.inputs
-    if html and not html.resolve().parent.is_dir():
-        raise CannotProceed(f"--html {html}: its folder does not exist.")
+    if html:
+        _check_page(html)
     with session.working():
         outcome = _measured(session.options, html, use_cache)
         if interactive:
@@ -123,6 +133,18 @@ def convert(session: Session, apply: bool, interactive: bool, html: Path | None,
     elif outcome.files:
         terminal.say(session.errors, "This was a dry run; --write applies it.")
     return 0
+
+
+def _check_page(html: Path) -> None:
+    """`--html` is easily taken for a switch, and then gets the first file to convert."""
+    real = html.resolve()
+    if not real.parent.is_dir():
+        raise CannotProceed(f"--html {html}: its folder does not exist.")
+    is_taken = real.is_dir() or (real.is_file() and real.stat().st_size > 0 and not page.is_page(real))
+    if real.suffix.lower() in discover.SUFFIXES or is_taken:
+        raise CannotProceed(
+            f"--html {html}: the report would replace something that is no report. Give it a name such as report.html."
+        )
 
 
 def _measured(options: Options, html: Path | None, use_cache: bool) -> Outcome:

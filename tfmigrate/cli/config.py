@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import difflib
-import math
 import re
+import sys
 import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,9 +13,16 @@ from typing import Any
 from tfmigrate.analysis.program.project import canonical
 from tfmigrate.errors import CannotProceed
 from tfmigrate.semantics import declarations
+from tfmigrate.source import ignores
 
 # Each key, and the field in `options.py` that it sets.
-_LISTS = {"run": "configured_runs", "exclude": "exclude", "link": "link", "ignore": "ignored"}
+_LISTS = {
+    "run": "configured_runs",
+    "exclude": "exclude",
+    "link": "link",
+    "writable": "writable",
+    "ignore": "ignored",
+}
 _NUMBERS = {"tolerance": "tolerance", "budget": "budget", "min-speedup": "min_speedup", "horizon": "horizon"}
 _MAX_BYTES = 5_000_000
 
@@ -43,6 +50,8 @@ def read(root: Path, rules: Iterable[str]) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         line_number = error.object.count(b"\n", 0, error.start) + 1
         raise CannotProceed(f"pyproject.toml:{line_number}: not valid UTF-8, which TOML requires.") from error
+    except ValueError as error:
+        raise CannotProceed(f"pyproject.toml:1: not valid TOML: {error}.") from error
     except RecursionError as error:
         raise CannotProceed("pyproject.toml:1: it is nested too deeply.") from error
     except OSError as error:
@@ -102,16 +111,23 @@ def _setting(place: str, key: str, value: Any, rules: list[str]) -> tuple[str, A
         for name in items if key == "ignore" else ():
             if name not in rules:
                 raise CannotProceed(f"{place}: there is no rule `{name}`. {suggestion(name, rules)}")
+        for pattern in items if key == "exclude" else ():
+            if not ignores.is_pattern(pattern):
+                raise CannotProceed(f"{place}: `{pattern}` in `exclude` is not a pattern as in .gitignore.")
         return _LISTS[key], frozenset(items) if key == "ignore" else tuple(items)
     if key in _NUMBERS:
-        is_number = type(value) in (int, float) and math.isfinite(value)
+        is_number = type(value) in (int, float) and abs(value) <= sys.float_info.max
         if not is_number or value < 0 or (value == 0 and key != "min-speedup"):
             raise CannotProceed(f"{place}: `{key}` has to be a positive number.")
         return _NUMBERS[key], float(value)
+    if key == "python":
+        if not isinstance(value, str):
+            raise CannotProceed(f"{place}: `python` has to be the path of an interpreter.")
+        return key, value
     if key == "xla":
         if not isinstance(value, bool):
             raise CannotProceed(f"{place}: `xla` has to be true or false.")
         return key, value
     raise CannotProceed(
-        f"{place}: unknown key `{key}` in [tool.tfmigrate]. {suggestion(key, [*_LISTS, *_NUMBERS, 'xla', 'calls'])}"
+        f"{place}: unknown key `{key}` in [tool.tfmigrate]. {suggestion(key, [*_LISTS, *_NUMBERS, 'xla', 'python', 'calls'])}"
     )

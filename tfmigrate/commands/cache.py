@@ -23,7 +23,7 @@ from tfmigrate.errors import CannotProceed
 from tfmigrate.options import Options
 from tfmigrate.results import Outcome
 from tfmigrate.source.discover import SUFFIXES
-from tfmigrate.trial import scratch, workload
+from tfmigrate.trial import interpreters, scratch
 
 _KEPT = 50
 # The shell changes these between two commands, and no program's result depends on them.
@@ -54,14 +54,19 @@ def _ingredients(options: Options, report: Path | None) -> Iterator[object]:
     yield platform.node(), os.cpu_count()
     yield sorted((name, value) for name, value in os.environ.items() if name not in _INCIDENTAL)
     yield from _project_files(inputs.root, running.link, report)
-    yield from _installed_packages((*running.runs, *running.configured_runs))
+    python = interpreters.of_project(inputs.root, running.python)
+    yield from _installed_packages((shlex.quote(python), *running.runs, *running.configured_runs))
     own = [found for suffix in ("py", "toml") for found in Path(__file__).parent.parent.rglob(f"*.{suffix}")]
     yield [found.stat().st_mtime_ns for found in sorted(own)]
 
 
 def _project_files(root: Path, link: Sequence[str], report: Path | None) -> Iterator[object]:
     streams = {os.fstat(number).st_ino for number in (1, 2)}
-    for name in sorted(scratch.survey(root, link, _folder()).files):
+    layout = scratch.survey(root, link, _folder(), shares_large=True)
+    yield layout.links
+    outside = [name for name, destination in layout.links if not destination.is_relative_to(root)]
+    yield from _linked_files([root / name for name in (*layout.shared, *outside)])
+    for name in sorted(layout.files):
         path = root / name
         status = path.stat()
         if name.endswith(SUFFIXES):
@@ -72,9 +77,20 @@ def _project_files(root: Path, link: Sequence[str], report: Path | None) -> Iter
             yield name, status.st_size, status.st_mtime_ns
 
 
+def _linked_files(pending: list[Path]) -> Iterator[object]:
+    """Past the limit, which a circle of links also reaches, nothing is cached."""
+    for path in pending:
+        if len(pending) > scratch.MAX_FILES:
+            raise ValueError(path)
+        if path.is_file():
+            yield str(path), path.stat().st_size, path.stat().st_mtime_ns
+        elif path.is_dir() and not scratch.is_disposable(path):
+            pending += sorted(path.iterdir())
+
+
 def _installed_packages(commands: Sequence[str]) -> Iterator[object]:
     named = [word for command in commands for word in shlex.split(command)[:3]]
-    for program in (workload.default_interpreter(), sys.executable, *named):
+    for program in (sys.executable, *named):
         if found := shutil.which(program):
             for folder in Path(found).parent.parent.glob("lib/*/site-packages"):
                 yield str(folder), folder.stat().st_mtime_ns

@@ -20,11 +20,11 @@ from tfmigrate.errors import CannotProceed
 from tfmigrate.judge import audit, measure, sites
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.judge.verdicts import forced_eager, verdict
+from tfmigrate.judge.verdicts import forced_eager, not_reached, verdict
 from tfmigrate.options import Options
 from tfmigrate.plan import bugs, selection
 from tfmigrate.plan.bugs import Fault
-from tfmigrate.results import Checked, Finding, Timing, Unreached, Verdict
+from tfmigrate.results import Checked, Finding, Timing, Verdict
 from tfmigrate.trial.compare import Difference
 from tfmigrate.trial.server import Servers
 
@@ -116,7 +116,7 @@ def _compared(
             for region, coverage in seen.agreed.items()
         ),
         failures=(*errors, *failures),
-        unreached=tuple(Unreached(region.place, region.name) for region in idle),
+        unreached=tuple(not_reached(region) for region in idle),
         warnings=tuple(_cut_short(runner, workload) for workload in sorted(seen.cut_short)),
         strict=request.strict,
         suspicions=(*suspicions, *audits.doubts(seen, faults)),

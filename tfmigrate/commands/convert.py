@@ -20,6 +20,7 @@ from tfmigrate.judge import forecast
 from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Runner, Version
+from tfmigrate.judge.verdicts import not_reached
 from tfmigrate.options import Choice, Options
 from tfmigrate.plan import selection, variants
 from tfmigrate.results import Conversion, Evidence, Outcome, Unreached
@@ -39,7 +40,7 @@ def convert(
         return unverified.convert(options.inputs, loaded)
 
     runs = workloads.choose(options.inputs, options.running, options.dialogue, loaded)
-    driver = None if runs else drivers.write(options.inputs.root, loaded)
+    driver = None if runs else drivers.write(options.inputs.root, loaded, options.running.python)
     if not runs and not driver:
         static = Analysis(loaded.project, Observations())
         return Outcome(
@@ -152,5 +153,5 @@ def _unreached(analysis: Analysis, targets: Sequence[str]) -> tuple[Unreached, .
             region = Region(analysis, scope)
             is_idle = scope.kind == "function" and scope.ref not in analysis.observations.activity
             if is_idle and selection.can_be_region(region) and scope.ref not in in_graphs:
-                found.append(Unreached(module.place(scope.node), region.name))
+                found.append(not_reached(region))
     return tuple(found)

@@ -16,7 +16,8 @@ from tfmigrate.analysis.state.region import Region
 from tfmigrate.commands import workloads
 from tfmigrate.commands.sources import Sources
 from tfmigrate.plan import selection
-from tfmigrate.trial.workload import Workload, default_interpreter
+from tfmigrate.trial import interpreters
+from tfmigrate.trial.workload import Workload
 
 _NAME = "_tfmigrate_driver.py"
 _BY_ANNOTATION = {"float": "0.5", "int": "2", "bool": "True"}
@@ -47,7 +48,7 @@ class Driver:
     files: dict[str, bytes]
 
 
-def write(root: Path, sources: Sources) -> Driver | None:
+def write(root: Path, sources: Sources, python: str) -> Driver | None:
     """Scripts are left out: importing one would run it, which the user has not agreed to."""
     project = sources.project
     analysis = Analysis(project, Observations())
@@ -64,7 +65,7 @@ def write(root: Path, sources: Sources) -> Driver | None:
                 planned.append((folder, dotted, function.name, arguments))
     if not planned:
         return None
-    workload = Workload("generated inputs", default_interpreter(), "script", _NAME, (), root)
+    workload = Workload("generated inputs", interpreters.of_project(root, python), "script", _NAME, (), root)
     return Driver(workload, {_NAME: _SCRIPT.format(calls=planned).encode()})
 
 

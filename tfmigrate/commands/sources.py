@@ -31,7 +31,7 @@ class Sources:
 
 
 def load(inputs: Inputs) -> Sources:
-    targets, named = discover.select(inputs.root, inputs.paths, inputs.exclude)
+    targets, named = discover.select(inputs.root, inputs.paths, inputs.exclude, inputs.force_exclude)
     modules, unreadable = [], []
     # Excluded files are not changed, but they can still change what a region reads.
     for path in sorted({*discover.project_files(inputs.root), *targets}):

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.options import Options
-from tfmigrate.trial import scratch
+from tfmigrate.options import Dialogue, Inputs, Options, Running
+from tfmigrate.trial import confinement, scratch
 from tfmigrate.trial.launch import Launcher
 from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
+
+
+def launcher_for(
+    inputs: Inputs, running: Running, dialogue: Dialogue, servers: Servers, folder: Path, project: Project
+) -> Launcher:
+    files = list(project.modules)
+    launcher = Launcher(servers, inputs.root, folder, files, dialogue.log, running.link, running.writable)
+    if launcher.method == "none":
+        dialogue.warn(confinement.UNPROTECTED)
+    return launcher
 
 
 @contextlib.contextmanager
@@ -28,8 +40,7 @@ def observed(
         folder = stack.enter_context(scratch.folder())
         servers = servers or stack.enter_context(Servers(verbose=dialogue.is_verbose))
         servers.for_workload(workloads[0])
-        layout = scratch.survey(options.inputs.root, options.running.link, folder)
-        launcher = Launcher(servers, layout, folder, list(version.project.modules), dialogue.log)
+        launcher = launcher_for(options.inputs, options.running, dialogue, servers, folder, version.project)
         runner = Runner(
             version.project, launcher, options.running, options.limits, dialogue, extra_files or {}
         )

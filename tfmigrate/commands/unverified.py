@@ -42,7 +42,9 @@ def _plans(inputs: Inputs, loaded: Sources) -> Iterator[Plan]:
     for region in selection.unobserved_regions(Analysis(project, Observations()), loaded.targets):
         entries = (region.module.path,) if workloads.is_script(project, region.module) else ()
         plan = variants.plainest(region, replace(setting, entry_scripts=entries))
-        setting = replace(setting, taken=setting.taken | set(plan.functions))
+        setting = replace(
+            setting, taken=setting.taken | {(region.module.path, name) for name in plan.functions}
+        )
         yield plan
 
 

@@ -17,11 +17,20 @@ _KERAS_2 = re.compile(
     r"Keras 3|keras.*has no attribute|module named 'keras\.|has no attribute '(reset_states|minimize|get_updates)'"
     r"|Argument\(s\) not recognized|Unrecognized keyword arguments|KerasTensor cannot be used"
 )
+_REFUSED = re.compile(r"Permission denied|Read-only file system|Value too large for defined data type")
+_CONFINED = (
+    "Trials may write only in their scratch copy, and not through its links. Use a path inside the project, or allow "
+    'real writes to a folder: `writable = ["…"]` under [tool.tfmigrate] in pyproject.toml.'
+)
 
 
 def workload_failure(project: Project, workload: Workload, trial: Trial) -> str:
     assert trial.failure
-    lines = [f"`{workload.command}` fails as it is, before any conversion:"]
+    # A subprocess says why it failed only there.
+    last_words = trial.tail("stderr", 600) if "CalledProcessError" in trial.failure.summary else ""
+    is_refused = bool(_REFUSED.search(trial.failure.summary + last_words))
+    how = "could not write where it wanted to" if is_refused else "fails as it is, before any conversion"
+    lines = [f"`{workload.command}` {how}:"]
     for path, number in trial.failure.frames[-3:]:
         module = project.modules[path]
         code = module.lines[number - 1].strip() if number <= len(module.lines) else ""
@@ -32,7 +41,11 @@ def workload_failure(project: Project, workload: Workload, trial: Trial) -> str:
     if not trial.failure.frames:
         said = (trial.tail("stdout") if workload.is_pytest else trial.tail("stderr")).strip().splitlines()
         lines += [f"  | {line[:200]}" for line in said[-12:]]
-    return "\n".join([*lines, *_hints(trial.failure.summary)])
+    if workload.kind == "notebook":
+        lines += dict.fromkeys(
+            line for line in trial.tail("stderr").splitlines() if line.startswith("A magic")
+        )
+    return "\n".join([*lines, *([_CONFINED] if is_refused else _hints(trial.failure.summary))])
 
 
 def _hints(summary: str) -> Iterator[str]:
@@ -45,5 +58,3 @@ def _hints(summary: str) -> Iterator[str]:
         yield "This looks like Keras 2 code. Install tf-keras, and put TF_USE_LEGACY_KERAS=1 before the command."
     elif summary.startswith("EOFError"):
         yield "Workloads have no standard input. Give it what it needs as arguments or in a file."
-    elif "keeps trials out" in summary:
-        yield "Trials run in a scratch copy. Write through a relative path, outside linked folders."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.results import Finding, Place
+from tfmigrate.results import Finding, Place, Unreached
 from tfmigrate.trial.compare import Difference
 
 _ADVICE = {
@@ -43,3 +43,8 @@ def objection(difference: Difference) -> tuple[str, str]:
     if difference.rule == "only-nan":
         return difference.rule, f"It cannot be verified: {difference.message}."
     return "differs", f"Converted, it differed: {difference.message}."
+
+
+def not_reached(region: Region) -> Unreached:
+    seen = region.analysis.observations
+    return Unreached(region.place, region.name, seen.in_threads[region.key], seen.had_processes)

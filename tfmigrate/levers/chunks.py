@@ -38,6 +38,8 @@ def suits(timing: Timing, calls: float) -> bool:
 def write(
     scene: Scene, layout: Layout, options: Sequence[Option], is_aligned: bool = False
 ) -> Rendering | None:
+    if scene.module.is_sourceless(scene.region.node):
+        return None
     cut = schedule.of(scene.region, is_aligned)
     found = cut and passes.split(scene, cut.loop, layout, cut.last)
     return chunked.render(scene, found, cut, options) if cut and found else None

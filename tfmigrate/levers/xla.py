@@ -13,7 +13,7 @@ from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever, Search, Tried
-from tfmigrate.rewrite import bounds, nans, quotients
+from tfmigrate.rewrite import bounds, nans, quotients, variables
 from tfmigrate.rewrite.edit import Edit, Outcome
 from tfmigrate.rewrite.plans import Needs, Plan
 from tfmigrate.semantics import catalog
@@ -45,6 +45,9 @@ def _differs(scene: Scene, fact: facts.Fact) -> bool:
     # XLA multiplies by the reciprocal, however a division is written.
     if quotients.rounded_by(scene, fact):
         return True
+    if isinstance(fact, facts.Use) and fact.value.may_be(Kind.VARIABLE) and fact.value.dtype == "int32":
+        # It stays on the host, where XLA on a GPU cannot reach it. Verifying on a CPU would not show that.
+        return bool(variables.lines_added(scene.project, fact.module))
     if isinstance(fact, facts.Call):
         return fact.effect in ("op", "draw") and _call_differs(scene, fact)
     return isinstance(fact, facts.Operation) and _operation_differs(scene, fact)

@@ -63,7 +63,7 @@ def _blocks(scene: Scene, item: Found) -> bool:
     """An edit that is still on offer here was not allowed, and so repairs nothing."""
     repair = item.hazard.repair
     if isinstance(repair, Note):
-        return repair.exclusive and scene.setting.has_seeded_graph
+        return repair.exclusive and scene.has_seeded_graph
     return not item.hazard.optional and (repair is None or isinstance(repair, Edit))
 
 

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.program.module import Module, position
@@ -47,7 +48,8 @@ def is_ignored(region: Region) -> bool:
 
 
 def is_waived(scene: Scene, fact: Fact, rule: str) -> bool:
-    if rule in scene.setting.ignored:
+    ignored = scene.setting.ignored
+    if ignored and any(str(folder / rule) in ignored for folder in PurePosixPath(scene.module.path).parents):
         return True
     if scene.region.is_graph and _marks(fact.module, fact.node) == set():
         return True

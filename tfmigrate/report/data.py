@@ -77,13 +77,14 @@ def _message(remark: Remark) -> str:
     return f"{remark.label}: {finding.region}{cell}. {finding.message} {finding.advice}".strip()
 
 
-def _location(place: Place) -> dict[str, Any]:
+def _location(place: Place, folder: str) -> dict[str, Any]:
     region = {"startLine": 1} if place.cell else {"startLine": place.line, "startColumn": place.column}
-    artifact = {"uri": quote(place.path, errors="surrogateescape")}
+    artifact = {"uri": quote(folder + place.path, errors="surrogateescape")}
     return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
 
 
-def as_sarif(result: Result) -> str:
+def as_sarif(result: Result, folder: str = "") -> str:
+    """`folder` leads from the repository's root, where annotations are looked for, to the project's."""
     remarks = _annotations(result)
     results = []
     for remark in remarks:
@@ -95,8 +96,8 @@ def as_sarif(result: Result) -> str:
             "message": {
                 "text": re.sub(r"[\[\]]", r"\\\g<0>", _message(remark)).replace("{", "{{").replace("}", "}}")
             },
-            "locations": [_location(finding.place)],
-            "relatedLocations": [_location(finding.witness)] if finding.witness else [],
+            "locations": [_location(finding.place, folder)],
+            "relatedLocations": [_location(finding.witness, folder)] if finding.witness else [],
         }
         results.append(result_of_one)
     rules = [{"id": rule} for rule in sorted({remark.finding.rule for remark in remarks})]
@@ -114,7 +115,7 @@ def as_sarif(result: Result) -> str:
     )
 
 
-def as_github(result: Result) -> str:
+def as_github(result: Result, folder: str = "") -> str:
     def data(words: str) -> str:
         return words.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
 
@@ -126,5 +127,7 @@ def as_github(result: Result) -> str:
         place, level = remark.finding.place, "notice" if remark.level == "note" else remark.level
         position = "" if place.cell else f",line={place.line},col={place.column}"
         title = value(f"tfmigrate {remark.finding.rule}")
-        lines.append(f"::{level} file={value(place.path)}{position},title={title}::{data(_message(remark))}")
+        lines.append(
+            f"::{level} file={value(folder + place.path)}{position},title={title}::{data(_message(remark))}"
+        )
     return "".join(line + "\n" for line in lines)

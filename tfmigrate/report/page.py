@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from html import escape
 from importlib import resources
+from pathlib import Path
 
 from tfmigrate.report import wording
 from tfmigrate.results import Conversion, Outcome
@@ -135,3 +136,9 @@ def _remarks(outcome: Outcome) -> str:
         f"[{escape(r.finding.rule)}]</span></h3><p>{escape(r.finding.message)} {escape(r.finding.advice)}</p></article>"
         for r in wording.remarks(outcome)
     )
+
+
+def is_page(path: Path) -> bool:
+    """It may be replaced by a report."""
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".html", ".htm") or file.read(15).lower() == b"<!doctype html>"

@@ -111,9 +111,14 @@ def remarks(result: Result) -> Iterator[Remark]:
 
 
 def _not_reached(item: Unreached, level: Level) -> Remark:
-    finding = Finding(
-        item.place, item.region, "not-reached", "No workload ran it.", "Add a --run that calls it."
-    )
+    message, advice = "No workload ran it.", "Add a --run that calls it."
+    if item.calls_in_threads:
+        message = f"Its {count(item.calls_in_threads, 'call')} came from other threads, whose order cannot be repeated."
+        advice = "Add a --run that calls it from the main thread."
+    elif item.had_processes:
+        message = "No workload ran it in its main process, and worker processes are not watched."
+        advice = "Add a --run that calls it without them."
+    finding = Finding(item.place, item.region, "not-reached", message, advice)
     return Remark(finding, "not reached", level)
 
 

@@ -54,9 +54,7 @@ class _Writer:
 
     def _function_name(self, prefix: str) -> str:
         ideas = [*naming.step_ideas(self._scene, self._passes.core.statements), "run_step"]
-        return naming.function(
-            self._scene.module, self._scene.setting.taken, *(f"{prefix}{x}s" for x in ideas)
-        )
+        return naming.function(self._scene.module, self._scene.taken, *(f"{prefix}{x}s" for x in ideas))
 
     def _neighbour(self, is_method: bool) -> ast.AST:
         region, module = self._scene.region, self._scene.module

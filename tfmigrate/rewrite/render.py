@@ -99,6 +99,8 @@ def with_gaps(statements: Sequence[ast.stmt]) -> list[Part]:
 
 
 def render(scene: Scene, layout: Layout, options: Sequence[Option]) -> Rendering:
+    if scene.module.is_sourceless(scene.region.node):
+        options = [*options, Option("autograph", "False")]
     if is_whole(scene, layout):
         return Rendering(Draft(scene.module).decorate(scene.region.node, decorator(options)).edit())
     return _Writer(scene, options).write(layout)
@@ -154,7 +156,7 @@ class _Writer:
             ideas = [f"_{own}_graph"]
             if self._class:
                 ideas.append(f"_{naming.snake(self._class.name)}_{own}_graph")
-        taken = {*self._scene.setting.taken, *self._names}
+        taken = {*self._scene.taken, *self._names}
         self._names.append(naming.function(self._scene.module, taken, *ideas))
         return self._names[-1]
 

@@ -23,6 +23,8 @@ _NEVER = {
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
+    if scene.module.source.is_notebook:
+        yield from _without_source(scene)
     for fact in scene.walk.of(facts.Syntax):
         node = fact.node
         if type(node) in _NEVER:
@@ -38,6 +40,23 @@ def find(scene: Scene) -> Iterator[Hazard]:
             )
         elif isinstance(fact.module.parent(node), ast.withitem) and not _is_tensorflow_context(scene, fact):
             yield Hazard(fact, f"{fact.code} would be entered once, at trace time.")
+
+
+def _without_source(scene: Scene) -> Iterator[Hazard]:
+    for fact in scene.walk.facts:
+        is_staged = isinstance(fact, facts.Branch) or (isinstance(fact, facts.Iteration) and fact.is_staged)
+        if is_staged and _is_unread(scene, fact):
+            yield Hazard(
+                fact,
+                "A tensor decides this, and AutoGraph cannot read code that is defined in a `%%time` cell.",
+            )
+
+
+def _is_unread(scene: Scene, fact: facts.Fact) -> bool:
+    """What an unconverted function calls is not converted either."""
+    module = scene.module
+    nodes: list[ast.AST] = [node for node in (fact.node, *fact.via) if module.contains(module.tree, node)]
+    return any(map(module.is_sourceless, (scene.region.node, *nodes)))
 
 
 def _is_tensorflow_context(scene: Scene, fact: facts.Syntax) -> bool:
@@ -73,7 +92,8 @@ RULE = Rule(
     summary="match, :=, loop else, try and with are not converted",
     reason="At `match`, `:=` or a loop's `else`, AutoGraph gives up on the whole function with only a warning. A `try` "
     "cannot catch the error of an op that runs later, and a context manager is entered only while tracing. `:=` becomes "
-    "an assignment; the others stay in Python.",
+    "an assignment; the others stay in Python. So does a tensor condition in a `%%time` cell, whose source IPython "
+    "does not keep.",
     advice="Write it with plain `if` and assignments, or move it to the caller.",
     example="""
         def step(x):

@@ -9,6 +9,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from tfmigrate.errors import CannotProceed
+from tfmigrate.source import ignores
 from tfmigrate.trial.scratch import is_disposable
 
 SUFFIXES = (".py", ".ipynb")
@@ -38,25 +39,35 @@ def find_root(paths: Sequence[Path], cwd: Path) -> Path:
     return start
 
 
-def project_files(root: Path, exclude: Sequence[str] = ()) -> list[str]:
-    """Python files and notebooks, less what `.gitignore` and `exclude` name and virtual environments."""
-    return sorted(_walk(root, root, [(root, GitIgnoreSpec.from_lines(exclude))]))
+def place_in_repository(root: Path) -> str:
+    """What comes before a path of the project's to make it one from the repository's root."""
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    return "".join(f"{part}/" for part in root.relative_to(top).parts)
 
 
-def select(root: Path, paths: Sequence[Path], exclude: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The files to work on, and those of them named outright, which no ignore pattern hides."""
-    real = [path.resolve() for path in paths]
+def project_files(root: Path) -> list[str]:
+    """Python files and notebooks, less virtual environments and what git ignores."""
+    return sorted(_walk(root, root, ignores.of(root)))
+
+
+def select(
+    root: Path, paths: Sequence[Path], exclude: Sequence[str], force_exclude: bool = False
+) -> tuple[list[str], list[str]]:
+    """The files to work on, and those of them named outright, which git's ignore rules do not hide."""
+    real, excluded = [path.resolve() for path in paths], GitIgnoreSpec.from_lines(exclude)
     named = [path.relative_to(root).as_posix() for path in real if not path.is_dir()]
+    if force_exclude:
+        named = [name for name in named if not excluded.match_file(name)]
     for name in named:
         if not name.endswith((*SUFFIXES, ".PY")) and not _has_python_shebang(root / name):
             raise CannotProceed(f"{name}: not a Python file or a notebook.")
     found: list[str] = []
     if folders := [path for path in real if path.is_dir()]:
-        everything = project_files(root, exclude)
+        everything = project_files(root)
         for folder in folders:
             inside = [name for name in everything if (root / name).is_relative_to(folder)]
-            found += inside or _walk(root, folder, [(root, GitIgnoreSpec.from_lines(exclude))])
-    return sorted({*named, *found}), named
+            found += inside or _walk(root, folder, ignores.of(folder))
+    return sorted({*named, *excluded.match_files(found, negate=True)}), named
 
 
 def _has_python_shebang(path: Path) -> bool:
@@ -65,35 +76,18 @@ def _has_python_shebang(path: Path) -> bool:
     return first.startswith(b"#!") and b"python" in first
 
 
-def _walk(root: Path, folder: Path, ignores: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[str]:
-    try:
-        entries = list(os.scandir(folder))
-        if (folder / ".gitignore").is_file():
-            lines = (folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines()
-            ignores = [*ignores, (folder, _lenient_spec(lines))]
-    except OSError:
-        return
-    for entry in entries:
-        path = Path(entry.path)
-        is_folder = entry.is_dir(follow_symlinks=False)
-        if not is_folder and not (entry.name.endswith(SUFFIXES) and entry.is_file(follow_symlinks=False)):
-            continue
-        slash = "/" if is_folder else ""
-        if any(spec.match_file(path.relative_to(base).as_posix() + slash) for base, spec in ignores):
-            continue
-        if not is_folder:
-            yield path.relative_to(root).as_posix()
-        elif not is_disposable(path):
-            yield from _walk(root, path, ignores)
-
-
-def _lenient_spec(lines: list[str]) -> GitIgnoreSpec:
-    """Git passes over a malformed pattern, where pathspec raises."""
-    valid = []
-    for line in lines:
+def _walk(root: Path, folder: Path, is_ignored: ignores.Test) -> Iterator[str]:
+    folders = [folder]
+    for current in folders:
         try:
-            GitIgnoreSpec.from_lines([line])
-        except ValueError:
+            entries = list(os.scandir(current))
+        except OSError:
             continue
-        valid.append(line)
-    return GitIgnoreSpec.from_lines(valid)
+        for entry in entries:
+            path = Path(entry.path)
+            if entry.is_dir(follow_symlinks=False):
+                if not is_disposable(path) and not is_ignored(path, True):
+                    folders.append(path)
+            elif entry.name.endswith(SUFFIXES) and entry.is_file(follow_symlinks=False):
+                if not is_ignored(path, False):
+                    yield path.relative_to(root).as_posix()

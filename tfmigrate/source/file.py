@@ -63,11 +63,15 @@ def decode(path: str, raw: bytes) -> Source:
         lines = _RAW_LINE.findall(raw.decode(encoding))
     except SyntaxError as error:
         raise CannotProceed(f"{path}:1: {error.msg}. Save it as UTF-8, or add a coding line.") from error
+    except LookupError as error:
+        raise CannotProceed(f"{path}:1: its coding line names no text encoding. Save it as UTF-8.") from error
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise CannotProceed(
             f"{path}:{line}: not valid {error.encoding}. Save it as UTF-8, or add a coding line."
         ) from error
+    except UnicodeError as error:
+        raise CannotProceed(f"{path}:1: {error}. Save it as UTF-8.") from error
     return Source(path, raw, "".join(line.rstrip("\r\n") + "\n" for line in lines), encoding)
 
 

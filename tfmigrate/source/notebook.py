@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-import ast
 import json
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfmigrate.errors import CannotProceed
+from tfmigrate.source import magics
 from tfmigrate.source.lines import Line
 
-CELL_MARK = "# tfmigrate: cell "
-# IPython's own syntax is kept in a comment, so that the text parses and the line can be put back.
-MAGIC_MARK = "# tfmigrate: magic "
-_TRANSPARENT_CELL_MAGICS = {"time", "timeit", "capture", "prun"}
-_TIMED = re.compile(r"(\s*)(%(?:timeit|time|prun)(?:\s+-[nrp]\s*\d+|\s+-[qotc])*\s+)(.+)")
+CELL_MARK = "# \u2063cell "
+_TIMED_CELL = re.compile(r"=\s*%%(time|timeit|prun)\b")
 _TIMEIT_CELL = re.compile(r"=\s*%%timeit(?:\s+-[nrp]\s*\d+|\s+-[qotc]\b)*(?:\s+(.*))?")
-_ASSIGNED = re.compile(r"(\s*)([\w, ]+?)\s*=\s*[!%]")
-_IPYTHON_ONLY = re.compile(r"\s*(?:[!%?]|(?:pip|conda|ls|cd)\s+[\w./-]|[\w.]+\?\??\s*$)")
-_MAGIC = re.compile(r"\s*[%!][A-Za-z]")
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"\s*")
 
 
 def to_text(path: str, document: str) -> str:
     return "".join(
-        f"{CELL_MARK}{number}\n" + "".join(line + "\n" for line in _mask(_lines(cell)))
+        f"{CELL_MARK}{number}\n" + "".join(line + "\n" for line in magics.masked(_lines(cell)))
         for number, cell in enumerate(_cells(path, document), 1)
         if cell.get("cell_type") == "code"
     )
@@ -35,7 +28,7 @@ def to_text(path: str, document: str) -> str:
 
 def is_mark(line: str) -> bool:
     """The line stands for the start of a cell, or holds a magic."""
-    return CELL_MARK in line or MAGIC_MARK in line
+    return CELL_MARK in line or magics.MARK in line
 
 
 def split(text: str) -> dict[int, list[str]]:
@@ -46,7 +39,7 @@ def split(text: str) -> dict[int, list[str]]:
         if line.startswith(CELL_MARK):
             current = cells[int(line.removeprefix(CELL_MARK))] = []
         else:
-            current.append(_unmask(line))
+            current.append(magics.unmasked(line))
     return cells
 
 
@@ -58,11 +51,21 @@ def locate(text: str, line: int) -> tuple[int, int]:
     return 1, line
 
 
+def is_sourceless(lines: Sequence[str], line: int) -> bool:
+    """IPython compiles a timed cell itself, and `inspect` finds no source for what that defines."""
+    for index in reversed(range(line)):
+        if lines[index].startswith(CELL_MARK):
+            break
+        if _TIMED_CELL.match(lines[index].partition(magics.MARK)[2]):
+            return True
+    return False
+
+
 def timeit_spans(text: str) -> Iterator[tuple[int, int, str]]:
     """The first and last line under each `%timeit` or `%%timeit`, and the setup code that the latter may have."""
     lines = text.split("\n")
     for number, line in enumerate(lines, 1):
-        magic = line.partition(MAGIC_MARK)[2]
+        magic = line.partition(magics.MARK)[2]
         if magic.startswith("+%timeit"):
             yield number, number, ""
         elif cell := _TIMEIT_CELL.fullmatch(magic):
@@ -101,61 +104,6 @@ def _cells(path: str, document: str) -> list[dict[str, Any]]:
 
 def _lines(cell: dict[str, Any]) -> list[str]:
     return re.split(r"\r\n|\n", "".join(cell.get("source", "")))
-
-
-def _mask(lines: list[str]) -> list[str]:
-    first = next((line.strip() for line in lines if line.strip()), "")
-    if first.startswith("%%") and (first[2:].split() or [""])[0] not in _TRANSPARENT_CELL_MAGICS:
-        return [f"{MAGIC_MARK}={line}" for line in lines]
-    masked = list(lines)
-    # A `%` or `!` can also start a line inside brackets or a string, so only lines that Python rejects are hidden.
-    while (index := _first_bad_line(masked)) is not None:
-        hidden = _mask_line(masked[index])
-        if hidden is None:
-            break
-        masked[index] = hidden
-        while lines[index].endswith("\\") and index + 1 < len(lines):
-            index += 1
-            masked[index] = f"{MAGIC_MARK}={lines[index]}"
-    return masked
-
-
-def _first_bad_line(lines: list[str]) -> int | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse("\n".join(lines))
-    except SyntaxError as error:
-        last = min(error.lineno or 1, len(lines)) - 1
-        # Python may only be too old for this line, and then hides the magics after it.
-        later = (index for index in range(last + 1, len(lines)) if _MAGIC.match(lines[index]))
-        return next((index for index in (last, *later) if _mask_line(lines[index])), None)
-    except (ValueError, RecursionError, MemoryError):
-        return None
-    return None
-
-
-def _mask_line(line: str) -> str | None:
-    if MAGIC_MARK in line:
-        return None
-    if line.lstrip().startswith("%%"):
-        return f"{MAGIC_MARK}={line}"
-    if timed := _TIMED.fullmatch(line):
-        return f"{timed[1]}{timed[3]}  {MAGIC_MARK}+{timed[2]}"
-    if assigned := _ASSIGNED.match(line):
-        return f"{assigned[1]}{assigned[2]} = []  {MAGIC_MARK}={line}"
-    if _IPYTHON_ONLY.match(line):
-        return f"{line[: len(line) - len(line.lstrip())]}pass  {MAGIC_MARK}={line}"
-    return None
-
-
-def _unmask(line: str) -> str:
-    code, mark, magic = line.partition(MAGIC_MARK)
-    if not mark:
-        return line
-    if magic.startswith("="):
-        return magic[1:]
-    statement = code.removesuffix("  ").lstrip()
-    return code[: len(code) - len(code.lstrip())] + magic[1:] + statement
 
 
 def _skip(document: str, at: int) -> int:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
 import shutil
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -82,7 +82,7 @@ def _digest(data: bytes) -> str:
 
 def _save(path: Path, data: bytes) -> None:
     path.unlink(missing_ok=True)
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
@@ -91,12 +91,19 @@ def _save(path: Path, data: bytes) -> None:
 def _stage(target: Path, data: bytes) -> None:
     _save(_staged(target), data)
     shutil.copymode(target, _staged(target))
+    if sys.platform == "win32":
+        return
     with contextlib.suppress(PermissionError):
         os.chown(_staged(target), target.stat().st_uid, target.stat().st_gid)
 
 
 @contextlib.contextmanager
 def _locked(root: Path) -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
     descriptor = os.open(root, os.O_RDONLY)
     try:
         with contextlib.suppress(OSError):  # some network file systems have no locks
@@ -112,7 +119,7 @@ def _interrupts_held() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    held = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    held = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
     handlers = [signal.signal(number, signal.SIG_IGN) for number in held]
     try:
         yield

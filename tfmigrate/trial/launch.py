@@ -13,7 +13,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tfmigrate.trial.scratch import Layout
+from tfmigrate.errors import CannotProceed
+from tfmigrate.trial import confinement, scratch
+from tfmigrate.trial.scratch import Prepared
 from tfmigrate.trial.server import Server, Servers
 from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.messages import (
@@ -106,7 +108,8 @@ class TrialProcess:
                 problem = f"it printed over {MAX_OUTPUT_BYTES // 10**6} MB"
             if problem:
                 self.server.kill(self.pid)
-        shutil.rmtree(self.folder / "tree", ignore_errors=True)
+        for name in ("tree", "overlays", "tmp"):
+            shutil.rmtree(self.folder / name, ignore_errors=True)
         trial = self._left_behind() or Trial(self.folder, None, Failure(problem or _death(status)))
         self.log(trial.tail("stderr", 20_000))
         self.log(f"The {self.mode} trial ended after {time.monotonic() - self.started:.1f} s: {trial.ending}")
@@ -128,12 +131,22 @@ class Launcher:
     """Starts the trials of one command, each in a folder of its own."""
 
     def __init__(
-        self, servers: Servers, layout: Layout, folder: Path, files: Sequence[str], log: Callable[[str], None]
+        self,
+        servers: Servers,
+        root: Path,
+        folder: Path,
+        files: Sequence[str],
+        log: Callable[[str], None],
+        link: Sequence[str] = (),
+        writable: Sequence[str] = (),
     ) -> None:
-        self._servers, self._layout, self._files, self._log = servers, layout, files, log
+        self._servers, self._files, self._log = servers, files, log
         self._folder = folder
         self._numbers = itertools.count(1)
-        self.root = layout.root
+        self.root, self.method = root, confinement.method()
+        self._writable = [_writable_folder(root, name) for name in writable]
+        inside = [str(path.relative_to(root)) for path in self._writable if path.is_relative_to(root)]
+        self._layout = scratch.survey(root, (*link, *inside), folder, shares_large=self.method == "overlay")
 
     def start(self, workload: Workload, copy: ScratchCopy, settings: Settings) -> TrialProcess:
         folder = self._prepare(workload, copy, settings)
@@ -145,14 +158,43 @@ class Launcher:
         print(message, file=sys.stderr)
         self._servers.attached(workload, self._prepare(workload, copy, PlainSettings(mode="debug")))
 
+    def changes_of(self, process: TrialProcess) -> Prepared:
+        return self._layout.changes_in(self._tree(process.folder))
+
+    def as_real(self, text: str, process: TrialProcess) -> str:
+        return text.replace(str(self._tree(process.folder)), str(self.root))
+
+    def _tree(self, folder: Path) -> Path:
+        return folder / "tree" / self.root.relative_to(self.root.anchor)
+
+    def _copy(self, folder: Path, workload: Workload, overlay: Mapping[str, bytes]) -> Path:
+        """Gives the path at which the trial sees it."""
+        tree = self._tree(folder)
+        seen_at, real_at = (self.root, folder / "real") if self.method == "overlay" else (tree, self.root)
+        try:
+            self._layout.copy(tree, seen_at, real_at)
+            if workload.prepared:
+                workload.prepared.apply(tree)
+            scratch.overlay(tree, overlay)
+        except OSError as error:
+            raise CannotProceed(
+                f"cannot make a scratch copy of {error.filename}: {error.strerror}."
+            ) from error
+        if seen_at == tree:
+            self._layout.surround(tree)
+        return seen_at
+
     def _prepare(self, workload: Workload, copy: ScratchCopy, settings: Settings) -> Path:
         folder = self._folder / str(next(self._numbers))
-        tree = folder / "tree"
-        self._layout.copy(tree, copy.overlay)
+        tree = self._copy(folder, workload, copy.overlay)
         for stream in ("stdout", "stderr"):
             (folder / stream).touch()
+        writable = [self._folder, *self._writable]
+        if settings["mode"] == "time":
+            writable.append(Path(settings["socket"]).parent.resolve())
         job = Job(
             command=self._command(workload, tree),
+            confinement=confinement.of(self.method, writable, self._tree(folder), self.root),
             root=str(tree),
             real_root=str(self.root),
             files={str(tree / name): name for name in self._files},
@@ -171,7 +213,7 @@ class Launcher:
 
     def _command(self, workload: Workload, tree: Path) -> Command:
         cwd, target = workload.cwd, workload.target
-        if not cwd.is_relative_to(self.root):
+        if not cwd.is_relative_to(self.root) and tree != self.root:
             cwd, target = self.root, str(workload.entry or target)
         return Command(
             kind=workload.kind,
@@ -179,6 +221,7 @@ class Launcher:
             arguments=[self._moved(argument, tree) for argument in workload.arguments],
             cwd=self._moved(str(cwd), tree),
             environment={"PYTEST_ADDOPTS": f"{os.environ.get('PYTEST_ADDOPTS', '')} {_PYTEST_OPTIONS}"},
+            is_pytest=workload.is_pytest,
         )
 
     def _moved(self, word: str, tree: Path) -> str:
@@ -188,6 +231,14 @@ class Launcher:
             return word
         moved = tree / path.relative_to(self.root)
         return str(moved) if moved.exists() or not path.exists() else word
+
+
+def _writable_folder(root: Path, name: str) -> Path:
+    path = (root / os.path.expanduser(name)).resolve()
+    if not path.is_dir() or root.is_relative_to(path):
+        why = "holds the project" if path.is_dir() else "is not a folder"
+        raise CannotProceed(f"pyproject.toml: `writable` names {name}, which {why}.")
+    return path
 
 
 def failure_of(error: Error) -> Failure:

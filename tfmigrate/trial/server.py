@@ -18,8 +18,9 @@ from tfmigrate.errors import CannotProceed
 from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.messages import ServerEvent
 
-_BOOT = Path(__file__).parent.parent / "worker" / "boot.py"
+BOOT = Path(__file__).parent.parent / "worker" / "boot.py"
 _IMPORT_SECONDS = 300
+_CLOSING_SECONDS = 5
 
 
 class Server:
@@ -32,11 +33,12 @@ class Server:
         self._started: list[int] = []
         self._ended: dict[int, int] = {}
         self._running: set[int] = set()
+        kind = "--bare" if workload.kind == "launcher" else "--tensorflow"
         with theirs:
             try:
                 # In its own session, so that Ctrl-C reaches only us and we stop it in order.
                 self._process = subprocess.Popen(
-                    [workload.interpreter, *workload.flags, str(_BOOT), str(theirs.fileno())],
+                    [workload.interpreter, *workload.flags, str(BOOT), kind, str(theirs.fileno())],
                     cwd=workload.cwd,
                     env=environment,
                     stdin=subprocess.DEVNULL,
@@ -75,9 +77,13 @@ class Server:
     def close(self) -> None:
         for pid in self._running:
             _kill_group(pid)
+        self._channel.close()
+        if self._ready:
+            # It ends whatever its trials have left behind, and then itself.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_CLOSING_SECONDS)
         _kill_group(self._process.pid)
         self._process.wait()
-        self._channel.close()
         self._log.close()
 
     def _receive(self, wait: float) -> None:
@@ -104,7 +110,7 @@ class Server:
             self._ended[message["pid"]] = message["status"]
         elif message["problem"]:
             raise CannotProceed(
-                f"{self._interpreter} {message['problem']}.\nName your project's own Python in --run."
+                f"{self._interpreter} {message['problem']}.\nName your project's own Python with --python, or in --run."
             )
         else:
             self._ready = True
@@ -130,18 +136,26 @@ class Servers:
         relative_path = any(
             not os.path.isabs(p) for p in environment.get("PYTHONPATH", "/").split(os.pathsep)
         )
-        key = (workload.interpreter, workload.flags, workload.environment, relative_path and workload.cwd)
+        key = (
+            workload.interpreter,
+            workload.kind == "launcher",
+            workload.flags,
+            workload.environment,
+            relative_path and workload.cwd,
+        )
         if key not in self._servers:
             self._servers[key] = Server(workload, environment)
         return self._servers[key]
 
     def attached(self, workload: Workload, folder: Path) -> None:
         """Run one job in the foreground. Its output goes to stderr, since stdout is for the diff."""
-        command = [workload.interpreter, *workload.flags, str(_BOOT), "--job", str(folder)]
+        command = [workload.interpreter, *workload.flags, str(BOOT), "--job", str(folder)]
         subprocess.run(command, cwd=workload.cwd, env=self._environment(workload), stdout=2, check=False)
 
     def _environment(self, workload: Workload) -> dict[str, str]:
-        environment = {"PYTHONHASHSEED": "0", **os.environ, "MPLBACKEND": "Agg", **dict(workload.environment)}
+        # Left to itself, each trial would claim all the memory of a GPU.
+        defaults = {"PYTHONHASHSEED": "0", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+        environment = {**defaults, **os.environ, "MPLBACKEND": "Agg", **dict(workload.environment)}
         # Output must be buffered as it is under `> log`, or a wrong order of lines would not show.
         environment.pop("PYTHONUNBUFFERED", None)
         environment["PYTHONDONTWRITEBYTECODE"] = "1"

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shlex
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfmigrate.errors import CannotProceed
+from tfmigrate.trial import interpreters
+from tfmigrate.trial.scratch import Prepared
 from tfmigrate.worker.messages import WorkloadKind
 
 _PYTHON = re.compile(r"python[\d.]*(\.exe)?")
-_SHELL_OPERATORS = {"|", "||", "&&", ";", "&", ">", ">>", "<", "2>", "2>&1", "&>"}
+# Written in Python themselves, these start the project's code in another process.
+_RUNNERS = {"poetry", "pipenv", "pdm", "hatch", "conda", "mamba", "tox", "nox", "invoke", "dvc", "poe"}
 _FLAGS_WITH_VALUE = ("-W", "-X")
 
 
@@ -28,6 +32,7 @@ class Workload:
     cwd: Path
     flags: tuple[str, ...] = ()
     environment: tuple[tuple[str, str], ...] = ()
+    prepared: Prepared | None = None  # by the launcher that starts it
 
     @property
     def entry(self) -> Path | None:
@@ -39,35 +44,37 @@ class Workload:
         return Path(self.target).name in ("pytest", "py.test")
 
 
-def default_interpreter() -> str:
-    """The active virtual environment's Python, which need not be the one that runs tfmigrate."""
-    active = Path(os.environ.get("VIRTUAL_ENV", "/nowhere"), "bin", "python")
-    return str(active) if active.exists() else sys.executable
+def is_python(program: str) -> bool:
+    return bool(_PYTHON.fullmatch(Path(program).name))
 
 
-def of_file(path: Path, cwd: Path) -> Workload:
+def of_file(path: Path, cwd: Path, python: str = "") -> Workload:
     """A script runs from the current folder, and a notebook, as under Jupyter, from its own."""
+    interpreter = interpreters.of_project(path.parent, python)
     if path.suffix == ".ipynb":
-        return Workload(path.name, default_interpreter(), "notebook", path.name, (), path.parent)
+        return Workload(path.name, interpreter, "notebook", path.name, (), path.parent)
     name = os.path.relpath(path, cwd)
-    return Workload(shlex.join(["python", name]), default_interpreter(), "script", name, (), cwd)
+    return Workload(shlex.join(["python", name]), interpreter, "script", name, (), cwd)
 
 
-def parse(command: str, cwd: Path) -> Workload:
+def parse(command: str, cwd: Path, python: str = "") -> Workload:
+    """`python` is the interpreter for a command that gives the path of none."""
     try:
         words = shlex.split(command)
     except ValueError as error:
         raise CannotProceed(f"--run {command!r}: {str(error).lower()}.") from error
-    if operator := next((word for word in words if word in _SHELL_OPERATORS), None):
-        raise CannotProceed(
-            f"--run {command!r}: workloads do not go through a shell, so `{operator}` has no meaning. "
-            "Give each command its own --run."
-        )
+    if words[:1] == ["cd"] and words[2:3] == ["&&"] and (cwd / words[1]).is_dir():
+        inner = parse(command.partition("&&")[2].strip(), (cwd / words[1]).resolve(), python)
+        return replace(inner, command=command)
+    if _needs_a_shell(command):
+        return _launcher(command, ["sh", "-c", command], cwd)
     environment = _take_environment(words)
     if not words:
         raise CannotProceed(f"--run {command!r}: there is no command in it.")
-    words = _with_interpreter(command, words, cwd)
-    interpreter = words.pop(0)
+    in_python = _with_interpreter(command, words, cwd, python)
+    if in_python is None:
+        return replace(_launcher(command, words, cwd), environment=environment)
+    interpreter, *words = in_python
     flags = _take_flags(words)
     kind: WorkloadKind = "script"
     if words and words[0] in ("-m", "-c"):
@@ -80,6 +87,19 @@ def parse(command: str, cwd: Path) -> Workload:
     if kind == "script" and target.endswith(".ipynb"):
         kind, cwd, target = "notebook", (cwd / target).resolve().parent, Path(target).name
     return Workload(command, interpreter, kind, target, tuple(arguments), cwd, flags, environment)
+
+
+def _needs_a_shell(command: str) -> bool:
+    words = shlex.shlex(command, posix=False, punctuation_chars="|&;<>")
+    words.whitespace_split, words.commenters = True, ""
+    with contextlib.suppress(ValueError):
+        return any(word[0] in "|&;<>" for word in words)
+    return False
+
+
+def _launcher(command: str, words: list[str], cwd: Path) -> Workload:
+    """tfmigrate's own Python only confines it and starts it."""
+    return Workload(command, sys.executable, "launcher", words[0], tuple(words[1:]), cwd, ("-I", "-B"))
 
 
 def _take_environment(words: list[str]) -> tuple[tuple[str, str], ...]:
@@ -100,32 +120,35 @@ def _take_flags(words: list[str]) -> tuple[str, ...]:
     return tuple(flags)
 
 
-def _with_interpreter(command: str, words: list[str], cwd: Path) -> list[str]:
+def _with_interpreter(command: str, words: list[str], cwd: Path, python: str) -> list[str] | None:
+    """None for a launcher."""
     program, *rest = words
-    if program.endswith(".ipynb"):
-        return [default_interpreter(), *words]
     # Not resolved: a virtual environment's Python is a link, and is told apart by its own path.
     found = os.path.abspath(cwd / program) if os.sep in program else shutil.which(program)
-    if found is None or not os.path.isfile(found):
-        if _PYTHON.fullmatch(program):
-            return [default_interpreter(), *rest]
-        if program == "pytest":
-            return [default_interpreter(), "-m", *words]
-        if program.endswith(".py") and (cwd / program).is_file():
-            return [default_interpreter(), *words]
+    is_found = found is not None and os.path.isfile(found)
+    is_free = os.sep not in program and (bool(python) or not is_found)
+    if is_python(program) and (is_free or not is_found):
+        return [interpreters.of_project(cwd, python), *rest]
+    if program == "pytest" and is_free:
+        return [interpreters.of_project(cwd, python), "-m", *words]
+    if program.endswith(".ipynb") or (program.endswith(".py") and not is_found and (cwd / program).is_file()):
+        return [interpreters.of_project((cwd / program).parent, python), *words]
+    if found is None or not is_found:
         raise CannotProceed(f"--run {command!r}: {program} was not found.")
-    if _PYTHON.fullmatch(Path(program).name):
+    if is_python(program):
         return [found, *rest]
+    if Path(program).name in _RUNNERS:
+        return None
     with open(found, "rb") as file:
         shebang = file.readline(4096).decode(errors="replace").removeprefix("#!").split()
-    python = next((word for word in shebang if _PYTHON.fullmatch(Path(word).name)), None)
-    if python:
-        return [shutil.which(python) or default_interpreter(), found, *rest]
+    if named := next(filter(is_python, shebang), None):
+        return [shutil.which(named) or interpreters.of_project(cwd, python), found, *rest]
     if program == "pytest":  # behind a shell shim, as pyenv installs it
-        return [shutil.which("python") or default_interpreter(), "-m", *words]
+        return [shutil.which("python") or interpreters.of_project(cwd), "-m", *words]
     if program.endswith(".py"):
-        return [default_interpreter(), *words]
-    raise CannotProceed(
-        f"--run {command!r}: {program} is not a Python program, so tfmigrate cannot look inside it. "
-        "Give the Python command that it starts, such as `python train.py`."
-    )
+        return [interpreters.of_project(cwd, python), *words]
+    if not os.access(found, os.X_OK):
+        raise CannotProceed(
+            f"--run {command!r}: {program} is not executable. Put `bash` before a shell script."
+        )
+    return None

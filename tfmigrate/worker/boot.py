@@ -14,6 +14,8 @@ if __name__ == "__main__":
     assert spec is not None
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if sys.argv[1] == "--job":
-        importlib.import_module(spec.name + ".job").run(sys.argv[2])
+        importlib.import_module(spec.name + ".entry").run(sys.argv[2])
+    elif sys.argv[1] == "--confinement":
+        importlib.import_module(spec.name + ".entry").try_confinement(*sys.argv[2:])
     else:
-        importlib.import_module(spec.name + ".server").serve(int(sys.argv[1]))
+        importlib.import_module(spec.name + ".server").serve(int(sys.argv[2]), sys.argv[1] == "--tensorflow")

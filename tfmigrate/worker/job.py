@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import atexit
 import builtins
-import ctypes
+import importlib.util
 import json
 import os
 import resource
 import runpy
-import signal
 import sys
 import threading
 import time
@@ -19,7 +18,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from . import imports, internals, postmortem, repeatable
+from . import imports, internals, kernel, postmortem, repeatable, writers
 from .clock import Clock
 from .messages import Ending, Error, Job, Result
 from .observe import Observer
@@ -29,15 +28,11 @@ from .stopwatch import Stopwatch
 from .syntax import PROBE_NAME
 from .watch import Watcher
 
-_PR_SET_PDEATHSIG = 1
 # This module is imported straight after TensorFlow. Unlike the wall clock, this is not stretched by other work.
 _IMPORT_SECONDS = time.thread_time()
 
 
-def run(folder: str) -> None:
-    with open(os.path.join(folder, "job.json"), encoding="utf-8") as file:
-        job: Job = json.load(file)
-    _enter_scratch_copy(job, folder)
+def run(job: Job, folder: str) -> None:
     worker = os.getpid()
     finishing = threading.Lock()
 
@@ -51,7 +46,11 @@ def run(folder: str) -> None:
     probe = _probe_for(job, folder, finish)
     setattr(builtins, PROBE_NAME, probe)
     imports.install(job["real_root"], job["root"], probe.compile)
-    imports.guard_writes(job["real_root"], job["root"])
+    if job["confinement"]["method"] == "none":
+        writers.guard(job["confinement"]["writable"])
+    if not isinstance(probe, (Stopwatch, Clock)):
+        # A GPU would round the inputs of a product to ten bits, and not alike in a graph and out of it.
+        tf.config.experimental.enable_tensor_float_32_execution(False)
     internals.keep_generated_code_in(folder)
     if job["eager_keras"]:
         internals.run_keras_eagerly()
@@ -67,17 +66,6 @@ def run(folder: str) -> None:
         os._exit(int(error is not None))
     probe.wind_up()
     finish("failed" if error else "finished", error)
-
-
-def _enter_scratch_copy(job: Job, folder: str) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if job["settings"]["mode"] != "debug":
-        _redirect_streams(folder)
-    command = job["command"]
-    os.chdir(command["cwd"])
-    os.environ.update(command["environment"], PWD=command["cwd"])
-    sys.dont_write_bytecode = True
 
 
 def _probe_for(job: Job, folder: str, finish: Callable[[Ending], None]) -> Probe:
@@ -102,7 +90,7 @@ def _write_result(probe: Probe, ending: Ending, error: Error | None) -> None:
         error=error,
         device="GPU" if tf.config.get_visible_devices("GPU") else "CPU",
         import_seconds=_IMPORT_SECONDS,
-        peak_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * peak_unit,
+        peak_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * peak_unit + _device_peak(),
         repeats=probe.repeater.counts,
         probe=probe.result(),
     )
@@ -113,10 +101,9 @@ def _write_result(probe: Probe, ending: Ending, error: Error | None) -> None:
     os.replace(part, os.path.join(probe.folder, "result.json"))
 
 
-def _redirect_streams(folder: str) -> None:
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for number, name in ((1, "stdout"), (2, "stderr")):
-        os.dup2(os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
+def _device_peak() -> int:
+    devices = tf.config.get_visible_devices("GPU")
+    return sum(tf.config.experimental.get_memory_info(f"GPU:{n}")["peak"] for n in range(len(devices)))
 
 
 def _flush() -> None:
@@ -129,6 +116,9 @@ def _run_workload(job: Job, probe: Probe) -> Error | None:
     command = job["command"]
     kind, target = command["kind"], command["target"]
     sys.argv = [target, *command["arguments"]]
+    if command["is_pytest"] and importlib.util.find_spec("xdist"):
+        os.environ.pop("PYTEST_XDIST_WORKER", None)
+        sys.argv += [] if any("no:xdist" in word for word in sys.argv) else ["--numprocesses=0"]
     try:
         if kind == "module":
             sys.path.insert(0, os.getcwd())
@@ -160,8 +150,10 @@ def _run_as_main(kind: str, target: str, probe: Probe) -> None:
         sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
         with open(path, "rb") as file:
             code = probe.compile(path) or compile(file.read(), path, "exec", dont_inherit=True)
-    if kind == "notebook":
-        os.environ.setdefault("MPLBACKEND", "Agg")
-        vars(builtins).setdefault("display", print)
     sys.modules["__main__"] = main
-    exec(code, vars(main))
+    # A function of the script is pickled with the globals that it names, and the probe has to be among them.
+    vars(main)[PROBE_NAME] = probe
+    if kind == "notebook":
+        kernel.run(code, main)
+    else:
+        exec(code, vars(main))

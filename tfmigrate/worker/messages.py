@@ -6,7 +6,10 @@ from typing import Literal, TypedDict, Union
 
 from .observation import Observation
 
-WorkloadKind = Literal["script", "module", "code", "notebook"]
+WorkloadKind = Literal["script", "module", "code", "notebook", "launcher"]
+ConfinementMethod = Literal["overlay", "landlock", "none"]  # the best first
+# In a notebook's text, the keyword under which a magic's call lists what the magic reads.
+MAGIC_USES = "tfmigrate_uses"
 # "enough": the probe had what it came for. "retracing": it gave up on a region that was traced on most calls.
 Ending = Literal["finished", "failed", "enough", "budget", "retracing"]
 Variation = Literal[
@@ -29,6 +32,15 @@ class Command(TypedDict):
     arguments: list[str]
     cwd: str
     environment: dict[str, str]
+    is_pytest: bool
+
+
+class Confinement(TypedDict):
+    method: ConfinementMethod
+    writable: list[str]  # folders that take real writes
+    tree: str  # the scratch copy, which an overlay shows at `root`
+    root: str
+    library: str  # the file of the Landlock package
 
 
 class Variations(TypedDict):
@@ -131,7 +143,8 @@ Settings = Union[ObserveSettings, RecordSettings, WatchSettings, TimeSettings, C
 
 class Job(TypedDict):
     command: Command
-    root: str
+    confinement: Confinement
+    root: str  # where the trial sees its copy
     real_root: str
     files: dict[str, str]  # the project's name for each file of the scratch copy
     sites: list[ProbeSite]

@@ -20,6 +20,7 @@ class SiteSeen(TypedDict):
 class _SometimesSeen(TypedDict, total=False):
     met_after: float  # the seconds until its tenth run, or its last, where that is over a second
     timeit_seconds: float  # of the statements under timeit that ran it
+    in_threads: int  # its entries in other threads than the main one, which count for nothing else
     forced_eager: int  # its runs under `tf.config.run_functions_eagerly(True)`
 
 
@@ -49,7 +50,11 @@ class LineSeen(TypedDict):
     longest: float  # without a break, which is often a cost that comes only once
 
 
-class Observation(TypedDict):
+class _SometimesObserved(TypedDict, total=False):
+    had_processes: bool  # it started a pool of them, or one through `multiprocessing`
+
+
+class Observation(_SometimesObserved):
     seconds: float
     stretch: float | None  # how many times longer the run would have been, had no loop been left early
     has_keras_2_optimizer: bool

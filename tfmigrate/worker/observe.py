@@ -149,6 +149,7 @@ class Observer(Probe):
             block.traced = True
             return _Unseen()
         if threading.get_ident() != self.thread:
+            block.in_threads += 1
             return _Unseen()
         block.entries += 1
         if block.entries == 1:
@@ -287,12 +288,17 @@ class Observer(Probe):
             has_keras_2_optimizer=self.describer.met_keras_2_optimizer,
             has_keras_2_layer=self.describer.met_keras_2_layer,
             sites=[site.seen() for site in self.sites if site.descriptions],
-            blocks=[block.seen() for block in self.blocks if block.entries or block.traced],
+            blocks=[
+                block.seen() for block in self.blocks if block.entries or block.traced or block.in_threads
+            ],
             lines=[
                 LineSeen(path=path, line=line, seconds=seconds, longest=longest)
                 for (path, line), (seconds, longest) in list(self.lines.items())
             ],
         )
+        # These modules are imported when the first process is started.
+        if any(name.rpartition(".")[2].startswith("popen_") for name in list(sys.modules)):
+            observation["had_processes"] = True
         return {"observation": observation, "final": self.final.written}
 
 

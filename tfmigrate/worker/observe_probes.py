@@ -52,6 +52,7 @@ class Block:
     traced: bool = False
     taped: bool = False
     forced_eager: int = 0
+    in_threads: int = 0
     cap: int | None = None
     met_after: float = 0.0
     timeit_seconds: float = 0.0
@@ -75,6 +76,8 @@ class Block:
         )
         if self.forced_eager:
             seen["forced_eager"] = self.forced_eager
+        if self.in_threads:
+            seen["in_threads"] = self.in_threads
         if self.met_after > 1:
             seen["met_after"] = self.met_after
         if self.timeit_seconds:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ast
 import importlib.util
+import operator
 import os
 import re
+import runpy
 import threading
 import traceback
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
-from . import eager, internals
+from . import eager, idle, internals, kernel
 from .messages import Ending, Error, Job, ProbeResult
 from .syntax import probe_call
 from .timed import Repeater, TimedStatements
@@ -29,6 +31,10 @@ class Probe:
         self.files = job["files"]
         self.thread = threading.get_ident()
         self.repeater = Repeater(job["repeats"], self.timeit_event)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process cannot import this package, so it is told to run a file."""
+        return operator.getitem, (_IdleModule(), "IDLE")
 
     @property
     def added_lines(self) -> set[tuple[str, int]]:
@@ -60,10 +66,17 @@ class Probe:
             return None
         with open(path, "rb") as file:
             tree = ast.parse(importlib.util.decode_source(file.read()), path)
+        flags = 0
+        if path.endswith(".ipynb"):
+            kernel.without_uses(tree)
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         try:
-            return compile(self._probed(tree, self.files[path]), path, "exec", dont_inherit=True)
+            code: CodeType = compile(
+                self._probed(tree, self.files[path]), path, "exec", flags, dont_inherit=True
+            )
         except RecursionError:
             return None  # past the limit on nesting, so it has no region to probe
+        return code
 
     def _probed(self, tree: ast.Module, name: str) -> ast.Module:
         places = {(line, column) for path, line, column in self.job["undecorated"] if path == name}
@@ -97,6 +110,11 @@ class Probe:
             frames=frames,
             tensors=[],
         )
+
+
+class _IdleModule:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return runpy.run_path, (idle.__file__,)
 
 
 class _Undecorator(ast.NodeTransformer):

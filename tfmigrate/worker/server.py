@@ -17,6 +17,7 @@ import socket
 import sys
 import traceback
 
+from . import entry, orphans
 from .messages import Ended, Ready, ServerEvent, Started
 
 # The worker uses private names of TensorFlow, so a version that it was never run on is not trusted.
@@ -25,13 +26,14 @@ _OLDEST, _NEWEST = (2, 15), (2, 22)
 _CAN_FORK = hasattr(os, "fork") and sys.platform != "darwin" and not os.environ.get("TFMIGRATE_NO_FORK")
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, with_tensorflow: bool) -> None:
     """Run each job folder named on the socket. When the socket closes, so does every trial."""
     channel = socket.socket(fileno=descriptor)
     channel.set_inheritable(False)
     children: set[int] = set()
     try:
-        problem = _import_tensorflow()
+        problem = _import_tensorflow() if with_tensorflow else None
+        orphans.adopt()
         _send(channel, Ready(event="ready", problem=problem))
         if problem is None:
             _fork_jobs(channel, children)
@@ -40,6 +42,7 @@ def serve(descriptor: int) -> None:
     finally:
         for child in children:
             _kill_group(child)
+        orphans.end()
         os._exit(0)
 
 
@@ -89,13 +92,14 @@ def _fork_jobs(channel: socket.socket, children: set[int]) -> None:
             if ended:
                 children.remove(child)
                 _kill_group(child)
+                orphans.end(spared=children)
                 _send(channel, Ended(event="ended", pid=child, status=os.waitstatus_to_exitcode(status)))
 
 
 def _spawn(folder: str) -> int:
     """Slower than a fork by one import of TensorFlow."""
     boot = os.path.join(os.path.dirname(__file__), "boot.py")
-    flags = getattr(sys, "orig_argv", [sys.executable, "", ""])[1:-2]
+    flags = getattr(sys, "orig_argv", [sys.executable])[1:-3]
     return os.posix_spawn(
         sys.executable, [sys.executable, *flags, boot, "--job", folder], os.environ, setpgroup=0
     )
@@ -104,7 +108,7 @@ def _spawn(folder: str) -> int:
 def _run_child(folder: str) -> None:
     try:
         os.setpgid(0, 0)
-        importlib.import_module(".job", __package__).run(folder)
+        entry.run(folder)
     except BaseException:
         traceback.print_exc(file=sys.__stderr__)
     finally:

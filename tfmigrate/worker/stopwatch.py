@@ -34,6 +34,8 @@ class Stopwatch(RegionProbe):
         self.channel = connection.makefile("rwb")
         self.samples: list[Sample] = []
         self._await_turn()
+        # The first turn counts from the first call, however long the program takes to get there.
+        self.turn_ends: float | None = None
 
     def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         traces, began = self.traces.count, _clock()
@@ -51,6 +53,8 @@ class Stopwatch(RegionProbe):
         if self.settings["device"] != "CPU":
             internals.wait_for_device()
         now = _clock()
+        if self.turn_ends is None:
+            self.turn_ends = now + self.turn["seconds"]
         self.samples.append(
             Sample(
                 region=region, seconds=now - began, traces=self.traces.count - traces, cold=not self.samples

@@ -81,6 +81,8 @@ class Observations:
         self.line_seconds: dict[tuple[str, int], float] = defaultdict(float)
         self.seconds = 0.0
         self.has_keras_2_optimizer = self.has_keras_2_layer = False
+        self.in_threads: Counter[str | LoopKey] = Counter()  # calls of each function outside the main thread
+        self.had_processes = False
         self.passed: dict[tuple[str, str], Value] = {}  # what calls that did not run add to each parameter
 
     def without(self, names: Iterable[str]) -> Observations:
@@ -161,6 +163,7 @@ class Observations:
         self.seconds += observation["seconds"]
         self.has_keras_2_optimizer |= observation["has_keras_2_optimizer"]
         self.has_keras_2_layer |= observation["has_keras_2_layer"]
+        self.had_processes |= observation.get("had_processes", False)
         nodes, counts = _Nodes(), Counter[ast.AST]()
         for site in observation["sites"]:
             module = project.modules[site["path"]]
@@ -193,6 +196,9 @@ class Observations:
         module = project.modules[block["path"]]
         node = nodes.starting(module, (line, column))
         key = loop_key(module, node) if isinstance(node, Loop) else module.index.opened_by[node].ref
+        self.in_threads[key] += block.get("in_threads", 0)
+        if not block["entries"] and not block["traced"]:
+            return
         activity = self.activity.setdefault(key, Activity())
         activity.runs += block["runs"]
         activity.entries += block["entries"]

@@ -74,7 +74,8 @@ class Imports:
             return False
         home = _stem(path)[: -len(name)]
         if f"{home}__init__.py" not in self._modules:
-            return True
+            # Only a folder that is surely on `sys.path` hides an installed library.
+            return not is_library(name) or importer.startswith(home)
         # Inside a package, `import math` does not mean a sibling called math.py.
         is_sibling = home.rstrip("/") == posixpath.dirname(importer)
         return is_sibling and not is_library(name)

@@ -223,6 +223,9 @@ class Module:
         name = self.path.rpartition("/")[2]
         return name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
 
+    def is_sourceless(self, node: ast.AST) -> bool:
+        return self.source.is_notebook and notebook.is_sourceless(self.lines, position(node)[0])
+
     def holds_magic(self, statement: ast.AST) -> bool:
         """Some line of it is one that IPython reads, and has to stay where it is."""
         lines = self.lines[position(statement)[0] - 1 : end_position(statement)[0]]

@@ -15,6 +15,7 @@ from tfmigrate.semantics.declarations import Declared
 
 Use = tuple[Module, ast.expr]
 
+_MAX_ALIASES = 30  # in a chain; what a longer one means is not known
 _ALIASES = {
     "tensorflow.compat.v2.keras": "keras",
     "tensorflow.compat.v2": "tensorflow",
@@ -54,6 +55,7 @@ class Project:
         self._imports: Imports = base._imports if base else Imports(self.modules, package)
         self.unparsable: dict[str, str] = base.unparsable if base else {}
         self._base = base
+        self._aliases_open = 0
         self._resolved: dict[ast.AST, str | None] = {}
         self._references: dict[Scope, list[Use]] = {}
         self._related: dict[str, list[Module]] = {}
@@ -219,7 +221,13 @@ class Project:
                 return module.index.opened_by[value].ref
             case ast.Subscript(table, ast.Name("__name__")) if self.resolve(module, table) == "sys.modules":
                 return module.scope.ref
-        return self.resolve(module, value)
+        if self._aliases_open == _MAX_ALIASES:
+            return None
+        self._aliases_open += 1
+        try:
+            return self.resolve(module, value)
+        finally:
+            self._aliases_open -= 1
 
     def _module_named(self, name: str, importer: Module) -> str:
         path = self.find_module(name, importer.path)

@@ -35,7 +35,8 @@ class Aim:
 
 @dataclass(frozen=True)
 class Setting:
-    """What a plan may count on. `taken` holds the names that other plans have given to new functions.
+    """What a plan may count on. `taken` holds the files and names of the functions that other plans have made,
+    and `seeded` the files where one has put seeded draws in a graph. A rule in `ignored` may have a folder before it.
 
     The functions in `undecorated` will get no graph of their own, so a call of one is worth a graph around it.
     """
@@ -43,9 +44,9 @@ class Setting:
     entry_scripts: tuple[str, ...] = ()
     aim: Aim = Aim()
     ignored: frozenset[str] = frozenset()
-    taken: frozenset[str] = frozenset()
+    taken: frozenset[tuple[str, str]] = frozenset()
     undecorated: frozenset[str] = frozenset()
-    has_seeded_graph: bool = False
+    seeded: frozenset[str] = frozenset()
 
 
 @dataclass(eq=False)
@@ -57,6 +58,17 @@ class Scene:
     promised: dict[str, ast.AST] = field(default_factory=dict)
 
     _changers: dict[tuple[ast.AST, frozenset[str]], mutation.Site | None] = field(default_factory=dict)
+
+    @property
+    def taken(self) -> set[str]:
+        return {name for path, name in self.setting.taken if self._shares_a_process_with(path)}
+
+    @property
+    def has_seeded_graph(self) -> bool:
+        return any(map(self._shares_a_process_with, self.setting.seeded))
+
+    def _shares_a_process_with(self, path: str) -> bool:
+        return any(other.path == path for other in self.project.related(self.module))
 
     @staticmethod
     def of(region: Region, setting: Setting) -> Scene:

@@ -7,6 +7,7 @@ one, and what libcst cannot write back byte for byte never goes through it.
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import libcst as cst
@@ -19,6 +20,8 @@ from tfmigrate.source import notebook
 
 Point = tuple[int, int]  # a line of the module, and a column in characters
 Ranges = Mapping[cst.CSTNode, CodeRange]
+# How Jupytext, nbconvert, editors and Databricks start or end a cell in a script.
+_SCRIPT_CELL = re.compile(r"# ?%%|# [+-]$|# \+ |# In\[|# <(code|markdown)cell>|# COMMAND -")
 _STATEMENTS = (cst.BaseSmallStatement, cst.BaseCompoundStatement)
 
 
@@ -29,7 +32,7 @@ def ranges_of(tree: cst.Module) -> Ranges:
 def is_mark(line: cst.EmptyLine) -> bool:
     """A comment that belongs to its place, and not to the statement below."""
     comment = line.comment.value if line.comment else ""
-    return notebook.is_mark(comment) or comment.startswith("#!")
+    return notebook.is_mark(comment) or comment.startswith("#!") or bool(_SCRIPT_CELL.match(comment))
 
 
 class Excerpt:

@@ -1,0 +1,35 @@
+"""What a probe becomes in another process, where joblib, Dask and Ray send functions with their code."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+
+class Idle:
+    """It lets the code run as written."""
+
+    def seen(self, _: Any, value: Any) -> Any:
+        return value
+
+    sized = left = seen
+
+    def visit(self, *_: Any) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
+
+    span = entered = rewind = visit
+
+    def again(self, *_: Any) -> bool:
+        return True
+
+    def replaces(self, _: str) -> bool:
+        return False
+
+    def function(self, _: str) -> Any:
+        return lambda function: function
+
+    def eagerly(self, function: Any = None, *args: Any, **options: Any) -> Any:
+        return function or self.eagerly
+
+
+IDLE = Idle()
