@@ -28,7 +28,8 @@ failed=0
 uv build --quiet --wheel --out-dir dist "$repository"
 old=${OLD_PYTHON:-3.9} usual=${PYTHON:-3.11} new=${NEW_PYTHON:-3.13}
 environment wheel "$usual" dist/*.whl
-environment git "$new" "git+file://$repository"
+environment git "$new" "tfmigrate[tensorflow] @ git+file://$repository"
+environment lowest "$usual" --resolution lowest-direct "$repository"
 environment keras2 "$old" "tensorflow==2.15.*"
 environment keras3 "$usual" "tensorflow==2.22.*"
 environment legacy "$usual" "tensorflow==2.22.*" tf-keras
@@ -41,5 +42,6 @@ converts wheel "TF_USE_LEGACY_KERAS=1 $work/legacy/bin/python" "tf-keras, with a
     's/^    penalty \*= 0.99/    if step == 5: optimizer = tf.keras.optimizers.SGD(0.01, 0.9)/'
 converts wheel "$work/newer/bin/python" "Python 3.13 syntax, under tfmigrate on 3.11" \
     's/{loss:.4f}/{loss:{".4f"}}/; s/^history = /type Losses[T] = list[T]; history = /'
+converts lowest "$work/keras3/bin/python" "the lowest versions that pyproject.toml allows"
 converts git "$work/git/bin/python" "installed from a git URL, on Python 3.13"
 exit $failed

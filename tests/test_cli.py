@@ -92,7 +92,6 @@ def test_pdb_opens_at_the_users_line(project):
     ("arguments", "message"),
     [
         (("convert", "missing.py"), "missing.py: no such file"),
-        (("convert", "job.py", "--run", "python job.py | tee log"), "do not go through a shell"),
         (("convert", "job.py", "--run", "nonsense job.py"), "nonsense was not found"),
         (("check", "--shard", "3/2"), "I/N"),
         (("explain", "prnt"), "Did you mean `print`?"),

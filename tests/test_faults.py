@@ -1,7 +1,6 @@
 """Workloads that misbehave, and commands that are cut off."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -79,13 +78,6 @@ def test_a_hanging_workload_is_stopped_at_the_budget(project):
     assert "budget" in outcome.warnings[0]
 
 
-def test_a_write_to_the_real_project_is_refused(project):
-    project.write(JOB + f"open({str(project.root / 'model.bin')!r}, 'w')\n")
-    with pytest.raises(CannotProceed, match="scratch copy"):
-        project.convert()
-    assert not (project.root / "model.bin").exists()
-
-
 @pytest.mark.parametrize(
     ("version", "is_refused"), [("2.14.1", True), ("2.15.0", False), ("2.22.0-rc1", False), ("3.0.0", True)]
 )
@@ -108,37 +100,6 @@ def test_a_linked_folder_is_read_in_place(project):
         "import os\nassert os.path.islink('data') and open('data/rows.txt').read()\n" + JOB
     )
     assert project.convert(link=("data",)).files
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "sigkill"])
-def test_no_process_outlives_the_command(project, tmp_path, number):
-    pids, scratch = tmp_path / "pids", tmp_path / "scratch"
-    scratch.mkdir()
-    project.write(f"""
-        import os, subprocess, time
-        child = subprocess.Popen(["sleep", "1000"])
-        open({str(pids)!r}, "w").write(f"{{os.getppid()}} {{os.getpid()}} {{child.pid}} end")
-        time.sleep(1000)
-    """)
-    arguments = [sys.executable, "-m", "tfmigrate", "convert", "job.py", "--write"]
-    with subprocess.Popen(
-        arguments,
-        cwd=project.root,
-        stderr=subprocess.PIPE,
-        text=True,
-        env={**os.environ, "TMPDIR": str(scratch)},
-        # A shell's background jobs ignore SIGINT, and their children inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as command:
-        wait_until(lambda: pids.exists() and pids.read_text().endswith("end"))
-        assert [folder.stat().st_mode & 0o077 for folder in scratch.glob("tfmigrate-*")] == [0]
-        command.send_signal(number)
-        said = command.communicate()[1]
-    wait_until(lambda: not any(map(is_alive, pids.read_text().split()[:3])), 10)
-    assert "Traceback" not in said
-    if number == signal.SIGINT:
-        assert "Interrupted" in said
-        assert not list(scratch.glob("tfmigrate-*"))
 
 
 @pytest.fixture

@@ -147,7 +147,9 @@ def test_only_a_notebooks_changed_source_changes(project, as_lists, layout):
     outcome = project.write(before.encode(), "job.ipynb").convert("job.ipynb")
     after, expected = json.loads(project.read("job.ipynb")), json.loads(before)
     source = "".join(after["cells"][3]["source"])
-    assert source.startswith("%%time\nw = tf.Variable(1.0)\n\n\n@tf.function\ndef train_step():")
+    assert source.startswith(
+        "%%time\nw = tf.Variable(1.0)\n\n\n@tf.function(autograph=False)\ndef train_step():"
+    )
     expected["cells"][3]["source"] = after["cells"][3]["source"]
     assert project.read("job.ipynb") == json.dumps(expected, **layout)
     assert (outcome.conversions[0].place.cell, outcome.conversions[0].place.line) == (4, 3)

@@ -115,7 +115,7 @@ def _show_remarks(console: Console, result: Result, everything: bool) -> None:
 
 def _show_remark(console: Console, remark: wording.Remark) -> None:
     finding, label = remark.finding, (remark.label, _STYLES[remark.level])
-    if finding.rule == "not-reached":
+    if remark.is_plain:
         hint = "  (no workload ran it; add a --run that does)"
         _headline(console, finding.place, label, finding.region, (hint, "dim"))
         return

@@ -38,6 +38,7 @@ class Remark:
     finding: Finding
     label: str
     level: Level
+    is_plain: bool = False  # its label says all that there is to say
 
 
 def count(number: int, noun: str) -> str:
@@ -119,7 +120,7 @@ def _not_reached(item: Unreached, level: Level) -> Remark:
         message = "No workload ran it in its main process, and worker processes are not watched."
         advice = "Add a --run that calls it without them."
     finding = Finding(item.place, item.region, "not-reached", message, advice)
-    return Remark(finding, "not reached", level)
+    return Remark(finding, "not reached", level, is_plain=not (item.calls_in_threads or item.had_processes))
 
 
 def _besides(result: Survey | Verdict, warnings: int) -> str:

@@ -89,7 +89,7 @@ def race(
     regions = [site["id"] for site in copies[0].sites]
     eager = _Side(launcher, workload, copies[0], device)
     if device != "CPU":
-        # TensorFlow claims a whole GPU, so there the versions run one after the other.
+        # A GPU's memory may not hold both versions, so there they run one after the other.
         eager.turn(math.inf, seconds / 2, patience + seconds)
         eager.close()
     graph = _Side(launcher, workload, copies[1], device)

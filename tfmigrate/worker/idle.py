@@ -6,8 +6,16 @@ import contextlib
 from typing import Any
 
 
+class _IdleReads:
+    def __getattr__(self, name: str) -> Any:
+        position = 1 if name == "searched" else 0
+        return lambda *values: values[position] if values else None
+
+
 class Idle:
     """It lets the code run as written."""
+
+    reads = _IdleReads()
 
     def seen(self, _: Any, value: Any) -> Any:
         return value

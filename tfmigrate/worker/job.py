@@ -125,9 +125,8 @@ def _run_workload(job: Job, probe: Probe) -> Error | None:
             runpy.run_module(target, run_name="__main__", alter_sys=True)
         else:
             _run_as_main(kind, target, probe)
-        for thread in threading.enumerate():
-            if thread is not threading.current_thread() and not thread.daemon:
-                thread.join()
+        # As Python ends: idle pools are told to stop, and then threads are waited for.
+        threading._shutdown()  # type: ignore[attr-defined]
     except SystemExit as stop:
         if stop.code not in (None, 0):
             return Error(type="SystemExit", message=str(stop.code), in_tracing=False, frames=[], tensors=[])

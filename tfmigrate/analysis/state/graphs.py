@@ -19,6 +19,7 @@ from tfmigrate.analysis.program.project import Project, Use, call_of
 from tfmigrate.analysis.state.region import Region
 
 _PARTIAL = "functools.partial"
+_POOLS = ("concurrent", "multiprocessing")  # they have a `map` too
 _FOUND: WeakKeyDictionary[Project, dict[Module, list[Graph]]] = WeakKeyDictionary()
 _EXPORTED: WeakKeyDictionary[Project, set[str]] = WeakKeyDictionary()
 _TOP_NAME = re.compile(r"^(?:def +)?(\w+) *[(=]", re.MULTILINE)
@@ -232,12 +233,22 @@ def mapped(analysis: Analysis, module: Module) -> Iterator[Graph]:
                     yield Graph(function, module, call, Maker.DATASET, ((module, node),))
 
 
+def maps_a_dataset(analysis: Analysis, graph: Graph) -> bool:
+    module, method = graph.sources[0]
+    if not isinstance(method, ast.Attribute):
+        return False
+    value = analysis.value_of(module, method.value)
+    return value.may_be(Kind.DATASET) and value.only(Kind.DATASET, Kind.UNKNOWN)
+
+
 def only_in_graphs(analysis: Analysis, paths: Iterable[str]) -> set[str]:
     """Graph functions, what they call or define, and what is handed to a dataset."""
     project, paths = analysis.project, list(paths)
     walks = {graph.function: analysis.walk_function(graph.function) for graph in existing(project, paths)}
     for graph in (graph for path in paths for graph in mapped(analysis, project.modules[path])):
-        walks[graph.function] = Region(analysis, graph.function).walk
+        has_pools = any(graph.sources[0][0].mentions(library) for library in _POOLS)
+        if not has_pools or maps_a_dataset(analysis, graph):
+            walks[graph.function] = Region(analysis, graph.function).walk
     found = set()
     for root, walk in walks.items():
         found |= {enter.function.ref for enter in walk.of(facts.Enter)}

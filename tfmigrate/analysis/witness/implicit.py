@@ -32,14 +32,8 @@ _DOCSTRING = re.compile(r'(?<=:\n)\s*r?""".*?"""', re.DOTALL)
 def of_datasets(analysis: Analysis, paths: Iterable[str]) -> Iterator[Graph]:
     for path in paths:
         for graph in graphs.mapped(analysis, analysis.project.modules[path]):
-            module, method = graph.sources[0]
-            if isinstance(method, ast.Attribute) and _is_a_dataset(analysis, module, method.value):
+            if graphs.maps_a_dataset(analysis, graph):
                 yield graph
-
-
-def _is_a_dataset(analysis: Analysis, module: Module, node: ast.expr) -> bool:
-    value = analysis.value_of(module, node)
-    return value.may_be(Kind.DATASET) and value.only(Kind.DATASET, Kind.UNKNOWN)
 
 
 def of_keras(analysis: Analysis, paths: Iterable[str]) -> Iterator[Graph]:
