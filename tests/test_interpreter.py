@@ -269,7 +269,7 @@ def test_values_in_a_circle_are_whole_whichever_is_asked_first(first):
 
 
 def test_running_out_of_questions_is_doubt():
-    questions = solver.Solver({})
+    questions = solver.Solver({}, most_questions=50)
 
     def ask(number):
         return questions.answer(number, lambda: values.join(values.TENSOR, ask(number + 1)))

@@ -13,6 +13,7 @@ from tfmigrate.commands import cache
 from tfmigrate.errors import CannotProceed
 from tfmigrate.judge.runner import Runner
 from tfmigrate.source import discover
+from tfmigrate.trial import interpreters
 
 LOOP = """
 w = tf.Variable([0.5, -0.5])
@@ -58,13 +59,35 @@ def test_pytest_workers_are_turned_off(project):
     assert project.convert(runs=("pytest -n 2",)).files
 
 
-def test_joblib_can_ship_a_probed_function(project):
-    source = (
-        "import joblib\n" + JOB + "joblib.Parallel(2)(joblib.delayed(step)(tf.eye(2)) for _ in range(2))\n"
+def test_joblib_can_ship_probed_code(project):
+    source = "import joblib\ndef half(n):\n    return n / 2\njoblib.Parallel(2)([joblib.delayed(half)(1)])\n"
+    with project.write(source + JOB).observed() as runner:
+        assert runner.baselines[0].is_whole
+
+
+@pytest.mark.parametrize(
+    ("sending", "is_converted"),
+    [
+        ("joblib.Parallel(2)([joblib.delayed(step)(tf.eye(2))])", False),
+        (
+            "def trial():\n        return step(tf.eye(2))\n    joblib.Parallel(2)([joblib.delayed(trial)()])",
+            False,
+        ),
+        ("joblib.Parallel(2, prefer='threads')([joblib.delayed(step)(tf.eye(2))])", True),
+    ],
+    ids=["itself", "its caller", "to threads"],
+)
+def test_what_another_run_would_pickle_stays_eager(project, sending, is_converted):
+    outcome = project.write(f"import joblib\n{JOB}if sys.argv[1:]:\n    {sending}\n").convert()
+    assert ("step" in {conversion.region for conversion in outcome.conversions}) == is_converted
+
+
+def test_a_modules_function_is_sent_by_name_and_converts(project):
+    project.write(JOB.partition("for _")[0], "maths.py")
+    project.write(
+        "import joblib\nfrom maths import step\nstep(tf.eye(2))\nstep(tf.eye(2))\njoblib.delayed(step)\n"
     )
-    said = project.write(source).command("convert", "job.py", "--min-speedup", "0")
-    assert "+@tf.function" in said.stdout
-    assert "stopped" not in said.stderr
+    assert project.convert().files
 
 
 @pytest.mark.parametrize(
@@ -212,3 +235,13 @@ def test_a_race_one_after_the_other_outlasts_a_slow_start(project, monkeypatch):
     project.write("import time\ntime.sleep(3)\n" + LOOP.replace("range(4)", "range(3000)"))
     [conversion] = project.convert(min_speedup=0.01, xla=False).conversions
     assert conversion.timing.samples > 0
+
+
+def test_an_environment_in_a_folder_that_anyone_can_write_to_is_not_the_projects(tmp_path, monkeypatch):
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    for folder in ("job", "venv/bin", "venv/lib/python3.11/site-packages/tensorflow"):
+        (tmp_path / folder).mkdir(parents=True)
+    (python := tmp_path / "venv/bin/python").touch()
+    assert interpreters.of_project(tmp_path / "job") == str(python)
+    tmp_path.chmod(0o1777)
+    assert interpreters.of_project(tmp_path / "job") == sys.executable

@@ -282,7 +282,7 @@ def test_check_tells_a_frozen_value_from_a_suspicion(project, limit, is_a_bug):
         change="os.environ['GAIN'] = '2'",
     )
     verdict = project.write(source.replace(*DECORATOR)).check()
-    said = [finding.message for finding in verdict.failures] if is_a_bug else verdict.warnings
+    said = [finding.message for finding in (verdict.failures if is_a_bug else verdict.suspicions)]
     assert any("call 251: `os.environ['GAIN']`" in message for message in said)
     assert any(finding.rule == "differs" for finding in verdict.failures) == is_a_bug
 

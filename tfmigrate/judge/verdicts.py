@@ -36,13 +36,14 @@ def forced_eager(region: Region) -> Finding:
 
 def objection(difference: Difference) -> tuple[str, str]:
     """The rule and the message under which a change is turned down."""
+    said = difference.message.rstrip(".")
     if difference.rule == "unrepeatable":
-        return difference.rule, f"{difference.message}."
+        return difference.rule, f"{said}."
     if difference.rule == "untraceable":
-        return difference.rule, f"TensorFlow could not trace it: {difference.message}."
+        return difference.rule, f"TensorFlow could not trace it: {said}."
     if difference.rule == "only-nan":
-        return difference.rule, f"It cannot be verified: {difference.message}."
-    return "differs", f"Converted, it differed: {difference.message}."
+        return difference.rule, f"It cannot be verified: {said}."
+    return "differs", f"Converted, it differed: {said}."
 
 
 def not_reached(region: Region) -> Unreached:

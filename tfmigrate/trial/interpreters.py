@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import stat
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -29,6 +30,8 @@ def _candidates(folder: Path) -> Iterator[Path]:
     if active := os.environ.get("VIRTUAL_ENV"):
         yield Path(active, "bin", "python")
     for parent in (folder, *folder.parents):
+        if parent != folder and parent.stat().st_mode & stat.S_IWOTH:
+            break  # what lies in a folder such as /tmp may be anyone's
         yield from (parent / name / "bin" / "python" for name in (".venv", "venv"))
         for manager, (mark, *_) in _MANAGERS.items():
             if (parent / mark).exists():

@@ -76,7 +76,9 @@ def _as_workload(python: psutil.Process, launcher: Launcher, process: TrialProce
         return launcher.as_real(text, process)
 
     environment = {name: real(value) for name, value in python.environ().items()}
-    program, *words = map(real, python.cmdline())
+    if not (typed := python.cmdline()):
+        raise psutil.NoSuchProcess(python.pid)
+    program, *words = map(real, typed)
     cwd = Path(real(python.cwd()))
     path = os.pathsep.join(str(cwd / entry) for entry in environment.get("PATH", "").split(os.pathsep))
     interpreter = str(cwd / program) if os.sep in program else shutil.which(program, path=path) or program

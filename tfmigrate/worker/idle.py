@@ -36,6 +36,9 @@ class Idle:
     def function(self, _: str) -> Any:
         return lambda function: function
 
+    def through(self, _: str, target: Any, args: Any, kwargs: Any) -> Any:
+        return target(*args, **kwargs)
+
     def eagerly(self, function: Any = None, *args: Any, **options: Any) -> Any:
         return function or self.eagerly
 

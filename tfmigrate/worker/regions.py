@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import collections
 import contextlib
+import copy
 import functools
 import inspect
+import operator
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -93,27 +95,27 @@ class RegionProbe(Probe):
         finally:
             self.busy = False
 
+    def through(self, region: str, target: Any, args: Any, kwargs: Any, skipped: int = 0) -> Any:
+        def invoke(*args: Any, **kwargs: Any) -> Any:
+            bound = target.__get__(args[0], type(args[0])) if skipped else target
+            return bound(*args[skipped:], **kwargs)
+
+        if not tf.executing_eagerly() and inspect.isfunction(target):
+            return internals.call_while_tracing(target, args, kwargs)
+        if not self._watching(region):
+            return invoke(*args, **kwargs)
+        invoke.__wrapped__ = getattr(target, "python_function", target)  # type: ignore[attr-defined]
+        with self._inside(region):
+            return self.call(region, invoke, args, kwargs)
+
     def function(self, region: str) -> Callable[[Any], Any]:
-        def through(target: Any, args: Any, kwargs: Any, skipped: int = 0) -> Any:
-            def invoke(*args: Any, **kwargs: Any) -> Any:
-                bound = target.__get__(args[0], type(args[0])) if skipped else target
-                return bound(*args[skipped:], **kwargs)
-
-            if not tf.executing_eagerly() and inspect.isfunction(target):
-                return internals.call_while_tracing(target, args, kwargs)
-            if not self._watching(region):
-                return invoke(*args, **kwargs)
-            invoke.__wrapped__ = getattr(target, "python_function", target)  # type: ignore[attr-defined]
-            with self._inside(region):
-                return self.call(region, invoke, args, kwargs)
-
         def decorate(target: Any) -> Any:
             if not inspect.isfunction(target):
-                return _ProbedGraphFunction(target, through)
+                return _ProbedGraphFunction(target, functools.partial(self.through, region))
 
             @functools.wraps(target)
             def probed(*args: Any, **kwargs: Any) -> Any:
-                return through(target, args, kwargs)
+                return self.through(region, target, args, kwargs)
 
             probed.__signature__ = inspect.signature(target)  # type: ignore[attr-defined]
             internals.hide_from_autograph(probed)
@@ -152,6 +154,16 @@ class _ProbedGraphFunction:
         if self._instance is None:
             return self._through(self._target, args, kwargs)
         return self._through(self._target, (self._instance, *args), kwargs, 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the function itself, or the error that pickling it gives."""
+        if self._instance is None:
+            return operator.getitem, ([self._target], 0)
+        return getattr, (self._instance, self._target.__name__)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> _ProbedGraphFunction:
+        target = copy.deepcopy(self._target, memo) if self._instance is None else self._target
+        return _ProbedGraphFunction(target, self._through, copy.deepcopy(self._instance, memo))
 
     def __getattr__(self, name: str) -> Any:
         if self._instance is None:

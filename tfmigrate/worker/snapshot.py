@@ -227,7 +227,7 @@ class FinalVariables:
             # One that was declared and never given a value cannot be read.
             with contextlib.suppress(tf.errors.OpError):
                 value = np.asarray(variable.numpy())
-                name = f"variable {_word_of(variable)} {value.shape}"
+                name = _label(_word_of(variable), value.shape)
                 written.setdefault(name, []).append(store.put("variable", value))
         self.written = written
 
@@ -249,4 +249,8 @@ def _name_of(variable: Any) -> str | None:
     word = _word_of(variable)
     if word == internals.OWN_VARIABLE:
         return None
-    return f"variable {variable.shape}" if word.lower() == "variable" else f"variable {word} {variable.shape}"
+    return _label(word, variable.shape)
+
+
+def _label(word: str, shape: Any) -> str:
+    return f"variable {shape}" if word.lower() == "variable" else f"variable {word} {shape}"
