@@ -149,6 +149,13 @@ def project(tmp_path, servers):
     return Project(tmp_path.resolve() / "my project", servers)
 
 
+def one_in(count, values):
+    """The same parameters, of which only one in `count` runs without `-m slow`."""
+    return [
+        pytest.param(value, marks=pytest.mark.slow if at % count else ()) for at, value in enumerate(values)
+    ]
+
+
 def assert_same_text(got, want):
     assert NUMBER.sub("#", got).split() == NUMBER.sub("#", want).split()
     for a, b in zip(NUMBER.findall(got), NUMBER.findall(want), strict=True):

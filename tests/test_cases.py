@@ -1,14 +1,17 @@
-"""Each program in fixtures/cases has one trap, and a second run that the tool never sees."""
+"""Each program in fixtures/cases has one trap, and a second run that the tool never sees.
+
+test_plans.py pins the diffs of all of them, so most are run only with `-m slow`.
+"""
 
 import re
 
 import pytest
-from conftest import REPOSITORY, assert_same_text
+from conftest import REPOSITORY, assert_same_text, one_in
 
 CASES = sorted((REPOSITORY / "fixtures" / "cases").glob("*.py"))
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
+@pytest.mark.parametrize("case", one_in(4, CASES), ids=lambda case: case.stem)
 def test_case(project, case):
     source = case.read_text()
     expect = re.search(r"^expect: (\w+)", source, re.MULTILINE)[1]

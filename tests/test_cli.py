@@ -76,6 +76,7 @@ def test_interactive_applies_only_what_was_accepted(project):
     assert project.read().count("@tf.function") == 1
 
 
+@pytest.mark.slow
 def test_it_works_without_fork(project):
     done = project.write(JOB).command(*QUICK, "--only", "first", env={**os.environ, "TFMIGRATE_NO_FORK": "1"})
     assert done.stdout.count("+@tf.function") == 1
@@ -117,6 +118,7 @@ def test_explain(project):
     assert "@tf.function" in project.command("explain", "python-random").stdout
 
 
+@pytest.mark.slow
 def test_the_commands_of_the_walkthrough_run(project):
     shutil.copytree(REPOSITORY / "fixtures" / "example", project.root / "fixtures" / "example")
     project.commit()

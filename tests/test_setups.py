@@ -229,6 +229,7 @@ def test_what_windows_lacks_is_not_needed(project, arguments, said):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_race_one_after_the_other_outlasts_a_slow_start(project, monkeypatch):
     """As on a GPU, where the first side has one turn, which must not be spent on loading."""
     monkeypatch.setattr(Runner, "device", "GPU")
