@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import os
 import re
@@ -31,6 +32,16 @@ REPOSITORY = Path(__file__).parent.parent
 IMPORTS = "import sys\n\nimport numpy as np\nimport tensorflow as tf\n\n"
 USUAL = tuple(lever.name for lever in all_levers() if lever.tried is Tried.ALWAYS)
 NUMBER = re.compile(r"-?\d+\.\d*(?:e[-+]?\d+)?")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = collections.Counter()
+    for item in items:
+        if mark := item.get_closest_marker("one_in"):
+            if seen[item.function] % mark.args[0]:
+                item.add_marker("slow")
+            seen[item.function] += 1
 
 
 @pytest.fixture(scope="session")
@@ -147,13 +158,6 @@ class Project:
 @pytest.fixture
 def project(tmp_path, servers):
     return Project(tmp_path.resolve() / "my project", servers)
-
-
-def one_in(count, values):
-    """The same parameters, of which only one in `count` runs without `-m slow`."""
-    return [
-        pytest.param(value, marks=pytest.mark.slow if at % count else ()) for at, value in enumerate(values)
-    ]
 
 
 def assert_same_text(got, want):

@@ -6,12 +6,13 @@ test_plans.py pins the diffs of all of them, so most are run only with `-m slow`
 import re
 
 import pytest
-from conftest import REPOSITORY, assert_same_text, one_in
+from conftest import REPOSITORY, assert_same_text
 
 CASES = sorted((REPOSITORY / "fixtures" / "cases").glob("*.py"))
 
 
-@pytest.mark.parametrize("case", one_in(4, CASES), ids=lambda case: case.stem)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
+@pytest.mark.one_in(6)
 def test_case(project, case):
     source = case.read_text()
     expect = re.search(r"^expect: (\w+)", source, re.MULTILINE)[1]

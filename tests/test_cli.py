@@ -70,6 +70,7 @@ def test_a_dry_run_prints_only_a_diff_and_write_reuses_it(project):
     assert again.stdout == dry.stdout
 
 
+@pytest.mark.slow
 def test_interactive_applies_only_what_was_accepted(project):
     done = project.write(JOB).command(*QUICK, "--interactive", "--write", input="n\ny\n")
     assert done.stderr.count("Accept this change?") == 2

@@ -79,6 +79,7 @@ def test_a_true_constant_is_left_alone(project):
     ],
 )
 @pytest.mark.parametrize("header", ["for row in x:", "for i in range(len(x)):"])
+@pytest.mark.one_in(2)
 def test_a_reduction_loop_is_right_for_any_shape(project, header, start, update):
     outcome = project.converts_faithfully(f"""
         def step(x):
@@ -422,6 +423,7 @@ def test_python_on_both_sides_of_tensor_work_in_one_expression(project):
     assert "@tf.function" in project.read()
 
 
+@pytest.mark.slow
 def test_the_default_path_times_a_change_and_keeps_it(project):
     """Three hundred tiny ops a call gain so much that no machine's noise can hide it."""
     project.write("""

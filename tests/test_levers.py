@@ -40,6 +40,7 @@ def test_vectorized_and_still_eager(project):
 
 
 @pytest.mark.parametrize("levers", [("chunks",), ("chunks", "xla")], ids=["graph", "xla"])
+@pytest.mark.one_in(2)
 def test_steps_run_in_chunks_with_a_short_last_one(project, levers):
     source = """
         STEPS = 7 if sys.argv[1:] else 230
@@ -198,6 +199,7 @@ def test_the_little_work_of_a_rare_log_line_stays_in_python(project):
         ("1, STEPS", "(i + 1) % EVERY"),
     ],
 )
+@pytest.mark.one_in(4)
 def test_chunks_end_at_a_log_line_that_reads_the_weights(project, bounds, test):
     source = f"""
         EVERY = 20
