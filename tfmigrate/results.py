@@ -153,6 +153,7 @@ class Outcome:
     warnings: tuple[str, ...] = ()
     device: str = ""
     workloads: tuple[Forecast, ...] = ()
+    ran_out: bool = False  # of its budget
 
     @property
     def overall_speedup(self) -> float | None:

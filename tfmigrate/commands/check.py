@@ -144,7 +144,8 @@ def _too_slow(regions: dict[str, Region], timings: dict[str, Timing], bar: float
 def _timings(runner: Runner, change: Change, regions: list[Region], bar: float) -> dict[str, Timing]:
     timings: dict[str, Timing] = {}
     for index in {runner.reaching(region)[0] for region in regions}:
-        timings |= measure.race_change(runner, change, index, bar, _RACE_SECONDS, runner.patience).timings
+        (result,) = measure.race_changes(runner, [change], index, bar, _RACE_SECONDS, runner.patience)
+        timings |= result.timings
     return timings
 
 

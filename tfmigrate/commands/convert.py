@@ -24,9 +24,11 @@ from tfmigrate.judge.verdicts import not_reached
 from tfmigrate.options import Choice, Options
 from tfmigrate.plan import selection, variants
 from tfmigrate.results import Conversion, Evidence, Outcome, Unreached
+from tfmigrate.trial.deadline import Deadline, OutOfTime
 from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
 
+_CLOSING_SECONDS = 1.0  # for the diff and the report
 _NO_WORKLOAD = (
     "There is no workload to verify against. Give one with --run, or --yes to run the scripts found."
 )
@@ -35,6 +37,7 @@ _NO_WORKLOAD = (
 def convert(
     options: Options, servers: Servers | None = None, chosen: Mapping[str, Conversion] | None = None
 ) -> Outcome:
+    deadline = Deadline.after(options.limits.budget - _CLOSING_SECONDS)
     loaded = sources.with_imports(options.inputs, sources.load(options.inputs))
     if not options.choice.verify:
         return unverified.convert(options.inputs, loaded)
@@ -49,10 +52,15 @@ def convert(
 
     with contextlib.ExitStack() as stack:
         servers = servers or stack.enter_context(Servers(verbose=options.dialogue.is_verbose))
-        diagnosis = repairs.diagnose(options, loaded, runs, servers)
-        if diagnosis.of_keras:
-            return _repaired_in_keras(options, loaded, diagnosis, diagnosis.of_keras)
-        return _converted(options, loaded, driver or runs, servers, diagnosis, chosen)
+        try:
+            diagnosis = repairs.diagnose(options, loaded, runs, servers, deadline)
+            if diagnosis.of_keras:
+                return _repaired_in_keras(options, loaded, diagnosis, diagnosis.of_keras)
+            return _converted(options, loaded, driver or runs, servers, deadline, diagnosis, chosen)
+        except OutOfTime:
+            errors, suspicions = Diagnosis(sources.faults(options.inputs, loaded)).left(set())
+            warnings = (*loaded.warnings, _ran_out(options))
+            return Outcome(bugs=errors, suspicions=suspicions, warnings=warnings, ran_out=True)
 
 
 def _converted(
@@ -60,6 +68,7 @@ def _converted(
     loaded: Sources,
     work: Driver | Sequence[Workload],
     servers: Servers,
+    deadline: Deadline,
     diagnosis: Diagnosis,
     chosen: Mapping[str, Conversion] | None,
 ) -> Outcome:
@@ -70,14 +79,15 @@ def _converted(
     # A graph hides what its code does, so those that may change are watched running eagerly.
     improvable = _improvable_graphs(static, loaded.targets, setting, options.choice)
     watched = Version(loaded.project, improvable | diagnosis.faulty)
-    with trials.observed(options, watched, runs, loaded.targets, servers, extra_files) as runner:
+    with trials.observed(options, watched, runs, loaded.targets, servers, extra_files, deadline) as runner:
         rounds = Rounds(runner, options.choice, loaded.targets, setting, diagnosis.faulty, chosen)
         rounds.run()
         outcome = _outcome(runner, rounds, diagnosis, "generated inputs" if is_driven else "workload")
         if not is_driven:
-            times = forecast.of_workloads(runner, rounds.project, rounds.accepted, options.choice.horizon)
+            times = forecast.of_workloads(runner, rounds, options.choice.horizon)
             outcome = replace(outcome, workloads=tuple(times))
         cut = [_cut_short(baseline, options.choice) for baseline in runner.baselines if not baseline.is_whole]
+        cut += [_ran_out(options)] if rounds.ran_out else []
         unreached = _unreached(Analysis(loaded.project, runner.observations), loaded.targets)
         return replace(outcome, unreached=unreached, warnings=(*loaded.warnings, *cut))
 
@@ -121,7 +131,12 @@ def _outcome(runner: Runner, rounds: Rounds, diagnosis: Diagnosis, evidence: Evi
         costs=conversions.costs(runner, rounds.accepted),
         files=conversions.files(runner.launcher.root, runner.original, rounds.project),
         device=runner.device,
+        ran_out=rounds.ran_out,
     )
+
+
+def _ran_out(options: Options) -> str:
+    return f"The --budget of {options.limits.budget:g} s ran out before everything was tried. A larger one may convert more."
 
 
 def _cut_short(baseline: Baseline, choice: Choice) -> str:

@@ -20,6 +20,7 @@ from tfmigrate.options import Options
 from tfmigrate.plan import bugs, in_place
 from tfmigrate.plan.bugs import Fault
 from tfmigrate.results import Finding
+from tfmigrate.trial.deadline import Deadline
 from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
 
@@ -48,7 +49,9 @@ class Diagnosis:
         ), suspicions
 
 
-def diagnose(options: Options, loaded: Sources, runs: Sequence[Workload], servers: Servers) -> Diagnosis:
+def diagnose(
+    options: Options, loaded: Sources, runs: Sequence[Workload], servers: Servers, deadline: Deadline
+) -> Diagnosis:
     faults = sources.faults(options.inputs, loaded)
     written = list(graphs.existing(loaded.project, loaded.targets))
     old = audits.eager(loaded.project, written, faults)
@@ -56,7 +59,7 @@ def diagnose(options: Options, loaded: Sources, runs: Sequence[Workload], server
     doubted = [graph for graph in written if graph.function.ref not in known]
     if not runs or not doubted and not old.eager_keras:
         return Diagnosis(faults)
-    with trials.observed(options, old, runs, loaded.targets, servers) as runner:
+    with trials.observed(options, old, runs, loaded.targets, servers, deadline=deadline) as runner:
         own, of_keras = audits.changes(runner, old, doubted, faults)
         new = Version(old.project, known, graph_types=True, eager_keras=old.eager_keras)
         changes = [Change(old, new, own.regions, own.compiles), of_keras]

@@ -5,15 +5,18 @@ The converted program is run as it is. The original's time is that, plus what ea
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.judge import sites
 from tfmigrate.judge.change import Change
-from tfmigrate.judge.rounds import Accepted
+from tfmigrate.judge.pace import Stage
+from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.results import Forecast
+from tfmigrate.trial.deadline import OutOfTime
 from tfmigrate.worker.messages import Clocked, ClockSettings
 
 # Parts of the budget: the longest run that is waited for, and how much of a longer one is timed.
@@ -21,19 +24,17 @@ _WHOLE_RUN = 1 / 8
 _SAMPLE = 1 / 100
 
 
-def of_workloads(
-    runner: Runner, project: Project, accepted: Sequence[Accepted], horizon: float
-) -> list[Forecast]:
+def of_workloads(runner: Runner, rounds: Rounds, horizon: float) -> list[Forecast]:
     """Empty where nothing was timed, or where timeit decides how long the run takes."""
-    timed = [item for item in accepted if item.timing]
+    timed = [item for item in rounds.accepted if item.timing]
     if not timed or any(runner.timeit_seconds(item.plan.region) for item in timed):
         return []
-    found = (_of_workload(runner, project, timed, index, horizon) for index in range(len(runner.baselines)))
+    found = (_of_workload(runner, rounds, timed, index, horizon) for index in range(len(runner.baselines)))
     return [forecast for forecast in found if forecast]
 
 
 def _of_workload(
-    runner: Runner, project: Project, accepted: Sequence[Accepted], index: int, horizon: float
+    runner: Runner, rounds: Rounds, accepted: Sequence[Accepted], index: int, horizon: float
 ) -> Forecast | None:
     baseline = runner.baselines[index]
     own = [item for item in accepted if index in runner.reaching(item.plan.region)]
@@ -41,18 +42,28 @@ def _of_workload(
     if not own:
         seconds = baseline.import_seconds + baseline.whole_seconds(stretch)
         return Forecast(baseline.workload.command, seconds, seconds, baseline.is_whole)
-    runner.dialogue.progress(f"Timing the whole of {baseline.workload.command}")
+    may_end_soon = _may_end_soon(runner, own, index, stretch)
+    if may_end_soon or not any(item.sequel for item in own):
+        limit = runner.limits.budget * (_WHOLE_RUN if may_end_soon else _SAMPLE)
+        timing = rounds.pace.during(Stage.FORECAST, f"Timing the whole of {baseline.workload.command}")
+        with contextlib.suppress(OutOfTime), timing:
+            return _from_the_clock(runner, rounds.project, own, index, stretch, limit)
+    return _from_the_races(runner, own, index, stretch)
+
+
+def _from_the_clock(
+    runner: Runner, project: Project, own: Sequence[Accepted], index: int, stretch: float, limit: float
+) -> Forecast | None:
+    baseline = runner.baselines[index]
     plain = [item for item in own if not item.sequel]
     change = Change(Version(runner.original), Version(project), [item.plan.region for item in plain])
-    limit = runner.limits.budget * (_WHOLE_RUN if _may_end_soon(runner, own, index, stretch) else _SAMPLE)
     copy = replace(change.copies(runner, index)[1], caps=())
-    if len(plain) < len(own) and not _may_end_soon(runner, own, index, stretch):
-        return _from_the_races(runner, own, index, stretch)
     process = runner.launcher.start(baseline.workload, copy, ClockSettings(mode="clock", seconds=limit))
     trial = process.wait(limit + runner.limits.budget / 3)
     if trial.failure or trial.result is None:
         return None
     clocked = trial.result["probe"]["clocked"]
+    runner.dialogue.log(f"Clocked {clocked}")
     after, longer = clocked["seconds"], 1.0
     is_whole = trial.ending == "finished"
     if not is_whole:

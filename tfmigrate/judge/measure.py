@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -12,10 +13,13 @@ from tfmigrate.options import Choice
 from tfmigrate.results import Place, Timing
 from tfmigrate.rewrite.plans import Plan
 from tfmigrate.trial import race
+from tfmigrate.trial.deadline import Deadline
 from tfmigrate.trial.launch import Failure
 
 _RACE_SECONDS = 5.0
 COMPILE_SECONDS = 25.0
+_ROOM_FOR_A_HEAT_SECONDS = 15.0
+_TRACING_SECONDS_AN_OP = 1e-3
 _WITHIN_NOISE = 1.1
 # Of the eager run. Below it the steady state decides, which is what a longer run of the same code will see.
 _SLIGHT_TRACING = 0.1
@@ -50,39 +54,48 @@ def rank(
     choice: Choice,
     shortlists: Sequence[Shortlist],
     change: Callable[[Sequence[Plan]], Change],
+    spare_seconds: float,
 ) -> None:
-    """Afterwards each shortlist holds only the variants that are worth having, the best first."""
-    for number in range(max(len(shortlist.variants) for shortlist in shortlists)):
-        entered = [
-            shortlist
-            for shortlist in shortlists
-            if number < len(shortlist.variants)
-            and not _is_hopeless(shortlist, number)
-            and not _leaves_little(runner, choice, shortlist)
-        ]
-        for index in {runner.reaching(shortlist.variants[0].region)[0] for shortlist in entered}:
-            _race(
-                runner,
-                choice,
-                [c for c in entered if runner.reaching(c.variants[0].region)[0] == index],
-                number,
-                index,
-                change,
-            )
+    """Afterwards each shortlist holds only the variants that are worth having, the best first.
+
+    Variants race in heats, the plainest in the first. Once `spare_seconds` are used, the others are not tried.
+    """
+    heats = _Heats(runner, choice, change, Deadline.after(spare_seconds))
+    numbers = list(range(max(len(shortlist.variants) for shortlist in shortlists)))
+    while numbers:
+        heat: list[_Entry] = []
+        while numbers and len(heat) < heats.size:
+            number = numbers[0]
+            entered = [own for own in shortlists if number < len(own.variants)]
+            if heat and any(own.variants[number].needs.traces_often for own in entered):
+                break  # the others' results may spare it
+            numbers.pop(0)
+            entered = [own for own in entered if not _is_hopeless(runner, choice, own, number, heats.raced)]
+            heat += [_Entry(number, entered)] if entered else []
+        heats.run(heat)
+        if not heats.spare.left:
+            break
     for shortlist in shortlists:
         _keep_what_pays(runner, choice, shortlist)
 
 
-def _is_hopeless(shortlist: Shortlist, number: int) -> bool:
-    needs, timings = shortlist.variants[number].needs, shortlist.timings
-    if number and not timings and not shortlist.objection:
+def _is_hopeless(runner: Runner, choice: Choice, shortlist: Shortlist, number: int, raced: bool) -> bool:
+    plan, timings = shortlist.variants[number], shortlist.timings
+    if not number:
+        return False
+    if raced and not timings and not shortlist.objection:
         return True  # the first variant ran too few times to be timed, and so would this
-    if needs.traces_often:
+    if _leaves_little(runner, choice, shortlist):
+        return True
+    activity = plan.region.activity
+    if plan.needs.traces_often:
+        if plan.shapes * activity.ops / activity.runs * _TRACING_SECONDS_AN_OP > COMPILE_SECONDS:
+            return True
         # It does not catch up with a compiled variant that has beaten the plainest.
         compiled = [timing for other, timing in timings.items() if shortlist.variants[other].needs.compiles]
         return any(timing.low > _plainest(shortlist) for timing in compiled)
-    is_tiny = any(timing.eager_seconds < _HOPELESS_SECONDS for timing in timings.values())
-    return is_tiny and not needs.is_plain_python
+    seconds = [activity.seconds / activity.runs, *(timing.eager_seconds for timing in timings.values())]
+    return min(seconds) < _HOPELESS_SECONDS and not plan.needs.is_plain_python
 
 
 def _leaves_little(runner: Runner, choice: Choice, shortlist: Shortlist) -> bool:
@@ -98,40 +111,74 @@ def _plainest(shortlist: Shortlist) -> float:
     return shortlist.timings[0].high if 0 in shortlist.timings else 0.0
 
 
-def _race(
-    runner: Runner,
-    choice: Choice,
-    shortlists: list[Shortlist],
-    number: int,
-    index: int,
-    change: Callable[[Sequence[Plan]], Change],
-) -> None:
-    plans = [shortlist.variants[number] for shortlist in shortlists]
-    runner.dialogue.progress(f"Timing {', '.join(plan.region.name for plan in plans)}: {plans[0].labels[-1]}")
-    baseline = runner.baselines[index]
-    setup = 2 * baseline.total_seconds
-    patience = setup + (
-        COMPILE_SECONDS if any(plan.needs.compiles for plan in plans) else runner.limits.budget / 3
-    )
-    best = max(
-        (timing.speedup for shortlist in shortlists for timing in shortlist.timings.values()), default=0.0
-    )
-    bar = max(choice.min_speedup, best if len(shortlists) == 1 else 0.0)
-    result = race_change(runner, change(plans), index, bar, _RACE_SECONDS, patience)
-    if result.failure or baseline.is_outgrown_by(result.peak_bytes):
-        if len(shortlists) > 1:
-            for half in (shortlists[: len(shortlists) // 2], shortlists[len(shortlists) // 2 :]):
-                _race(runner, choice, half, number, index, change)
-        elif number == 0:
-            shortlists[0].objection = _why_it_fell(result.failure)
-        return
-    # A race can end before it has seen much of the regions that run last.
-    missed = [c for c in shortlists if not _is_settled(result.timings.get(c.name), bar, len(shortlists) == 1)]
-    for shortlist in shortlists:
-        if shortlist.name in result.timings:
-            shortlist.timings[number] = result.timings[shortlist.name]
-    if 0 < len(missed) < len(shortlists):
-        _race(runner, choice, missed, number, index, change)
+@dataclass(frozen=True)
+class _Entry:
+    """One version of the program in a heat: it has this variant of each of these regions."""
+
+    number: int
+    shortlists: list[Shortlist]
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [shortlist.variants[self.number] for shortlist in self.shortlists]
+
+
+@dataclass
+class _Heats:
+    runner: Runner
+    choice: Choice
+    change: Callable[[Sequence[Plan]], Change]
+    spare: Deadline
+    raced: bool = False
+
+    @property
+    def size(self) -> int:
+        """A heat's versions trace at once, and each may need a process of the original beside it."""
+        if self.runner.device != "CPU" or self.spare.left < _ROOM_FOR_A_HEAT_SECONDS:
+            return 1
+        return max(min(self.runner.running.jobs + 2, self.runner.room_for_trials() // 2), 1)
+
+    def run(self, heat: Sequence[_Entry]) -> None:
+        by_workload: dict[int, list[_Entry]] = defaultdict(list)
+        for entry in heat:
+            busiest = {own: self.runner.reaching(own.variants[0].region)[0] for own in entry.shortlists}
+            for index in set(busiest.values()):
+                there = [own for own in entry.shortlists if busiest[own] == index]
+                by_workload[index].append(_Entry(entry.number, there))
+        for index, entries in by_workload.items():
+            while entries:
+                entries = self._race(entries, index)
+        self.raced = True
+
+    def _race(self, entries: Sequence[_Entry], index: int) -> list[_Entry]:
+        """Gives those that have to race again."""
+        runner, (first, *others) = self.runner, {own for entry in entries for own in entry.shortlists}
+        best = 0.0 if others else max((timing.speedup for timing in first.timings.values()), default=0.0)
+        bar = max(self.choice.min_speedup, best)
+        changes = [self.change(entry.plans) for entry in entries]
+        tracing = runner.limits.budget / 3
+        if any(change.compiles for change in changes):
+            tracing = min(COMPILE_SECONDS * (1 + len(entries) / 4), max(self.spare.left, _RACE_SECONDS))
+        patience = 2 * runner.baselines[index].total_seconds + tracing
+        results = race_changes(runner, changes, index, bar, _RACE_SECONDS, patience)
+        again = (self._note(*pair, index, bar) for pair in zip(entries, results, strict=True))
+        return [entry for own in again for entry in own]
+
+    def _note(self, entry: _Entry, result: race.RaceResult, index: int, bar: float) -> list[_Entry]:
+        number, shortlists = entry.number, entry.shortlists
+        if result.failure or self.runner.baselines[index].is_outgrown_by(result.peak_bytes):
+            if half := len(shortlists) // 2:
+                return [_Entry(number, shortlists[:half]), _Entry(number, shortlists[half:])]
+            if number == 0:
+                shortlists[0].objection = _why_it_fell(result.failure)
+            return []
+        for shortlist in shortlists:
+            if shortlist.name in result.timings:
+                shortlist.timings[number] = result.timings[shortlist.name]
+        # A race can end before it has seen much of the regions that run last.
+        was_alone = len(shortlists) == 1
+        missed = [own for own in shortlists if not _is_settled(result.timings.get(own.name), bar, was_alone)]
+        return [_Entry(number, missed)] if 0 < len(missed) < len(shortlists) else []
 
 
 def _why_it_fell(failure: Failure | None) -> tuple[str, str]:
@@ -142,15 +189,15 @@ def _why_it_fell(failure: Failure | None) -> tuple[str, str]:
     return "differs", f"The converted program failed: {failure.summary}"
 
 
-def race_change(
-    runner: Runner, change: Change, index: int, bar: float, seconds: float, patience: float
-) -> race.RaceResult:
-    workload, copies = runner.baselines[index].workload, change.copies(runner, index)
-    result = race.race(
-        runner.launcher, workload, copies, bar=bar, seconds=seconds, patience=patience, device=runner.device
-    )
-    runner.dialogue.log(f"Timed {result.summary}")
-    return result
+def race_changes(
+    runner: Runner, changes: Sequence[Change], index: int, bar: float, seconds: float, patience: float
+) -> list[race.RaceResult]:
+    pairs = [change.copies(runner, index) for change in changes]
+    terms = race.Terms(bar, seconds, patience, runner.device)
+    results = race.race(runner.launcher, runner.baselines[index].workload, pairs, terms)
+    for result in results:
+        runner.dialogue.log(f"Timed {result.summary}")
+    return results
 
 
 def _is_settled(timing: Timing | None, bar: float, was_alone: bool) -> bool:

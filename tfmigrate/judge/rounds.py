@@ -16,6 +16,7 @@ from tfmigrate.judge import measure, sequels, sites, verify, worth
 from tfmigrate.judge.agenda import Agenda
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.measure import Shortlist
+from tfmigrate.judge.pace import Pace, Stage
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import forced_eager, objection, verdict
 from tfmigrate.options import Choice
@@ -23,6 +24,7 @@ from tfmigrate.plan import selection, variants
 from tfmigrate.results import Conversion, Coverage, Finding, Timing
 from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.plans import Plan
+from tfmigrate.trial.deadline import OutOfTime
 
 _MINOR = 0.3  # a plan for less of a region than this waits for the plans for its parts
 _MAX_ROUNDS = 8
@@ -61,20 +63,35 @@ class Rounds:
         self._ledger = worth.Ledger(runner)
         self._slight: set[RegionKey] = set()  # not worth timing, unless other changes shorten the run
         self._measured_savings: dict[RegionKey, float] = {}  # of those of them that have been timed
+        self.pace = Pace(runner, is_timed=choice.min_speedup > 0)
+        self.ran_out = False
 
     def run(self) -> None:
+        """At the deadline, what has been verified by then stands."""
+        try:
+            self._rounds()
+            self.pace.regions_waiting = 0
+            for number, item in enumerate(self.accepted):
+                self.accepted[number] = self._with_sequel(item)
+        except OutOfTime:
+            self._runner.launcher.stop_all()
+            self.ran_out = True
+        self.findings = {key: found for key, found in self.findings.items() if found and self._is_news(key)}
+
+    def _rounds(self) -> None:
         for _ in range(_MAX_ROUNDS):
             shortlists = self._next_shortlists()
             if not shortlists:
                 break
             self._play(self._soon_met(self._worth_timing(shortlists)))
-        self.accepted = [self._with_sequel(item) for item in self.accepted]
-        self.findings = {key: found for key, found in self.findings.items() if found and self._is_news(key)}
 
     def _play(self, shortlists: list[Shortlist]) -> None:
         regions = {shortlist: shortlist.variants[0].region for shortlist in shortlists}
         if timed := [shortlist for shortlist in shortlists if self._needs_timing(regions[shortlist])]:
-            measure.rank(self._runner, self._choice, timed, self._change)
+            ways = max(len(shortlist.variants) for shortlist in timed)
+            names = ", ".join(regions[shortlist].name for shortlist in timed)
+            with self.pace.during(Stage.TIMING, f"Timing {names}" + f" in {ways} ways" * (ways > 1)):
+                measure.rank(self._runner, self._choice, timed, self._change, self.pace.spare_seconds)
             self._drop_slight_gains([shortlist for shortlist in timed if shortlist.variants])
         self._accept(self._verified([shortlist for shortlist in shortlists if shortlist.variants]))
         for shortlist, region in regions.items():
@@ -169,6 +186,7 @@ class Rounds:
             reach = selection.reach(region)
             if any(shortlist.variants[0].region.key in reach for shortlist in shortlists):
                 continue
+            self._runner.launcher.deadline.check()
             self._runner.dialogue.progress(f"Planning {region.name}", is_minor=True)
             plans = self._variants(region, setting)
             if not plans and not region.loop:
@@ -184,6 +202,8 @@ class Rounds:
                     setting = _after(setting, plans)
                 for plan in plans:
                     merge.add(plan.project)
+        taken = self._settled.union(*(own.variants[0].covered for own in shortlists))
+        self.pace.regions_waiting = sum(region.key not in taken and self._is_wanted(region) for region in hot)
         return shortlists
 
     def _around(self, function: Region, setting: Setting, queue: list[Region]) -> Setting:
@@ -242,7 +262,8 @@ class Rounds:
         )
         sequel, timing = None, item.timing
         if self._chosen is None:
-            sequel, timing = sequels.fastest(runner, start, self._setting, self._levers) or (None, timing)
+            found = sequels.fastest(runner, start, self._setting, self._levers, self.pace)
+            sequel, timing = found or (None, timing)
         elif names := self._chosen[sites.name_of(region)].sequel_levers:
             sequel = sequels.again(runner, start, self._setting, self._levers, frozenset(names))
         if sequel is None:
@@ -266,9 +287,9 @@ class Rounds:
         """The largest set that agrees with the original. A region that differs falls back on its next variant."""
         while shortlists:
             plans = [shortlist.variants[0] for shortlist in shortlists]
-            self._runner.dialogue.progress(f"Verifying {', '.join(plan.region.name for plan in plans)}")
             change = self._change(plans)
-            evidence = verify.compare(self._runner, change)
+            with self.pace.during(Stage.VERIFYING, f"Verifying {', '.join(p.region.name for p in plans)}"):
+                evidence = verify.compare(self._runner, change)
             if not evidence.differences:
                 for shortlist in (
                     shortlist for shortlist in shortlists if not evidence.calls.get(shortlist.name)

@@ -6,6 +6,8 @@ import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import psutil
+
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program.module import position
@@ -63,6 +65,13 @@ class Runner:
     @property
     def device(self) -> str:
         return self.baselines[-1].device
+
+    def room_for_trials(self) -> int:
+        """How many fit into the memory that is free. A GPU's is taken to hold one."""
+        if self.device != "CPU":
+            return 1
+        largest = max(baseline.peak_bytes for baseline in self.baselines)
+        return max(psutil.virtual_memory().available // (2 * largest), 1)
 
     def observed(self, workloads: Sequence[Workload], targets: Sequence[str], version: Version) -> Runner:
         observations = Observations()

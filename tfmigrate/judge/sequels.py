@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.judge import measure, sites, verify
 from tfmigrate.judge.change import Change
+from tfmigrate.judge.pace import Pace, Stage
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.levers.base import Lever, Sequel
 from tfmigrate.plan import variants
@@ -33,17 +35,24 @@ class Start:
 
 
 def fastest(
-    runner: Runner, start: Start, setting: Setting, levers: Sequence[Lever]
+    runner: Runner, start: Start, setting: Setting, levers: Sequence[Lever], pace: Pace
 ) -> tuple[Plan, Timing] | None:
-    """The first that clearly pays and verifies, with the timing of both changes together."""
+    """The fastest that clearly pays and verifies, with the timing of both changes together."""
     suited = [lever for lever in levers if lever.suits(start.timing, start.calls)]
-    for sequel in _sequels(start, setting, levers, suited):
-        runner.dialogue.progress(f"Timing {sequel.plan.region.name}: {'; '.join(sequel.plan.labels[-2:])}")
-        own_runner, change = _change(runner, sequel)
-        gain = _gain(own_runner, change, sequel)
-        pays = gain and gain.low > sequel.least_gain and gain.break_even * sequel.calls <= start.calls
-        if gain and pays and _verifies(own_runner, change):
-            return sequel.plan, _combined(start.timing, gain)
+    for _, group in itertools.groupby(_sequels(start, setting, levers, suited), lambda own: own.baseline):
+        rivals = list(group)
+        name = rivals[0].plan.region.name
+        with pace.during(Stage.TIMING, f"Timing {name}: {rivals[0].plan.labels[-2]}"):
+            gains = _gains(runner, rivals)
+        paying = [
+            (sequel, gain)
+            for sequel, gain in zip(rivals, gains, strict=True)
+            if gain and gain.low > sequel.least_gain and gain.break_even * sequel.calls <= start.calls
+        ]
+        for sequel, gain in sorted(paying, key=lambda pair: -pair[1].speedup):
+            with pace.during(Stage.VERIFYING, f"Verifying {name}"):
+                if _verifies(*_change(runner, sequel)):
+                    return sequel.plan, _combined(start.timing, gain)
     return None
 
 
@@ -86,14 +95,20 @@ def _change(runner: Runner, sequel: Sequel) -> tuple[Runner, Change]:
     return replace(runner, observations=observations, baselines=tuple(baselines)), change
 
 
-def _gain(runner: Runner, change: Change, sequel: Sequel) -> Timing | None:
-    index = runner.reaching(change.regions[0])[0]
-    baseline = runner.baselines[index]
+def _gains(runner: Runner, rivals: Sequence[Sequel]) -> list[Timing | None]:
+    """They have one baseline, and so one region."""
+    runners, changes = zip(*(_change(runner, sequel) for sequel in rivals), strict=True)
+    region = changes[0].regions[0]
+    index = runners[0].reaching(region)[0]
+    baseline = runners[0].baselines[index]
     patience = 2 * baseline.total_seconds + measure.COMPILE_SECONDS
-    result = measure.race_change(runner, change, index, sequel.least_gain, _RACE_SECONDS, patience)
-    if result.failure or baseline.is_outgrown_by(result.peak_bytes):
-        return None
-    return result.timings.get(sites.name_of(change.regions[0]))
+    results = measure.race_changes(runners[0], changes, index, rivals[0].least_gain, _RACE_SECONDS, patience)
+    return [
+        None
+        if result.failure or baseline.is_outgrown_by(result.peak_bytes)
+        else result.timings.get(sites.name_of(region))
+        for result in results
+    ]
 
 
 def _verifies(runner: Runner, change: Change) -> bool:

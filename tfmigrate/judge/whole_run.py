@@ -19,7 +19,7 @@ from tfmigrate.worker.messages import StaleValue, Watched, WatchSettings
 _WHOLE_RUN = 1 / 20
 _GUARDED_RUN = 1 / 50
 _SLACK_SECONDS = 20.0
-_WORTH_OVERLAPPING = 5.0
+_SLOW_RUN_SECONDS = 5.0
 # One control can stay close by chance where rounding decides the course of a run.
 _CONTROLS = 2
 
@@ -64,8 +64,8 @@ class WholeRun:
 
     @contextlib.contextmanager
     def started_early(self) -> Iterator[WholeRun]:
-        """A long guarded run goes on beside the recordings, except on a device that one process claims whole."""
-        if self._runner.device == "CPU" and self._baseline.total_seconds > _WORTH_OVERLAPPING:
+        """The guarded run goes on beside the recordings, where there is room for both."""
+        if self._runner.room_for_trials() > 1:
             self._early = self._start(self._new, self._guard_settings(stop_at_stale=True))
         try:
             yield self
@@ -143,7 +143,7 @@ class WholeRun:
     def _with_end(self, seen: Seen, got: End) -> Seen:
         # The baseline is a whole run already. It read the real clock, so only its agreement counts.
         if self._baseline.is_whole and not self._settings["pool"]:
-            is_slow = self._baseline.total_seconds > _WORTH_OVERLAPPING
+            is_slow = self._baseline.total_seconds > _SLOW_RUN_SECONDS
             agreement = self._agreement(End(self._baseline.trial), got, _CONTROLS if is_slow else 0)
             if agreement and agreement.difference is None:
                 return replace(seen, end=_extent(agreement, got))

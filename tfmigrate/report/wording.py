@@ -140,7 +140,7 @@ def summary(result: Result) -> str:
         unreached = 0 if result.strict else len(result.unreached)
         return _summary_of_check(result) + _besides(result, len(result.suspicions) + unreached)
     if not result.conversions:
-        return "Nothing to convert."
+        return "No change was verified within the --budget." if result.ran_out else "Nothing to convert."
     changes = f"{count(len(result.conversions), 'change')} in {count(len(result.files), 'file')}."
     if result.workloads:
         return f"{changes} On this {result.device}, {'; '.join(map(_forecast, result.workloads))}."

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tfmigrate.errors import CannotProceed
 from tfmigrate.trial import confinement, scratch
+from tfmigrate.trial.deadline import NEVER, Deadline
 from tfmigrate.trial.scratch import Prepared
 from tfmigrate.trial.server import Server, Servers
 from tfmigrate.trial.workload import Workload
@@ -97,12 +98,15 @@ class TrialProcess:
     folder: Path
     log: Callable[[str], None]
     mode: str
+    deadline: Deadline
     started: float = field(default_factory=time.monotonic)
 
     def wait(self, seconds: float) -> Trial:
-        deadline, problem = time.monotonic() + seconds, None
+        """Raises `OutOfTime` at the command's deadline."""
+        limit, problem = time.monotonic() + seconds, None
         while (status := self.server.status(self.pid, 0.1)) is None:
-            if time.monotonic() > deadline:
+            self.deadline.check()
+            if time.monotonic() > limit:
                 problem = f"it was still running after {seconds:.0f} s"
             elif sum(f.stat().st_size for f in self.folder.glob("std*")) > MAX_OUTPUT_BYTES:
                 problem = f"it printed over {MAX_OUTPUT_BYTES // 10**6} MB"
@@ -139,7 +143,10 @@ class Launcher:
         log: Callable[[str], None],
         link: Sequence[str] = (),
         writable: Sequence[str] = (),
+        deadline: Deadline = NEVER,
     ) -> None:
+        self.deadline = deadline
+        self._started: list[TrialProcess] = []
         self._servers, self._files, self._log = servers, files, log
         self._folder = folder
         self._numbers = itertools.count(1)
@@ -151,7 +158,13 @@ class Launcher:
     def start(self, workload: Workload, copy: ScratchCopy, settings: Settings) -> TrialProcess:
         folder = self._prepare(workload, copy, settings)
         server = self._servers.for_workload(workload)
-        return TrialProcess(server, server.start(folder), folder, self._log, settings["mode"])
+        pid = server.start(folder, self.deadline)
+        self._started.append(TrialProcess(server, pid, folder, self._log, settings["mode"], self.deadline))
+        return self._started[-1]
+
+    def stop_all(self) -> None:
+        for process in self._started:
+            process.stop()
 
     def debug(self, workload: Workload, copy: ScratchCopy, message: str) -> None:
         """Run it again on the user's own terminal, with a debugger waiting for its failure."""

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tfmigrate.errors import CannotProceed
+from tfmigrate.trial.deadline import Deadline
 from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.messages import ServerEvent
 
@@ -50,11 +51,13 @@ class Server:
             except OSError as error:
                 raise CannotProceed(f"cannot start {workload.interpreter}: {error.strerror}.") from error
 
-    def start(self, folder: Path) -> int:
+    def start(self, folder: Path, deadline: Deadline) -> int:
         """Fork a trial for the job in `folder` and return its process id."""
-        deadline = time.monotonic() + _IMPORT_SECONDS
+        limit = time.monotonic() + _IMPORT_SECONDS
+        deadline.check()
         while not self._ready:
-            if time.monotonic() > deadline:
+            deadline.check()
+            if time.monotonic() > limit:
                 raise CannotProceed(
                     f"{self._interpreter} took over {_IMPORT_SECONDS} s to import TensorFlow."
                 )

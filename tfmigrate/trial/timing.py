@@ -22,6 +22,7 @@ class TimedCall:
     graph: float
     traces: int
     cold: bool = False
+    builds: bool = False  # the original made variables in it
 
 
 def estimate(calls: list[TimedCall]) -> Timing | None:
@@ -37,7 +38,8 @@ def estimate(calls: list[TimedCall]) -> Timing | None:
     eager = statistics.fmean(call.eager for call in steady)
     graph = eager / math.exp(middle)
     # The original's first call builds layers too, and that part is no cost of tracing.
-    building = max(calls[0].eager - eager, 0)
+    building = sum(max(call.eager - eager, 0) for call in calls if call.traces and call.builds)
+    building = max(building, calls[0].eager - eager)
     tracing = sum(call.graph - graph for call in calls if call.traces) - building
     return Timing(
         eager_seconds=eager,
@@ -94,7 +96,10 @@ def _steady(calls: list[TimedCall]) -> list[TimedCall]:
 
 
 def _settled(calls: list[TimedCall]) -> list[TimedCall]:
-    return [call for call in calls[1:] if not call.traces]
+    """Without the calls that trace, and those that build an optimizer late, unless building is the usual thing."""
+    untraced = [call for call in calls[1:] if not call.traces]
+    built = [call for call in untraced if not call.builds]
+    return built if 2 * len(built) > len(untraced) else untraced
 
 
 def _later_half(calls: list[TimedCall]) -> list[TimedCall]:

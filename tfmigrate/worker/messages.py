@@ -256,6 +256,7 @@ class Turn(TypedDict):
 
     calls: float
     seconds: float
+    is_shared: bool  # the other sides run meanwhile
 
 
 class Sample(TypedDict):
@@ -263,6 +264,7 @@ class Sample(TypedDict):
     seconds: float
     traces: int
     cold: bool  # the first of a turn, which finds the caches as the other side left them
+    builds: bool  # it made variables, as the first use of a layer or an optimizer does
 
 
 class Ready(TypedDict):

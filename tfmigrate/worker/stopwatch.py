@@ -8,13 +8,20 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import internals
 from .messages import Ending, Job, Sample, TimeSettings, Turn
 from .regions import RegionProbe
 
 _clock = time.perf_counter
+
+
+class _Start(NamedTuple):
+    traces: int
+    variables: int
+    work: float  # processor time
+    time: float
 
 
 class Stopwatch(RegionProbe):
@@ -33,33 +40,49 @@ class Stopwatch(RegionProbe):
         connection.connect(self.settings["socket"])
         self.channel = connection.makefile("rwb")
         self.samples: list[Sample] = []
+        self.variables = 0
+        internals.watch_variables(self._count_variable)
         self._await_turn()
         # The first turn counts from the first call, however long the program takes to get there.
         self.turn_ends: float | None = None
 
+    def _count_variable(self, _: Any) -> None:
+        self.variables += 1
+
     def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        traces, began = self.traces.count, _clock()
+        start = self._start()
         result = function(*args, **kwargs)
-        self._timed(region, began, traces)
+        self._timed(region, start)
         return result
 
     @contextlib.contextmanager
     def statements(self, region: str, frame: FrameType) -> Iterator[None]:
-        traces, began = self.traces.count, _clock()
+        start = self._start()
         yield
-        self._timed(region, began, traces)
+        self._timed(region, start)
 
-    def _timed(self, region: str, began: float, traces: int) -> None:
+    def _start(self) -> _Start:
+        work = time.process_time() if self.turn["is_shared"] else 0.0
+        return _Start(self.traces.count, self.variables, work, _clock())
+
+    def _timed(self, region: str, start: _Start) -> None:
         if self.settings["device"] != "CPU":
             internals.wait_for_device()
         now = _clock()
+        seconds = now - start.time
+        if self.turn["is_shared"]:
+            # Waiting for a core is no part of what the call costs.
+            seconds = min(seconds, time.process_time() - start.work)
         if self.turn_ends is None:
             self.turn_ends = now + self.turn["seconds"]
-        self.samples.append(
-            Sample(
-                region=region, seconds=now - began, traces=self.traces.count - traces, cold=not self.samples
-            )
+        sample = Sample(
+            region=region,
+            seconds=seconds,
+            traces=self.traces.count - start.traces,
+            cold=not self.samples,
+            builds=self.variables > start.variables,
         )
+        self.samples.append(sample)
         if len(self.samples) >= self.turn["calls"] or now > self.turn_ends:
             self.wind_up()
             self._await_turn()
