@@ -5,8 +5,7 @@ import pytest
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
-from tfmigrate.cli import config
-from tfmigrate.commands import cache, sources
+from tfmigrate.commands import cache, config, sources
 from tfmigrate.errors import CannotProceed
 from tfmigrate.options import Options
 

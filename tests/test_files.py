@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tfmigrate.cli import config
+from tfmigrate.commands import config
 from tfmigrate.errors import CannotProceed
 from tfmigrate.source import diff
 

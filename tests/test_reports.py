@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
@@ -37,7 +38,7 @@ OUTCOME = Outcome(
 
 
 def test_json_has_the_documented_fields():
-    report = json.loads(data.as_json(OUTCOME, "patch"))
+    report = json.loads(data.as_json(replace(OUTCOME, diff="patch")))
     assert (report["version"], report["command"], report["diff"]) == (1, "convert", "patch")
     assert report["conversions"][0]["timing"]["break_even"] == 50
     assert report["overall_speedup"] == pytest.approx(1 / (0.1 + 0.9 / 10))

@@ -8,8 +8,7 @@ import pytest
 from test_cli import BUGGY
 from test_faults import JOB
 
-from tfmigrate.cli import subprojects
-from tfmigrate.commands import cache
+from tfmigrate.commands import cache, subprojects
 from tfmigrate.errors import CannotProceed
 from tfmigrate.judge.runner import Runner
 from tfmigrate.source import discover

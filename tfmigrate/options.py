@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
+
+from tfmigrate.results import Conversion
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Running:
 
 @dataclass(frozen=True)
 class Limits:
-    """How long a trial may take, and how far its numbers may be off."""
+    """How long `convert` may take, which also sets each trial's length, and how far numbers may be off."""
 
     budget: float = 300.0
     tolerance: float = 1e-4
@@ -59,7 +62,7 @@ class Choice:
 
 
 class Dialogue:
-    """How a command talks to its user while it works. This one says nothing and agrees to nothing."""
+    """How a command talks to its user while it works. This one says nothing, and agrees to run nothing."""
 
     is_verbose = False
 
@@ -68,6 +71,13 @@ class Dialogue:
 
     def progress(self, message: str, *, is_minor: bool = False) -> None:
         """Say what is being done. A minor step is not worth a line in a log file."""
+
+    def review(self, conversions: Sequence[Conversion]) -> Sequence[Conversion]:
+        """The changes that the user accepts."""
+        return conversions
+
+    def tell(self, words: str) -> None:
+        """Say what has been done."""
 
     def warn(self, words: str) -> None:
         """Say something once, at once."""

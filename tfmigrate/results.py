@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 Evidence = Literal["workload", "generated inputs", "unverified"]
 # From the most to the least. "partly": rounding alone moves some of it too far. "no": it was not attempted.
 EndCompared = Literal["yes", "partly", "only nan", "too long", "no"]
+Side = Literal["graph", "python", "both"]  # where a line runs once its region is converted
+Bound = Literal["dispatch", "compute", "input", "python"]
 
 
 @dataclass(frozen=True, order=True)
@@ -30,6 +33,7 @@ class Finding:
     """Why some code stays eager, or what is wrong with a graph that the project has.
 
     `witness` is the second place that an error names. `code` is the statement at fault, by which a baseline knows it.
+    `via` holds the calls that lead from the region to `place`, and `share` is the part of the run that it keeps eager.
     """
 
     place: Place
@@ -39,6 +43,8 @@ class Finding:
     advice: str = ""
     witness: Place | None = None
     code: str = ""
+    via: tuple[Place, ...] = ()
+    share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -121,6 +127,16 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class RegionTime:
+    """A converted region's part of a forecast, less that of the other converted regions inside it."""
+
+    place: Place
+    region: str
+    seconds_before: float
+    seconds_after: float
+
+
+@dataclass(frozen=True)
 class Forecast:
     """The wall clock of a workload's own command. `is_measured` says that the converted run was timed to its end."""
 
@@ -128,6 +144,7 @@ class Forecast:
     seconds_before: float
     seconds_after: float
     is_measured: bool
+    regions: tuple[RegionTime, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -141,7 +158,7 @@ class FileChange:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Everything that `convert` has to say."""
+    """Everything that `convert` has to say. Bytes of `diff` that are not UTF-8 are escaped as surrogates."""
 
     conversions: tuple[Conversion, ...] = ()
     kept_eager: tuple[Finding, ...] = ()
@@ -154,6 +171,11 @@ class Outcome:
     device: str = ""
     workloads: tuple[Forecast, ...] = ()
     ran_out: bool = False  # of its budget
+    was_declined: bool = False  # every change was, in a review
+    root: str = ""  # of the project
+    diff: str = ""
+    lines_added: int = 0
+    lines_removed: int = 0
 
     @property
     def overall_speedup(self) -> float | None:
@@ -219,6 +241,62 @@ class Verdict:
     def passed(self) -> bool:
         exercised = bool(self.checked or self.accepted) or self.is_empty_by_request
         return exercised and not self.failures and not (self.strict and (self.unreached or self.suspicions))
+
+
+@dataclass(frozen=True)
+class HotRegion:
+    """`share` includes what it calls. `most_speedup` is the whole run's, were all its dispatch to take no time."""
+
+    place: Place
+    region: str
+    share: float
+    calls: int  # or iterations
+    ops_per_call: float
+    bound: Bound
+    parts: Mapping[Bound, float]  # of its own share
+    most_speedup: float
+    is_graph: bool
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Everything that `profile` has to say. The hottest region comes first."""
+
+    regions: tuple[HotRegion, ...]
+    seconds: float  # that were watched
+    device: str
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    place: Place
+    code: str
+    side: Side | None = None  # none for a header, a comment or a blank line
+    share: float = 0.0  # of the last run, without the project's functions that it calls
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """`chain` leads from the region's own line to the root cause. Without that, `frees` would run in a graph."""
+
+    finding: Finding
+    chain: tuple[SourceLine, ...]
+    frees: tuple[Place, ...]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Everything that `explain` has to say of a region."""
+
+    place: Place
+    region: str
+    lines: tuple[SourceLine, ...]
+    steps: tuple[str, ...] = ()
+    blockers: tuple[Blocker, ...] = ()
+    bugs: tuple[Finding, ...] = ()
+    suspicions: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 Result = Outcome | Survey | Verdict

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -11,7 +12,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from tfmigrate import __version__
+import tfmigrate
 from tfmigrate.errors import CannotProceed
 
 app = typer.Typer(
@@ -30,6 +31,11 @@ class Format(StrEnum):
     sarif = "sarif"
 
 
+class PlainFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
 Paths = Annotated[
     list[Path] | None, typer.Argument(help="Files, notebooks or folders.  [default: .]", show_default=False)
 ]
@@ -39,7 +45,7 @@ Runs = Annotated[
 ]
 Budget = Annotated[
     float | None,
-    typer.Option(metavar="SECONDS", min=1, help="Bounds each run of a workload.  [default: 300]"),
+    typer.Option(metavar="SECONDS", min=1, help="Bounds all of convert, and else each run.  [default: 300]"),
 ]
 Python = Annotated[
     str | None,
@@ -49,6 +55,7 @@ Python = Annotated[
 ]
 ForceExclude = Annotated[bool, typer.Option("--force-exclude", help="Apply `exclude` to named files too.")]
 Formats = Annotated[Format, typer.Option("--format", help="What goes to stdout.")]
+PlainFormats = Annotated[PlainFormat, typer.Option("--format", help="What goes to stdout.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree to run the scripts found in a folder.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show TensorFlow's log and every finding.")]
 Debug = Annotated[bool, typer.Option("--pdb", help="Open a debugger where the workload fails.")]
@@ -60,13 +67,14 @@ Baseline = Annotated[
 ]
 Update = Annotated[bool, typer.Option("--update-baseline", help="Accept today's findings into the baseline.")]
 Jobs = Annotated[
-    int, typer.Option("--jobs", "-j", min=1, help="Workloads to run at once. Timing always runs alone.")
+    int,
+    typer.Option("--jobs", "-j", min=1, help="Workloads to watch, and further variants to trace, at once."),
 ]
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"tfmigrate {__version__}")
+        print(f"tfmigrate {tfmigrate.__version__}")
         raise typer.Exit
 
 
@@ -126,25 +134,35 @@ def convert(
     pdb: Debug = False,
 ) -> None:
     """Rewrite, verify and time the code; print the diff on stdout and the report on stderr."""
-    from tfmigrate.cli import commands
+    from tfmigrate.cli.session import Session
 
-    flags = {
-        "runs": tuple(run or ()),
-        "python": python,
-        "force_exclude": force_exclude,
-        "min_speedup": min_speedup,
-        "budget": budget,
-        "horizon": horizon,
-        "jobs": jobs,
-    }
-    flags |= {
-        "xla": False if no_xla else None,
-        "verify": not no_verify,
-        "only": tuple(only or ()),
-        "debug": pdb,
-    }
-    session = commands.Session(paths, flags, output.value, yes, verbose)
-    raise typer.Exit(commands.convert(session, write, interactive, html, not no_cache))
+    session = Session(output.value, yes, verbose, interactive)
+    with session.working():
+        outcome = tfmigrate.convert(
+            paths or (),
+            run or (),
+            only=only or (),
+            min_speedup=min_speedup,
+            budget=budget,
+            horizon=horizon,
+            xla=False if no_xla else None,
+            verify=not no_verify,
+            cache=not no_cache,
+            html=html,
+            python=python,
+            force_exclude=force_exclude,
+            jobs=jobs,
+            pdb=pdb,
+            dialogue=session,
+        )
+    # The report comes first, so that it is not lost if a file is refused.
+    session.report(outcome, paths or ())
+    if write and outcome.files:
+        tfmigrate.apply(outcome)
+        written = ", ".join(change.path for change in outcome.files)
+        session.tell(f"Wrote {written} (+{outcome.lines_added} -{outcome.lines_removed}).")
+    elif outcome.files:
+        session.tell("This was a dry run; --write applies it.")
 
 
 @app.command()
@@ -176,24 +194,32 @@ def check(
     pdb: Debug = False,
 ) -> None:
     """Run every tf.function as a graph and eagerly, and fail if the two differ."""
-    from tfmigrate.cli import commands
+    from tfmigrate.cli.session import Session
 
     number, _, count = shard.partition("/")
-    if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count)):
+    if not (number.isdecimal() and count.isdecimal()):
         raise CannotProceed(f"--shard {shard}: give it as I/N, with I from 1 to N.")
-    flags = {
-        "runs": tuple(run or ()),
-        "budget": budget,
-        "jobs": jobs,
-        "python": python,
-        "force_exclude": force_exclude,
-        "shard": (int(number), int(count)),
-        "debug": pdb,
-    }
-    session = commands.Session(paths, flags, output.value, yes, verbose)
-    raise typer.Exit(
-        commands.check(session, against, changed, strict, min_speedup, commands.baseline(baseline, update))
-    )
+    session = Session(output.value, yes, verbose)
+    with session.working():
+        verdict = tfmigrate.check(
+            paths or (),
+            run or (),
+            against=against,
+            changed=changed,
+            strict=strict,
+            baseline=baseline,
+            update_baseline=update,
+            min_speedup=min_speedup,
+            shard=(int(number), int(count)),
+            budget=budget,
+            python=python,
+            force_exclude=force_exclude,
+            jobs=jobs,
+            pdb=pdb,
+            dialogue=session,
+        )
+    session.report(verdict, paths or ())
+    raise typer.Exit(int(not verdict.passed))
 
 
 @app.command()
@@ -206,20 +232,73 @@ def scan(
     output: Formats = Format.text,
 ) -> None:
     """List what could be converted, what blocks the rest, and bugs in existing graphs. Runs nothing."""
-    from tfmigrate.cli import commands
+    from tfmigrate.cli.session import Session
 
-    session = commands.Session(paths, {"force_exclude": force_exclude}, output.value)
-    raise typer.Exit(commands.scan(session, strict, commands.baseline(baseline, update)))
+    # This process ends with the scan, and a collection afterwards would walk all that it has made.
+    gc.disable()
+    session = Session(output.value)
+    survey = tfmigrate.scan(
+        paths or (),
+        strict=strict,
+        baseline=baseline,
+        update_baseline=update,
+        force_exclude=force_exclude,
+        dialogue=session,
+    )
+    gc.freeze()
+    session.report(survey, paths or ())
+    raise typer.Exit(int(not survey.passed))
+
+
+@app.command()
+def profile(
+    paths: Paths = None,
+    run: Runs = None,
+    python: Python = None,
+    force_exclude: ForceExclude = False,
+    budget: Budget = None,
+    output: PlainFormats = PlainFormat.text,
+    yes: Yes = False,
+    verbose: Verbose = False,
+) -> None:
+    """Run the workload once, and show where its time goes and what converting could give."""
+    from tfmigrate.cli.session import Session
+
+    session = Session(output.value, yes, verbose)
+    with session.working():
+        result = tfmigrate.profile(
+            paths or (),
+            run or (),
+            budget=budget,
+            python=python,
+            force_exclude=force_exclude,
+            dialogue=session,
+        )
+    session.report_regions(result)
 
 
 @app.command()
 def explain(
-    rule: Annotated[str | None, typer.Argument(help="A rule's name; leave it out for the list.")] = None,
+    target: Annotated[
+        str | None,
+        typer.Argument(help="FILE:LINE, a function's name, or a rule's; leave it out for the list of rules."),
+    ] = None,
+    output: PlainFormats = PlainFormat.text,
 ) -> None:
-    """Say why a rule exists, with a before and after."""
-    from tfmigrate.cli import commands
+    """Show which lines of a function or a loop can run in a graph and why, or say why a rule exists."""
+    from tfmigrate.cli.session import Session
+    from tfmigrate.commands import explanations
 
-    commands.explain(rule)
+    rules = explanations.summaries()
+    if target is not None and target not in rules:
+        session = Session(output.value)
+        session.report_regions(tfmigrate.explain(target, dialogue=session))
+    elif output is not PlainFormat.text:
+        raise CannotProceed("--format json is for FILE:LINE or a function's name; a rule has only its text.")
+    elif target:
+        print(explanations.as_markdown(target), end="")
+    else:
+        print("\n".join(f"{rule:20}{summary}" for rule, summary in rules.items()))
 
 
 def _interrupt(*_: object) -> NoReturn:

@@ -106,20 +106,30 @@ def _is_report(path: Path, report: Path | None) -> bool:
 
 
 def load(name: str | None) -> Outcome | None:
-    """An entry that is damaged in any way counts as absent."""
     try:
-        checksum, _, body = (_folder() / f"{name}.json").read_text("utf-8").partition("\n")
-        outcome: Outcome = _decoded(Outcome, json.loads(body))
-    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        outcome: Outcome | None = _decoded(Outcome, read(name)) if name else None
+    except (ValueError, TypeError, KeyError, AttributeError):
         return None
-    return outcome if checksum == hashlib.sha256(body.encode()).hexdigest() else None
+    return outcome
 
 
 def store(name: str | None, outcome: Outcome) -> None:
     """Only a diff is worth keeping: a run that found nothing may have lacked the user's consent to run."""
-    if name is None or not outcome.conversions or any(c.evidence != "workload" for c in outcome.conversions):
-        return
-    body = json.dumps(dataclasses.asdict(outcome), default=lambda data: base64.b64encode(data).decode())
+    if name and outcome.conversions and all(c.evidence == "workload" for c in outcome.conversions):
+        write(name, dataclasses.asdict(outcome))
+
+
+def read(name: str) -> Any:
+    """An entry that is damaged in any way counts as absent."""
+    try:
+        checksum, _, body = (_folder() / f"{name}.json").read_text("utf-8").partition("\n")
+    except (OSError, ValueError):
+        return None
+    return json.loads(body) if checksum == hashlib.sha256(body.encode()).hexdigest() else None
+
+
+def write(name: str, entry: dict[str, Any]) -> None:
+    body = json.dumps(entry, default=lambda data: base64.b64encode(data).decode())
     with contextlib.suppress(OSError):
         _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile("w", dir=_folder(), delete=False) as file:

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.judge import sites
-from tfmigrate.judge.rounds import Accepted
+from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Runner
 from tfmigrate.results import Conversion, Cost, Evidence, FileChange
 from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.plans import Plan
+from tfmigrate.rules import all_rules
 from tfmigrate.source import diff, tidy
 
 _NOTABLE_COST = 0.15
@@ -85,6 +86,21 @@ def of_accepted(runner: Runner, item: Accepted, evidence: Evidence) -> Conversio
         share=_share(runner, item),
         timing=item.timing,
     )
+
+
+def results(rounds: Rounds) -> dict[str, str]:
+    """What the run itself showed of each region, which analysis could not tell again."""
+    found = {}
+    for key, findings in rounds.findings.items():
+        for finding in (finding for finding in findings if finding.rule not in all_rules()):
+            found[sites.name_of_key(key)] = f"The last `convert` kept it eager. {finding.message}"
+    for item in rounds.accepted:
+        region = item.plan.region
+        for key in item.plan.covered:
+            found[sites.name_of_key(key)] = f"The last `convert` took it into the graph of {region.name}."
+        speed = f", {item.timing.speedup:.1f}x faster" if item.timing else ""
+        found[sites.name_of(region)] = f"The last `convert` verified a change for it{speed}."
+    return found
 
 
 def as_repair(conversion: Conversion) -> Conversion:

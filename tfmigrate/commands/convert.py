@@ -12,17 +12,26 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.commands import conversions, drivers, repairs, sources, trials, unverified, workloads
+from tfmigrate.commands import (
+    conversions,
+    drivers,
+    last_run,
+    remarks,
+    repairs,
+    sources,
+    trials,
+    unverified,
+    workloads,
+)
 from tfmigrate.commands.drivers import Driver
 from tfmigrate.commands.repairs import Diagnosis
 from tfmigrate.commands.sources import Sources
 from tfmigrate.judge import forecast
-from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import not_reached
 from tfmigrate.options import Choice, Options
-from tfmigrate.plan import selection, variants
+from tfmigrate.plan import causes, selection, variants
 from tfmigrate.results import Conversion, Evidence, Outcome, Unreached
 from tfmigrate.trial.deadline import Deadline, OutOfTime
 from tfmigrate.trial.server import Servers
@@ -86,7 +95,9 @@ def _converted(
         if not is_driven:
             times = forecast.of_workloads(runner, rounds, options.choice.horizon)
             outcome = replace(outcome, workloads=tuple(times))
-        cut = [_cut_short(baseline, options.choice) for baseline in runner.baselines if not baseline.is_whole]
+            last_run.store(options.inputs.root, runner, conversions.results(rounds))
+        cut = [] if is_driven or rounds.accepted else list(remarks.idle(runner))
+        cut += [remarks.cut_short(own, options.choice) for own in runner.baselines if not own.is_whole]
         cut += [_ran_out(options)] if rounds.ran_out else []
         unreached = _unreached(Analysis(loaded.project, runner.observations), loaded.targets)
         return replace(outcome, unreached=unreached, warnings=(*loaded.warnings, *cut))
@@ -122,10 +133,13 @@ def _improvable_graphs(
 def _outcome(runner: Runner, rounds: Rounds, diagnosis: Diagnosis, evidence: Evidence) -> Outcome:
     faulty = diagnosis.faulty
     errors, suspicions = diagnosis.left(set(faulty - rounds.unrepaired))
-    kept_eager = [finding for key, found in rounds.findings.items() if key not in faulty for finding in found]
+    analysis = Analysis(runner.original, runner.observations)
+    regions = {key: Region.find(analysis, key) for key in rounds.findings if key not in faulty}
+    found = {region: rounds.findings[key] for key, region in regions.items() if region}
+    hottest = max((own.seconds for own in runner.observations.activity.values() if own.runs > 1), default=0)
     return Outcome(
         conversions=tuple(conversions.of_accepted(runner, item, evidence) for item in rounds.accepted),
-        kept_eager=tuple(dict.fromkeys(kept_eager)),
+        kept_eager=tuple(causes.of_regions(found, hottest)),
         bugs=errors,
         suspicions=suspicions,
         costs=conversions.costs(runner, rounds.accepted),
@@ -137,19 +151,6 @@ def _outcome(runner: Runner, rounds: Rounds, diagnosis: Diagnosis, evidence: Evi
 
 def _ran_out(options: Options) -> str:
     return f"The --budget of {options.limits.budget:g} s ran out before everything was tried. A larger one may convert more."
-
-
-def _cut_short(baseline: Baseline, choice: Choice) -> str:
-    stopped = f"`{baseline.workload.command}` was stopped"
-    if baseline.spent_budget:
-        return f"{stopped} at a third of the --budget, so code after that point was not reached."
-    if not choice.min_speedup:
-        return f"{stopped} once it had shown enough."
-    whole = baseline.stretch * baseline.seconds
-    span = f"the {whole:.0f} s that its loops would take"
-    if whole >= choice.horizon:
-        span = f"{choice.horizon:g} s of it (--horizon)"
-    return f"{stopped} once it had shown enough. Tracing has to be repaid within {span}."
 
 
 def _entry_scripts(options: Options, runs: Sequence[Workload]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state import graphs
@@ -25,6 +25,9 @@ from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
 
 _GUARDED_RUN = 1 / 20  # of the budget
+_BY_HAND = (
+    "No repair verified. Take the decorator off, or move the Python that it depends on out of the function."
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,11 @@ class Diagnosis:
         errors, suspicions = bugs.distinct(f for f in self.faults if f.graph.function.ref not in repaired)
         return (
             *errors,
-            *(found for ref, found in self.differences.items() if ref not in repaired),
+            *(
+                replace(found, advice=_BY_HAND)
+                for ref, found in self.differences.items()
+                if ref not in repaired
+            ),
         ), suspicions
 
 

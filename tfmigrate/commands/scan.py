@@ -15,14 +15,15 @@ from tfmigrate.results import Survey
 
 def scan(inputs: Inputs, strict: bool = False, baseline: accepted.Request | None = None) -> Survey:
     # Nearly everything that is made here lives to the end, so collecting would only walk it again and again.
+    was_collecting = gc.isenabled()
     gc.disable()
     try:
         loaded = sources.load(inputs)
         survey = _survey(inputs, loaded, strict)
         return accepted.of_survey(survey, baseline, loaded.targets) if baseline else survey
     finally:
-        gc.freeze()
-        gc.enable()
+        if was_collecting:
+            gc.enable()
 
 
 def _survey(inputs: Inputs, loaded: sources.Sources, strict: bool) -> Survey:

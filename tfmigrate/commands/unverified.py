@@ -12,7 +12,7 @@ from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import conversions, sources, workloads
 from tfmigrate.commands.sources import Sources
 from tfmigrate.options import Inputs
-from tfmigrate.plan import bugs, selection, variants
+from tfmigrate.plan import bugs, causes, selection, variants
 from tfmigrate.results import Outcome
 from tfmigrate.rewrite.apply import Merge
 from tfmigrate.rewrite.plans import Plan
@@ -29,7 +29,7 @@ def convert(inputs: Inputs, loaded: Sources) -> Outcome:
     errors, suspicions = bugs.distinct(sources.faults(inputs, loaded))
     return Outcome(
         conversions=tuple(conversions.of_plan(plan, "unverified") for plan in plans),
-        kept_eager=tuple(dict.fromkeys(finding for plan in unfinished for finding in plan.findings)),
+        kept_eager=tuple(causes.of_regions({plan.region: plan.findings for plan in unfinished}, 0)),
         bugs=errors,
         suspicions=suspicions,
         files=conversions.files(inputs.root, loaded.project, edited),

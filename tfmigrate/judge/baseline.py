@@ -53,6 +53,12 @@ class Baseline:
         return min(in_loops or math.inf, self.total_seconds)
 
     @property
+    def seconds_sampled(self) -> float:
+        """Of the same part of the run as `seconds`."""
+        in_loops = 0.0 if self.is_whole else self.observation["seconds_sampled_in_loops"]
+        return in_loops or self.observation["seconds_sampled"]
+
+    @property
     def stretch(self) -> float:
         """How many times longer the whole run is, as far as its loops' lengths tell."""
         if self.spent_budget:

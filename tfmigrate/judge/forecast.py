@@ -15,7 +15,8 @@ from tfmigrate.judge.change import Change
 from tfmigrate.judge.pace import Stage
 from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.results import Forecast
+from tfmigrate.plan import selection
+from tfmigrate.results import Forecast, RegionTime
 from tfmigrate.trial.deadline import OutOfTime
 from tfmigrate.worker.messages import Clocked, ClockSettings
 
@@ -73,8 +74,34 @@ def _from_the_clock(
         _calls(item, index, stretch) if item.sequel else longer * _made(item, own, clocked) for item in own
     ]
     saved = sum(map(_saved_by_the_race, own, calls))
+    regions = _by_region(own, calls, after)
     after += baseline.import_seconds
-    return Forecast(baseline.workload.command, max(after + saved, baseline.import_seconds), after, is_whole)
+    before = max(after + saved, baseline.import_seconds)
+    return Forecast(baseline.workload.command, before, after, is_whole, regions)
+
+
+def _by_region(accepted: Sequence[Accepted], calls: Sequence[float], most: float) -> tuple[RegionTime, ...]:
+    """A region was timed with the later ones inside it still eager, and the earlier ones converted."""
+    timed = [(item, item.timing, count) for item, count in zip(accepted, calls, strict=True) if item.timing]
+    afters = []
+    for number, (item, timing, count) in enumerate(timed):
+        reach = selection.reach(item.plan.region) - item.plan.covered
+        inner = sum(
+            times * (own.eager_seconds if place > number else own.graph_seconds)
+            for place, (other, own, times) in enumerate(timed)
+            if other is not item and other.plan.region.key in reach
+        )
+        afters.append(max(count * timing.graph_seconds - inner, 0) + timing.tracing_seconds)
+    scale = min(most / max(sum(afters), 1e-9), 1)
+    return tuple(
+        RegionTime(
+            item.plan.region.place,
+            item.plan.region.name,
+            max(scale * after + _saved_by_the_race(item, count), 0),
+            scale * after,
+        )
+        for (item, _, count), after in zip(timed, afters, strict=True)
+    )
 
 
 def _name(item: Accepted) -> str:
@@ -113,7 +140,8 @@ def _from_the_races(runner: Runner, accepted: Sequence[Accepted], index: int, st
     outside = baseline.import_seconds + max(baseline.whole_seconds(stretch) - inside, 0)
     before = outside + sum(count * timing.eager_seconds for timing, count in calls)
     after = outside + sum(count * timing.graph_seconds + timing.tracing_seconds for timing, count in calls)
-    return Forecast(baseline.workload.command, before, after, is_measured=False)
+    regions = _by_region(accepted, [count for _, count in calls], after - outside)
+    return Forecast(baseline.workload.command, before, after, False, regions)
 
 
 def _may_end_soon(runner: Runner, accepted: Sequence[Accepted], index: int, stretch: float) -> bool:

@@ -9,13 +9,16 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, end_position, position
 from tfmigrate.analysis.state import graphs
-from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.analysis.state.scene import Scene, Setting
 from tfmigrate.worker.messages import ProbeSite, Variations
 
 
 def name_of(region: Region) -> str:
-    key = region.key
+    return name_of_key(region.key)
+
+
+def name_of_key(key: RegionKey) -> str:
     return key if isinstance(key, str) else "|".join(map(str, key))
 
 

@@ -7,7 +7,7 @@ from tfmigrate.results import Finding, Place, Unreached
 from tfmigrate.trial.compare import Difference
 
 _ADVICE = {
-    "differs": "Run with --verbose to see the trial's own output.",
+    "differs": "If that is only rounding, raise `tolerance` in the config; --verbose shows each trial's output.",
     "untraceable": "Change that line, or keep it in Python with `# tfmigrate: ignore`. --pdb opens a debugger there.",
     "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
     "runs-eagerly": "Take that call out, or put it behind a flag for debugging.",
@@ -26,7 +26,9 @@ def verdict(
 ) -> Finding:
     """A finding that comes from a run."""
     advice = (_ADVICE | _ADVICE_IN_CHECK if in_check else _ADVICE)[rule]
-    return Finding(place or region.place, region.name, rule, message, advice)
+    seconds = region.analysis.observations.seconds
+    share = min(region.activity.seconds / seconds, 1.0) if seconds and not in_check else 0.0
+    return Finding(place or region.place, region.name, rule, message, advice, share=share)
 
 
 def forced_eager(region: Region) -> Finding:

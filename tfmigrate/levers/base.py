@@ -106,6 +106,7 @@ class Lever:
     needs: Needs = Needs()
     note: str = ""  # for the report, where it is pulled
     waived_with: str = ""  # the rule whose `ignore` also keeps its edits away, and overrules its objections
+    objection: str = ""  # what `explain` says before the code of one
     edits: Callable[[Scene], Iterable[tuple[Fact, Edit]]] = _nothing
     objections: Callable[[Scene, Sequence[Fact]], Iterable[Fact]] = _nothing
     option: Callable[[Scene, Sequence[Fact]], Option | None] = _none

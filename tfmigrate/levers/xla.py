@@ -178,6 +178,7 @@ LEVER = Lever(
     needs=Needs(compiles=True),
     aim=Aim(compiled=True),
     waived_with="lost-error",
+    objection="XLA is not tried, since it could lose an error or give other numbers for",
     edits=edits,
     objections=objections,
     option=option,

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from tfmigrate.analysis.interpreter.facts import Fact
+from tfmigrate.analysis.interpreter.facts import Enter, Fact
 from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene
@@ -19,16 +19,30 @@ from tfmigrate.rules.base import Hazard, Rule
 
 _IGNORE = re.compile(r"#\s*tfmigrate:\s*ignore(?:\[([^\]]*)\])?")
 
+_QUOTED_NAME = re.compile(r"`(\w+)`")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Found:
     rule: Rule
     hazard: Hazard
 
-    def finding(self, region: Region) -> Finding:
+    def finding(self, scene: Scene) -> Finding:
         fact = self.hazard.fact
+        message = _QUOTED_NAME.sub(lambda name: _as_the_user_has_it(fact, name[1]), self.hazard.message)
         place = fact.module.place(fact.node)
-        return Finding(place, region.name, self.rule.name, self.hazard.message, self.rule.advice)
+        modules = {enter.node: enter.module for enter in scene.walk.of(Enter)}
+        via = tuple(modules[call].place(call) for call in fact.via if call in modules)
+        return Finding(place, scene.region.name, self.rule.name, message, self.rule.advice, via=via)
+
+
+def _as_the_user_has_it(fact: Fact, name: str) -> str:
+    """A name that an edit has made stands for the expression that it was set to."""
+    module, owner = fact.module, fact.scope.lookup(name)
+    if owner is None or module.original.mentions(name):
+        return f"`{name}`"
+    binding = owner.bindings[name][0]
+    return f"`{module.as_written(getattr(module.parent(binding), 'value', None) or fact.node)}`"
 
 
 def in_code(scene: Scene) -> list[Found]:

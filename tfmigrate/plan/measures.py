@@ -13,7 +13,7 @@ from tfmigrate.analysis.program.module import Loop, Module, end_position, positi
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.plan.hazards import Found
-from tfmigrate.results import Finding, Place
+from tfmigrate.results import Finding, Place, Side
 
 _NOTABLE_WEIGHT = 3
 
@@ -73,19 +73,66 @@ def _loops(module: Module, statements: Iterable[ast.stmt]) -> set[RegionKey]:
     return {loop_key(module, node) for node in nodes if isinstance(node, Loop)}
 
 
+def sides(scene: Scene, in_graph: Sequence[ast.stmt]) -> dict[int, Side]:
+    """An edit may have split one of the user's lines in two."""
+    found: dict[int, Side] = {}
+    inside = {node for statement in in_graph for node in ast.walk(statement)}
+    for node in (node for top in scene.region.body for node in ast.walk(top) if isinstance(node, ast.stmt)):
+        side: Side = "graph" if node in inside else "python"
+        body = getattr(node, "body", None)
+        last = body[0].lineno - 1 if body and side == "python" else end_position(node)[0]
+        for row in scene.module.rows[node.lineno - 1 : max(last, node.lineno)]:
+            found[row.number] = side if found.get(row.number, side) == side else "both"
+    gone = {number for _, number in lines_replaced(scene)} - found.keys()
+    return found | dict.fromkeys(gone, "graph")
+
+
 def findings(scene: Scene, blocking: list[Found], in_graph: Sequence[ast.stmt]) -> tuple[Finding, ...]:
     """Python that merely stays in Python is no news: only what keeps tensor work out of a graph is."""
-    homes = [(scene.home(item.hazard.fact.anchor), item) for item in blocking if item.hazard.message]
+    said = [item for item in blocking if item.hazard.message]
+    homes = {item: [scene.home(item.hazard.fact.anchor)] for item in said}
+    followers = [item for item in said if item.rule.follows]
+    if followers and (root := _root_of(scene, followers, said)):
+        homes[root] = list(dict.fromkeys([*homes[root], *(homes.pop(item)[0] for item in followers)]))
     by_line: dict[Place, Finding] = {}
-    for home, item in sorted(homes, key=lambda pair: -scene.weight(pair[0])):
+    callees: set[tuple[ast.AST, ...]] = (
+        set()
+    )  # in one call of a helper, the rest follows from its first hazard
+    for item, held in sorted(
+        homes.items(), key=lambda pair: (-scene.weight(*pair[1]), _depth_first(pair[0]))
+    ):
         if in_graph:
-            is_news = _is_notable(scene, home, scene.weight(*in_graph))
+            is_news = any(_is_notable(scene, home, scene.weight(*in_graph)) for home in held)
         else:
-            is_news = bool(scene.weight(home)) or not by_line
-        if is_news:
-            finding = item.finding(scene.region)
+            is_news = bool(scene.weight(*held)) or not by_line
+        if is_news and item.hazard.fact.via not in callees:
+            callees |= {item.hazard.fact.via} - {()}
+            eager = lines(fact for fact in scene.found(facts.Fact, held) if not fact.in_graph)
+            finding = replace(item.finding(scene), share=scene.region.analysis.observations.share_of(eager))
             by_line.setdefault(replace(finding.place, column=1), finding)
     return tuple(by_line.values())
+
+
+def _depth_first(item: Found) -> list[tuple[int, int]]:
+    """In a callee, the order in which it runs. The region's own hazards stay in the order of their rules."""
+    fact = item.hazard.fact
+    return [end_position(node) for node in (*fact.via, fact.node)] if fact.via else []
+
+
+def _root_of(scene: Scene, followers: list[Found], blocking: list[Found]) -> Found | None:
+    """For what only follows from another hazard: the last before it, and best one that holds work itself."""
+
+    def start(found: Found) -> tuple[int, int]:
+        return position(found.hazard.fact.anchor)
+
+    end = max(start(other) for other in followers)
+    first = min(position(scene.home(other.hazard.fact.anchor)) for other in followers)
+    earlier = [other for other in blocking if not other.rule.follows and start(other) <= end]
+    holding = [other for other in earlier if scene.weight(scene.home(other.hazard.fact.anchor))]
+    between = [other for other in earlier if start(other) >= first]
+    return max(
+        between or holding or earlier, key=lambda other: (other in holding, start(other)), default=None
+    )
 
 
 def _is_notable(scene: Scene, statement: ast.stmt, weight_in_graph: int) -> bool:

@@ -175,6 +175,7 @@ class _Attempt:
             weight=scene.weight(*in_graph),
             coverage=measures.coverage(scene, in_graph),
             lines=measures.lines(inside) | measures.lines_replaced(scene),
+            sides=measures.sides(scene, in_graph),
             functions=rendering.functions,
             covered=measures.covered(self._original, scene, in_graph),
             retyped=_distinct(change.retypes for change in edits),

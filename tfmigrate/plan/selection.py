@@ -24,22 +24,34 @@ LEAST_WEIGHT = 3
 
 
 def can_be_region(region: Region) -> bool:
+    return not why_no_region(region)
+
+
+def why_no_region(region: Region) -> str:
+    """Why it never gets a graph of its own. Empty if it can."""
     scope, node = region.scope, region.scope.node
-    if hazards.is_ignored(region) or scope.kind == "class" or region.module.is_test:
-        return False
+    if hazards.is_ignored(region):
+        return "It is marked `# tfmigrate: ignore`."
+    if region.module.is_test:
+        return "It is in a test, and tests are left as they are."
+    if scope.kind == "class":
+        return "It runs once, when its class is defined."
     if _is_keras_hook(region):
-        return False
+        return "Keras calls it, so it goes into the graph of the code that uses its object."
     if region.loop:
-        return True
+        return ""
     if isinstance(node, ast.Lambda):
         match region.module.parent(node):
             case ast.Assign([ast.Name()]):
-                return True
-        return False
-    if not isinstance(node, ast.FunctionDef) or not region.body or flow.suspends(node):
-        return False
-    is_special = scope.name.startswith("__") and scope.name != "__call__"
-    return not is_special and not _has_own_gradient(scope)
+                return ""
+        return "It is a lambda without a name."
+    if not isinstance(node, ast.FunctionDef) or flow.suspends(node):
+        return "It is a generator or a coroutine, which AutoGraph does not convert."
+    if not region.body:
+        return "It does nothing."
+    if (scope.name.startswith("__") and scope.name != "__call__") or _has_own_gradient(scope):
+        return "Special methods and custom gradients go into the graph of their caller."
+    return ""
 
 
 def _has_own_gradient(function: Scope) -> bool:
@@ -111,7 +123,7 @@ def unobserved_regions(analysis: Analysis, targets: list[str]) -> Iterator[Regio
             if scope.ref not in in_graphs and not (
                 analysis.is_survey and _is_a_library_helper(analysis, scope)
             ):
-                yield from filter(can_be_region, _parts(Region(analysis, scope)))
+                yield from filter(can_be_region, parts(Region(analysis, scope)))
 
 
 def _is_a_library_helper(analysis: Analysis, scope: Scope) -> bool:
@@ -126,7 +138,7 @@ def _is_a_library_helper(analysis: Analysis, scope: Scope) -> bool:
     return not any(isinstance(outer, Loop) for other, call in calls for outer in other.enclosing(call))
 
 
-def _parts(whole: Region) -> list[Region]:
+def parts(whole: Region) -> list[Region]:
     """A function that drives a training loop is converted through that loop."""
     scope = whole.scope
     loops = [node for statement in scope.body for node in flow.walk_own(statement) if isinstance(node, Loop)]

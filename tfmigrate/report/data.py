@@ -11,12 +11,23 @@ from urllib.parse import quote
 from tfmigrate import __version__
 from tfmigrate.report import wording
 from tfmigrate.report.wording import Remark
-from tfmigrate.results import Checked, Conversion, Finding, Outcome, Place, Result, Survey, Timing
+from tfmigrate.results import (
+    Checked,
+    Conversion,
+    Explanation,
+    Finding,
+    Outcome,
+    Place,
+    Profile,
+    Result,
+    Survey,
+    Timing,
+)
 
 FORMAT_VERSION = 1
 
 
-def as_json(result: Result, patch: str = "") -> str:
+def as_json(result: Result) -> str:
     body: dict[str, Any]
     if isinstance(result, Outcome):
         conversions = [_flat(conversion) for conversion in wording.by_gain(result)]
@@ -26,7 +37,11 @@ def as_json(result: Result, patch: str = "") -> str:
             "costs": [asdict(cost) for cost in result.costs],
             "workloads": [asdict(forecast) for forecast in result.workloads],
         }
-        body |= {"overall_speedup": result.overall_speedup, "device": result.device, "diff": patch}
+        body |= {
+            "overall_speedup": result.overall_speedup,
+            "device": result.device,
+            "diff": result.diff.encode(errors="surrogateescape").decode(errors="replace"),
+        }
     elif isinstance(result, Survey):
         body = {
             "command": "scan",
@@ -41,6 +56,11 @@ def as_json(result: Result, patch: str = "") -> str:
     findings = [{**asdict(r.finding), "kind": r.label, "level": r.level} for r in wording.remarks(result)]
     shared = {"findings": findings, "warnings": list(result.warnings), "summary": wording.summary(result)}
     return json.dumps({"version": FORMAT_VERSION, **body, **shared}, indent=2) + "\n"
+
+
+def regions_as_json(result: Profile | Explanation) -> str:
+    command = "profile" if isinstance(result, Profile) else "explain"
+    return json.dumps({"version": FORMAT_VERSION, "command": command, **asdict(result)}, indent=2) + "\n"
 
 
 def _flat(item: Conversion | Checked) -> dict[str, Any]:

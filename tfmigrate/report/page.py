@@ -11,15 +11,17 @@ from importlib import resources
 from pathlib import Path
 
 from tfmigrate.report import wording
-from tfmigrate.results import Conversion, Outcome
+from tfmigrate.results import Conversion, Forecast, Outcome
+
+_COLOURS = 6
 
 
 def as_html(outcome: Outcome) -> str:
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     conversions = wording.by_gain(outcome)
     sections = [
+        ("Before and after", _times(outcome)),
         ("Speedup", _speedups(outcome)),
-        ("Where the time goes", _shares(outcome)),
         ("Changes", "".join(map(_change, conversions))),
         ("What stayed eager", _remarks(outcome)),
     ]
@@ -57,34 +59,40 @@ def _speedups(outcome: Outcome) -> str:
     return f'<div class="scroll"><table class="figures"><tr>{head}</tr>{"".join(rows)}</table></div>'
 
 
-def _shares(outcome: Outcome) -> str:
-    timed = [
-        (wording.title(outcome, c), c.share, c.timing.speedup) for c in wording.by_gain(outcome) if c.timing
-    ]
-    if not timed:
-        return ""
-    scale = max(1.0, sum(share for _, share, _ in timed))
-    parts = [(name, share / scale, gain) for name, share, gain in timed]
-    parts.append(("everything else", 1 - sum(share for _, share, _ in parts), 1.0))
-    colours = [f"part{index % 4}" for index in range(len(timed))] + ["rest"]
-    rows = ""
-    for label, is_after in (("Before", False), ("After", True)):
-        widths = [100 * share / (gain if is_after else 1) for _, share, gain in parts]
-        pieces = "".join(
-            f'<div class="{colour}" style="width:{w:.1f}%"></div>'
-            for colour, w in zip(colours, widths, strict=True)
-        )
-        rows += f'<div class="share"><span>{label}</span><div class="stack">{pieces}</div></div>'
-    legend = "".join(
-        f'<li><i class="{colour}"></i>{escape(name)}</li>'
-        for colour, (name, _, _) in zip(colours, parts, strict=True)
-    )
+def _times(outcome: Outcome) -> str:
     costs = "".join(
         f"<p>{escape(str(cost.place))} will take about {cost.share:.0%} of the converted run: "
         f"<code>{escape(cost.code)}</code></p>"
         for cost in outcome.costs
     )
-    return f'{rows}<ul class="legend">{legend}</ul>{costs}'
+    return "".join(map(_time_of, outcome.workloads)) + costs
+
+
+def _time_of(forecast: Forecast) -> str:
+    """A bar for before and one for after, on one scale, and the same seconds as a table."""
+    regions = sorted(forecast.regions, key=lambda own: -own.seconds_before)
+    parts = [
+        (f"part{index % _COLOURS}", f"{own.region} ({own.place})", own.seconds_before, own.seconds_after)
+        for index, own in enumerate(regions)
+    ]
+    rest = max(forecast.seconds_after - sum(own.seconds_after for own in regions), 0)
+    parts.append(("rest", "Imports, and everything else", rest, rest))
+    totals = forecast.seconds_before, forecast.seconds_after
+    bars = ""
+    for column, label in enumerate(("Before", "After")):
+        pieces = "".join(
+            f'<div class="{colour}" style="width:{100 * seconds[column] / max(totals):.1f}%"></div>'
+            for colour, _, *seconds in parts
+        )
+        bars += f'<div class="share"><span>{label}</span><div class="stack">{pieces}</div></div>'
+    rows = "".join(
+        f'<tr><td><i class="{colour}"></i>{escape(name)}</td><td>{before:,.1f} s</td><td>{after:,.1f} s</td></tr>'
+        for colour, name, before, after in [*parts, ("", "The whole command", *totals)]
+    )
+    table = (
+        f'<table class="figures times"><tr><th>Region</th><th>Before</th><th>After</th></tr>{rows}</table>'
+    )
+    return f"<h3><code>{escape(forecast.command)}</code></h3>{bars}{table}"
 
 
 def _change(conversion: Conversion) -> str:
@@ -133,7 +141,8 @@ def _cell(code: str | None, kind: str) -> str:
 def _remarks(outcome: Outcome) -> str:
     return "".join(
         f'<article><h3>{escape(r.finding.region)} <span class="quiet">{escape(str(r.finding.place))}, {r.label} '
-        f"[{escape(r.finding.rule)}]</span></h3><p>{escape(r.finding.message)} {escape(r.finding.advice)}</p></article>"
+        f"[{escape(r.finding.rule)}]{wording.cost(r.finding)}</span></h3>"
+        f"<p>{escape(r.finding.message)} {escape(wording.route(r.finding))} {escape(r.finding.advice)}</p></article>"
         for r in wording.remarks(outcome)
     )
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from tfmigrate.results import (
+    Bound,
     Conversion,
     Coverage,
     EndCompared,
     Finding,
     Forecast,
     Outcome,
+    Profile,
     Result,
     Survey,
     Timing,
@@ -22,6 +24,19 @@ from tfmigrate.results import (
 
 Level = Literal["error", "warning", "note"]
 COLUMNS = ("Region", "Speedup (95%)", "Tracing", "Traces", "Break-even", "Share")
+BOUNDS: dict[Bound, str] = {
+    "dispatch": "dispatch",
+    "compute": "compute",
+    "input": "input",
+    "python": "Python",
+}
+_WORTH_CONVERTING = 1.15
+_NO_GAIN: dict[Bound, str] = {
+    "dispatch": "No one region has enough dispatch for a graph to gain much.",
+    "compute": "The time goes into large ops, which a graph does not make faster.",
+    "input": "The time goes into waiting for data, which a graph does not make faster.",
+    "python": "The time goes into Python and NumPy, which a graph does not make faster.",
+}
 _END: dict[EndCompared, str] = {
     "yes": "The end of the run agreed: printed text, final variables and exit status.",
     "partly": "The end of the run agreed where it could be compared; rounding alone moves the rest too far.",
@@ -96,12 +111,26 @@ def calls_seen(seen: Coverage) -> str:
     return ", ".join(parts)
 
 
+def cost(finding: Finding) -> str:
+    return f"  {finding.share:.0%} of the run" if finding.share >= 0.01 else ""
+
+
+def route(finding: Finding) -> str:
+    return f"It is reached through {', then '.join(map(str, finding.via))}." if finding.via else ""
+
+
+def bugs(
+    errors: Iterable[Finding], suspicions: Iterable[Finding], label: str = "bug in tf.function"
+) -> Iterator[Remark]:
+    yield from (Remark(finding, label, "error") for finding in errors)
+    yield from (Remark(finding, "may be a bug", "warning") for finding in suspicions)
+
+
 def remarks(result: Result) -> Iterator[Remark]:
     if isinstance(result, Verdict):
-        yield from (Remark(finding, "failed", "error") for finding in result.failures)
+        yield from bugs(result.failures, result.suspicions, "failed")
     else:
-        yield from (Remark(finding, "bug in tf.function", "error") for finding in result.bugs)
-    yield from (Remark(finding, "may be a bug", "warning") for finding in result.suspicions)
+        yield from bugs(result.bugs, result.suspicions)
     if isinstance(result, Verdict):
         yield from (_not_reached(item, "error" if result.strict else "warning") for item in result.unreached)
     elif isinstance(result, Survey):
@@ -139,6 +168,8 @@ def summary(result: Result) -> str:
     if isinstance(result, Verdict):
         unreached = 0 if result.strict else len(result.unreached)
         return _summary_of_check(result) + _besides(result, len(result.suspicions) + unreached)
+    if result.was_declined:
+        return "No change was accepted."
     if not result.conversions:
         return "No change was verified within the --budget." if result.ran_out else "Nothing to convert."
     changes = f"{count(len(result.conversions), 'change')} in {count(len(result.files), 'file')}."
@@ -149,6 +180,21 @@ def summary(result: Result) -> str:
             f"{changes} Expect about {overall:.1f}x overall on this {result.device}, once tracing is repaid."
         )
     return changes
+
+
+def summary_of_profile(profile: Profile) -> str:
+    watched = f"Watched {profile.seconds:.1f} s on this {profile.device}."
+    if not profile.regions:
+        return f"{watched} No function or loop of the project took a share of it."
+    best = max(profile.regions, key=lambda hot: hot.most_speedup)
+    if best.most_speedup < _WORTH_CONVERTING:
+        return f"{watched} {_NO_GAIN[profile.regions[0].bound]}"
+    return f"{watched} Converting {best.region} could make the run up to {best.most_speedup:.1f}x faster, start-up aside."
+
+
+def headline(forecast: Forecast) -> str:
+    before, after = forecast.seconds_before, forecast.seconds_after
+    return f"{before:,.1f} s -> {after:,.1f} s ({before / after:.1f}x)  {forecast.command}"
 
 
 def _forecast(forecast: Forecast) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region, RegionKey
-from tfmigrate.results import Finding
+from tfmigrate.results import Finding, Side
 from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.edit import Outcome
 
@@ -42,6 +43,9 @@ class Plan:
     coverage: float = 0.0  # roughly what part of the region's work that is, by how often each line ran
     own_weight_left: int = 0  # of the work in the region's own lines that stays eager
     lines: frozenset[tuple[str, int]] = frozenset()  # the user's, that now run in a graph or are gone
+    sides: Mapping[int, Side] = field(
+        default_factory=dict
+    )  # of the region's own lines, as the user numbers them
     functions: tuple[str, ...] = ()  # new ones
     covered: frozenset[RegionKey] = frozenset()  # the functions and loops that are now in a graph, or gone
     retyped: tuple[str, ...] = ()  # names that now hold something other than the workload showed

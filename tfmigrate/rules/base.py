@@ -106,6 +106,9 @@ class Rule:
     example: str
     harmless: str
     by_hand: str = ""
+    follows: bool = (
+        False  # its hazards come from other code's staying in Python, which is the cause to report
+    )
     goes_first: bool = False  # its edits change what the other rules would find
     find: Callable[[Scene], Iterable[Hazard]] = _none
     at_boundary: Callable[[Scene, Core], Iterable[Hazard]] = _none

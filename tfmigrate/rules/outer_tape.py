@@ -87,6 +87,7 @@ RULE = Rule(
 
         print(f"{tf.norm(step(tf.Variable([0.1, 0.2]))):.4f}")
     """,
+    follows=True,
     find=find,
     at_boundary=at_boundary,
 )

@@ -8,6 +8,7 @@ import importlib.util
 import os
 import sys
 import tempfile
+import time
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -43,14 +44,27 @@ class Tally:
     count = 0
 
 
-def count_ops() -> Tally:
+class OpTally(Tally):
+    began = 0.0  # of the op that is running
+
+    @property
+    def seconds_in_op(self) -> float:
+        began = self.began
+        return time.perf_counter() - began if began else 0.0
+
+
+def count_ops() -> OpTally:
     """Count the ops and graph calls that Python hands to the runtime from now on."""
-    tally = Tally()
+    tally, clock = OpTally(), time.perf_counter
 
     def counting(execute: Callable[..., Any]) -> Callable[..., Any]:
         def counted(*args: Any) -> Any:
             tally.count += 1
-            return execute(*args)
+            tally.began = clock()
+            try:
+                return execute(*args)
+            finally:
+                tally.began = 0.0
 
         return counted
 
@@ -218,6 +232,10 @@ def is_from_tracing(error: BaseException) -> bool:
     return not isinstance(error, tf.errors.OpError) and any(
         words in said for words in ("in user code:", "TraceType", "tf.function")
     )
+
+
+def is_input_pipeline(module: str) -> bool:
+    return module.startswith("tensorflow.python.data.") or ".data_adapters." in module
 
 
 def is_generated_code(path: str) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict
 
+Work = Literal["dispatch", "compute", "input", "python"]
+
 
 class SiteSeen(TypedDict):
     """An expression or a parameter that was evaluated."""
@@ -22,6 +24,8 @@ class _SometimesSeen(TypedDict, total=False):
     timeit_seconds: float  # of the statements under timeit that ran it
     in_threads: int  # its entries in other threads than the main one, which count for nothing else
     forced_eager: int  # its runs under `tf.config.run_functions_eagerly(True)`
+    work: dict[Work, float]  # the seconds of the samples that found it running, by what was being done
+    own_seconds: float  # of those that found no other function or loop running inside it
 
 
 class BlockSeen(_SometimesSeen):
@@ -52,6 +56,8 @@ class LineSeen(TypedDict):
 
 class _SometimesObserved(TypedDict, total=False):
     had_processes: bool  # it started a pool of them, or one through `multiprocessing`
+    seconds_sampled: float  # in all samples but those of probes
+    seconds_sampled_in_loops: float
 
 
 class Observation(_SometimesObserved):

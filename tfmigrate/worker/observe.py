@@ -24,6 +24,7 @@ from .observation import LineSeen, Observation
 from .observe_probes import Block, Instrumenter, Site
 from .probe import Probe
 from .snapshot import FinalVariables
+from .work import WorkSampler
 
 _DENSE_SAMPLES = 40
 _DISTINCT_LIMIT = 32
@@ -88,6 +89,7 @@ class Observer(Probe):
         self.describer = Describer(self.files)
         self.final = FinalVariables(set())
         self.ops = internals.count_ops()
+        self.work = WorkSampler(self.files, self.ops)
         self.started = self.last_news = self.now()
         # Or the sampler would wait for a line that lets go of the GIL, and charge it for those before it.
         sys.setswitchinterval(1e-4)
@@ -186,7 +188,9 @@ class Observer(Probe):
             block.callers.add((self.files[frame.f_code.co_filename], frame.f_lineno, through_library))
 
     def sized(self, index: int, items: Any) -> Any:
-        self.blocks[index].length = _length_of(items)
+        block = self.blocks[index]
+        block.length = _length_of(items)
+        self.work.headers.add((block.path, block.start[0]))
         return items
 
     def _stretch(self) -> float | None:
@@ -262,6 +266,7 @@ class Observer(Probe):
         while last - began < self.settings["seconds"]:
             time.sleep(0.01)
             frame = sys._current_frames().get(self.thread)
+            self.work.sample(frame, [visit.block for visit in list(self.visits)], _clock() - last)
             while frame and frame.f_code.co_filename not in self.files:
                 frame = frame.f_back
             previous, last = last, _clock()
@@ -282,8 +287,11 @@ class Observer(Probe):
             visit.account()
         while self.timing:
             self._account_timeit()
+        self.work.wind_up()
         observation = Observation(
             seconds=self.now() - self.started,
+            seconds_sampled=self.work.seconds,
+            seconds_sampled_in_loops=self.work.seconds_in_loops,
             stretch=self._stretch(),
             has_keras_2_optimizer=self.describer.met_keras_2_optimizer,
             has_keras_2_layer=self.describer.met_keras_2_layer,

@@ -7,7 +7,7 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .observation import BlockSeen, SiteSeen
+from .observation import BlockSeen, SiteSeen, Work
 from .syntax import at, break_unless, probe_call, within
 
 
@@ -58,6 +58,8 @@ class Block:
     timeit_seconds: float = 0.0
     length: int | None = None  # of what the loop last went over, if that can be told
     callers: set[tuple[str, int, bool]] = field(default_factory=set)
+    work: dict[Work, float] = field(default_factory=dict)
+    own_seconds: float = 0.0
 
     def seen(self) -> BlockSeen:
         seen = BlockSeen(
@@ -80,6 +82,8 @@ class Block:
             seen["in_threads"] = self.in_threads
         if self.met_after > 1:
             seen["met_after"] = self.met_after
+        if self.work:
+            seen["work"], seen["own_seconds"] = dict(self.work), self.own_seconds
         if self.timeit_seconds:
             seen["timeit_seconds"] = self.timeit_seconds
         return seen

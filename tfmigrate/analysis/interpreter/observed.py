@@ -14,7 +14,7 @@ from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Loop, Module, Scope, end_position, own_expressions, position
 from tfmigrate.analysis.program.project import Project, canonical
-from tfmigrate.worker.observation import BlockSeen, Observation, SiteSeen
+from tfmigrate.worker.observation import BlockSeen, Observation, SiteSeen, Work
 
 FEW_VALUES = 4  # up to this many values or shapes each get a trace of their own
 LoopKey = tuple[str, str, int]  # the scope, the header, and which of the loops with that header it is
@@ -37,6 +37,8 @@ class Activity:
     forced_eager: int = 0  # runs under `tf.config.run_functions_eagerly(True)`
     callers: set[str] = field(default_factory=set)
     by_workload: dict[int, int] = field(default_factory=dict)
+    work: dict[Work, float] = field(default_factory=dict)  # seconds, as sampled
+    own_seconds: float = 0.0
 
     @property
     def is_forced_eager(self) -> bool:
@@ -146,6 +148,11 @@ class Observations:
                 return self._statements_run[module.original.statement(origin)]
         return self.of_function(module.scope_of(node).host).runs
 
+    def share_of(self, lines: Iterable[tuple[str, int]]) -> float:
+        """Of the time that the workloads spent in loops."""
+        total = sum(self.line_seconds.values())
+        return sum(self.line_seconds.get(line, 0.0) for line in lines) / total if total > 0 else 0.0
+
     def of_function(self, scope: Scope) -> Activity:
         return self.activity.get(scope.ref) or Activity()
 
@@ -210,6 +217,9 @@ class Observations:
         activity.traced |= block["traced"]
         activity.taped |= block["taped"]
         activity.cut |= block["cap"] is not None
+        activity.own_seconds += block.get("own_seconds", 0.0)
+        for kind, seconds in block.get("work", {}).items():
+            activity.work[kind] = activity.work.get(kind, 0.0) + seconds
         activity.by_workload[workload] = block["runs"]
         for caller_path, caller_line, through_library in block["callers"]:
             caller = project.modules[caller_path]

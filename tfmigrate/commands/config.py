@@ -27,10 +27,12 @@ _NUMBERS = {"tolerance": "tolerance", "budget": "budget", "min-speedup": "min_sp
 _MAX_BYTES = 5_000_000
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], lists_all: bool = True) -> str:
     options = sorted(known)
     close = difflib.get_close_matches(word, options, n=1)
-    return f"Did you mean `{close[0]}`?" if close else f"The choices are: {', '.join(options)}."
+    if close:
+        return f"Did you mean `{close[0]}`?"
+    return f"The choices are: {', '.join(options)}." if lists_all else ""
 
 
 def read(root: Path, rules: Iterable[str]) -> dict[str, Any]:

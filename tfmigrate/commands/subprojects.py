@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfmigrate.cli import config
+from tfmigrate.commands import config
 from tfmigrate.errors import CannotProceed
 from tfmigrate.source import discover
 
