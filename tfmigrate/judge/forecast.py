@@ -20,8 +20,10 @@ from tfmigrate.results import Forecast, RegionTime
 from tfmigrate.trial.deadline import OutOfTime
 from tfmigrate.worker.messages import Clocked, ClockSettings
 
-# Parts of the budget: the longest run that is waited for, and how much of a longer one is timed.
+# Parts of the budget: the longest run that is waited for, the longest that is where a sample would tell its
+# length, and such a sample.
 _WHOLE_RUN = 1 / 8
+_SHORT_RUN = 1 / 12
 _SAMPLE = 1 / 100
 
 
@@ -146,8 +148,9 @@ def _from_the_races(runner: Runner, accepted: Sequence[Accepted], index: int, st
 
 def _may_end_soon(runner: Runner, accepted: Sequence[Accepted], index: int, stretch: float) -> bool:
     """A loop of unknown length may be a short one."""
-    is_unknown = (
-        runner.baselines[index].stretch > stretch and runner.baselines[index].observation["stretch"] is None
-    )
-    roughly = _from_the_races(runner, accepted, index, stretch).seconds_after
-    return is_unknown or roughly < 4 * runner.limits.budget * _WHOLE_RUN
+    baseline = runner.baselines[index]
+    if baseline.stretch > stretch and baseline.observation["stretch"] is None:
+        return True
+    roughly = _from_the_races(runner, accepted, index, stretch).seconds_after - baseline.import_seconds
+    # Where a loop was left early, it is not known in which of them the time goes.
+    return roughly < runner.limits.budget * (4 * _WHOLE_RUN if baseline.caps else _SHORT_RUN)

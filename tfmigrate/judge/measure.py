@@ -19,10 +19,15 @@ from tfmigrate.trial.launch import Failure
 _RACE_SECONDS = 5.0
 COMPILE_SECONDS = 25.0
 _ROOM_FOR_A_HEAT_SECONDS = 15.0
-_TRACING_SECONDS_AN_OP = 1e-3
+_TRACE_IN_CALLS = 7  # an unrolled trace takes about as long as this many eager calls
+_MOST_RETRACING_SECONDS = 10.0
+_FEW_COMPILATIONS = 8  # XLA compiles for each shape, even where one trace serves all
+_FAR_AHEAD = 1.5
 _WITHIN_NOISE = 1.1
 # Of the eager run. Below it the steady state decides, which is what a longer run of the same code will see.
 _SLIGHT_TRACING = 0.1
+_NEARLY_AS_FAST = 1.15
+_FAR_LESS_TRACING = 0.6
 _ENOUGH_SAMPLES = 10
 _NEGLIGIBLE_SECONDS = 0.5
 # A call into a graph costs this much, so nothing shorter can gain.
@@ -88,14 +93,16 @@ def _is_hopeless(runner: Runner, choice: Choice, shortlist: Shortlist, number: i
     if _leaves_little(runner, choice, shortlist):
         return True
     activity = plan.region.activity
-    if plan.needs.traces_often:
-        if plan.shapes * activity.ops / activity.runs * _TRACING_SECONDS_AN_OP > COMPILE_SECONDS:
-            return True
-        # It does not catch up with a compiled variant that has beaten the plainest.
-        compiled = [timing for other, timing in timings.items() if shortlist.variants[other].needs.compiles]
-        return any(timing.low > _plainest(shortlist) for timing in compiled)
-    seconds = [activity.seconds / activity.runs, *(timing.eager_seconds for timing in timings.values())]
-    return min(seconds) < _HOPELESS_SECONDS and not plan.needs.is_plain_python
+    seconds = min([activity.seconds / activity.runs, *(own.eager_seconds for own in timings.values())])
+    if plan.needs.is_plain_python:
+        return False
+    starts_anew = plan.needs.traces_often or (plan.needs.compiles and plan.shapes > _FEW_COMPILATIONS)
+    if starts_anew and plan.shapes * _TRACE_IN_CALLS * seconds > _MOST_RETRACING_SECONDS:
+        return True
+    # The later variants pull fewer levers, and do not catch up with a compiled one that is far ahead.
+    compiled = [timing for other, timing in timings.items() if shortlist.variants[other].needs.compiles]
+    lead = 1 if plan.needs.traces_often else _FAR_AHEAD
+    return seconds < _HOPELESS_SECONDS or any(own.low > lead * _plainest(shortlist) for own in compiled)
 
 
 def _leaves_little(runner: Runner, choice: Choice, shortlist: Shortlist) -> bool:
@@ -223,7 +230,16 @@ def _keep_what_pays(runner: Runner, choice: Choice, shortlist: Shortlist) -> Non
         share = 1 / timing.speedup + max(tracing - _SLIGHT_TRACING, 0)
         return share * (_WITHIN_NOISE if number else 1) * (1 + number / 100)
 
-    order = sorted(paying, key=cost)
+    def gives_way(number: int) -> bool:
+        """To one that is nearly as fast and traces far sooner, as a rolled loop does."""
+        own = timings[number]
+        return own.tracing_seconds > 1 and any(
+            timings[other].speedup * _NEARLY_AS_FAST > own.speedup
+            and timings[other].tracing_seconds < _FAR_LESS_TRACING * own.tracing_seconds
+            for other in paying
+        )
+
+    order = sorted(paying, key=lambda number: (gives_way(number), cost(number)))
     kept = [shortlist.variants[number] for number in order]
     shortlist.timings = {place: timings[number] for place, number in enumerate(order)}
     shortlist.variants = kept

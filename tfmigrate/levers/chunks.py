@@ -20,7 +20,7 @@ from tfmigrate.rewrite.plans import Plan
 from tfmigrate.rewrite.render import Rendering
 from tfmigrate.rewrite.revision import Revision
 
-_QUICK_STEP_SECONDS = 4e-3
+_QUICK_STEP_SECONDS = 8e-3
 # Each chunk that is tried traces and compiles the step once more.
 _QUICK_TRACING_SECONDS = 8.0
 _FEWEST_CHUNKS = 20
