@@ -62,7 +62,7 @@ def test_steps_run_in_chunks_with_a_short_last_one(project, levers):
 
 
 @pytest.mark.parametrize(
-    "after", ["if loss < 0.5: break", "seen.append(w.numpy())"], ids=["early stop", "reads a variable"]
+    "after", ["if w < 2: break", "seen.append(w.numpy())"], ids=["stops by a variable", "reads a variable"]
 )
 def test_steps_that_python_watches_do_not_run_in_chunks(project, after):
     source = f"""
@@ -75,6 +75,91 @@ def test_steps_that_python_watches_do_not_run_in_chunks(project, after):
         print(i, f"{{w.numpy():.3f}} {{np.sum(seen):.1f}}")
     """
     project.converts_with(source, "job.py::|for i in range(150):|0", *USUAL, then=("chunks",))
+    assert "TensorArray" not in project.read()
+
+
+STOPPING = """
+    w, seen = tf.Variable(9.0), []
+    tolerance = {other} if sys.argv[1:] else 0.01
+
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.square(w - 1.0)
+        w.assign_sub(0.01 * tape.gradient(loss, w))
+        return loss
+
+    for i in range(330):
+        {first}
+        if {test}:
+            print("converged", i, f"{{w.numpy():.4f}}")
+            break
+        seen.append(float(loss))
+    print(i, len(seen), f"{{loss:.4f}} {{w.numpy():.4f}}")
+"""
+
+
+@pytest.mark.parametrize(
+    ("first", "test", "other", "levers"),
+    [
+        ("loss = step()", "loss < tolerance", 100.0, ("chunks", "xla")),
+        ("loss = step().numpy()", "loss <= tolerance", -1.0, ("chunks",)),
+    ],
+    ids=["at once", "never"],
+)
+def test_a_chunk_ends_at_the_step_that_stops_the_loop(project, first, test, other, levers):
+    source = STOPPING.format(first=first, test=test, other=other)
+    project.converts_with(source, "job.py::step", *USUAL, then=levers)
+    assert "and not done:" in project.read()
+
+
+def test_a_threshold_that_moves_is_not_left_to_a_chunk(project):
+    source = STOPPING.format(first="loss = step(); tolerance *= 1.1", test="loss < tolerance", other=1.0)
+    project.converts_with(source, "job.py::step", *USUAL, then=("chunks",))
+    assert "TensorArray" not in project.read()
+
+
+BATCHES = """
+    n, size = (3 if sys.argv[1:] else 422), 4
+    rng = np.random.default_rng(0)
+    xs, ys = rng.normal(size=(2, n)).astype("float32")
+    w = tf.Variable(3.0)
+
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(w * x - y))
+        w.assign_sub(0.01 * tape.gradient(loss, w))
+        return {{"loss": loss, "bias": tf.reduce_mean(y)}}
+
+    for epoch in range(2):
+        order, history = rng.permutation(n), []
+        for i in {steps}:
+            {batch}
+            metrics = step(x, y)
+            history.append({{name: round(float(value), 2) for name, value in metrics.items()}})
+        print(len(history), history[-2:], f"{{w.numpy():.4f}}")
+"""
+
+
+@pytest.mark.parametrize(
+    ("steps", "batch", "levers"),
+    [
+        ("range(0, len(xs), size)", "x, y = xs[i : i + size], ys[i : i + size]", ("chunks", "xla")),
+        (
+            "range((n + 3) // size)",
+            "start = i * size; rows = order[start : start + size]; x, y = xs[rows], ys[rows]",
+            ("chunks",),
+        ),
+    ],
+    ids=["strided", "shuffled"],
+)
+def test_chunks_take_sliced_batches_with_a_short_last_one_and_give_dicts(project, steps, batch, levers):
+    project.converts_with(BATCHES.format(steps=steps, batch=batch), "job.py::step", *USUAL, then=levers)
+    assert "for chunk in chunks:" in project.read()
+
+
+def test_slices_that_grow_are_not_stacked(project):
+    source = BATCHES.format(steps="range(0, n, 100)", batch="x, y = xs[i : i + size][: i + 1], ys[:1]")
+    project.converts_with(source, "job.py::step", *USUAL, then=("chunks",))
     assert "TensorArray" not in project.read()
 
 

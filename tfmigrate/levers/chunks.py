@@ -41,7 +41,7 @@ def write(
     if scene.module.is_sourceless(scene.region.node):
         return None
     cut = schedule.of(scene.region, is_aligned)
-    found = cut and passes.split(scene, cut.loop, layout, cut.last)
+    found = cut and passes.split(scene, cut, layout)
     return chunked.render(scene, found, cut, options) if cut and found else None
 
 
@@ -117,8 +117,8 @@ LEVER = Lever(
     name="chunks",
     summary=f"Runs {schedule.USUAL_SIZE} steps a call",
     examples=Examples(
-        fires=(_TRAINING.format(watching=""),),
-        quiet=(_TRAINING.format(watching="if loss < 0.5: break"), _TRAINING.format(watching="w.numpy()")),
+        fires=(_TRAINING.format(watching=""), _TRAINING.format(watching="if loss < 0.5: break")),
+        quiet=(_TRAINING.format(watching="if w < 2: break"), _TRAINING.format(watching="w.numpy()")),
     ),
     rank=80,
     aim=Aim(one_call=True),

@@ -11,7 +11,7 @@ from tfmigrate.analysis.state import exposure
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming
-from tfmigrate.rewrite.code import Comment, Part, assign, attribute, call, code, library
+from tfmigrate.rewrite.code import Comment, Part, Quote, Text, assign, attribute, call, code, library
 from tfmigrate.rewrite.edit import Draft
 from tfmigrate.rewrite.passes import Passes
 from tfmigrate.rewrite.render import Rendering, definition, spacing
@@ -23,6 +23,24 @@ _STEPS = """\
 while {index} < {count}:
     {body}
     {index} += 1"""
+_STEPS_UNTIL = """\
+{index}, {done} = 0, False
+while {index} < {count} and not {done}:
+    {body}
+    {index} += 1"""
+# How a result is collected: making room, writing one step's, handing all back, and taking them apart again.
+_TENSORS = (
+    "{xs} = tf.TensorArray({dtype}, size={size})",
+    "{xs} = {xs}.write({index}, {x})",
+    "{xs}.stack()",
+    "tf.unstack({xs})",
+)
+_DICTS = (
+    "{xs} = {{key}: tf.TensorArray({dtype}, size={size}) for {key} in [{keys}]}",
+    "{xs} = {{key}: {xs}[{key}].write({index}, {x}[{key}]) for {key} in {xs}}",
+    "{{key}: {xs}[{key}].stack() for {key} in {xs}}",
+    "(dict(zip({xs}, {row})) for {row} in zip(*map(tf.unstack, {xs}.values())))",
+)
 
 
 def render(scene: Scene, passes: Passes, cut: Schedule, options: Sequence[Option]) -> Rendering:
@@ -32,7 +50,16 @@ def render(scene: Scene, passes: Passes, cut: Schedule, options: Sequence[Option
 class _Writer:
     def __init__(self, scene: Scene, passes: Passes, cut: Schedule) -> None:
         self._scene, self._passes, self._cut = scene, passes, cut
-        names = dict.fromkeys([*passes.stacked, *passes.saved, *passes.collected])
+        self._dtypes = {name: str((value.item or value).dtype) for name, value in passes.collected.items()}
+        self._done = self._threshold = ""
+        if passes.stop:
+            self._done = naming.fresh(scene, "done", "should_stop")
+            self._dtypes[self._done] = "bool"
+            if flow.reads(passes.stop.threshold):
+                self._threshold = naming.fresh(scene, "threshold", "stop_at")
+        self._index = naming.fresh(scene, "index", "position")
+        self._key, self._row = naming.fresh(scene, "key", "name"), naming.fresh(scene, "row", "entries")
+        names = dict.fromkeys([*passes.stacked, *passes.saved, *self._dtypes])
         self._plural = {name: naming.fresh(scene, f"{name}_steps", f"all_{name}") for name in names}
         self._finals = [name for name in passes.carried if name not in passes.collected]
 
@@ -45,11 +72,11 @@ class _Writer:
         if is_method:
             fixed.remove(receiver)
         stepping = self._call(attribute(receiver, name) if is_method else name, fixed)
-        chunks = self._cut.over_chunks([*self._first_pass(), stepping, *self._last_pass()])
+        chunk = [*self._first_pass(), stepping, *self._last_pass()]
         function = self._definition(name, [receiver, *fixed] if is_method else fixed, options)
         neighbour = self._neighbour(is_method)
         gap = spacing(module, neighbour)
-        draft = Draft(module).before(neighbour, gap, function, gap).replace(self._cut.loop, *chunks)
+        draft = self._cut.over_chunks(Draft(module).before(neighbour, gap, function, gap), chunk)
         return Rendering(draft.edit(f"{self._cut.size} steps a call in {name}"), (name,))
 
     def _function_name(self, prefix: str) -> str:
@@ -86,37 +113,57 @@ class _Writer:
         for name, value in passes.stacked.items():
             pattern = "np.stack({items})" if value.only(Kind.ARRAY) else "tf.stack({items})"
             arguments.append(passes.core.argument(name, code(pattern, items=self._plural[name])))
-        results = [*self._finals, *(self._plural[name] for name in passes.collected)]
+        if passes.stop and self._threshold:
+            arguments.append(passes.stop.threshold)
+        results = [*self._finals, *(self._plural[name] for name in self._dtypes)]
         return assign(results, call(callee, arguments)) if results else call(callee, arguments)
 
     def _last_pass(self) -> list[Part]:
         passes, cut = self._passes, self._cut
         sources: dict[str, Part] = {name: self._plural[name] for name in passes.saved}
-        sources |= {name: code("tf.unstack({items})", items=self._plural[name]) for name in passes.collected}
+        sources |= {name: self._collecting(name)[3] for name in self._dtypes}
         body: list[Part] = [*passes.after] or [code("pass")]
+        ending: list[Part] = []
+        if passes.stop:
+            statement = passes.stop.statement
+            body[passes.after.index(statement)] = Quote(statement, ((statement.test, self._done),))
+            ending.append(code("if {done}:\n    break", done=self._done))
         if sources:
             steps = call("zip", [cut.chunk, *sources.values()])
             names: list[Part] = [cut.loop.target, *sources]
-            return [code("for {names} in {steps}:\n    {body}", names=names, steps=steps, body=body)]
+            return [code("for {names} in {steps}:\n    {body}", names=names, steps=steps, body=body), *ending]
         is_counter_read = flow.binds(cut.loop.target) & flow.live_after(self._scene.module, cut.loop)
         return [cut.over_steps(body)] if passes.after or is_counter_read else []
 
+    def _collecting(self, name: str) -> list[Part]:
+        keys = [Text(key) for key in self._passes.keys.get(name, ())]
+        holes: dict[str, Part] = {"x": name, "xs": self._plural[name], "dtype": library(self._dtypes[name])}
+        holes |= {"size": self._cut.written_size, "index": self._index, "key": self._key, "row": self._row}
+        return [code(pattern, keys=keys, **holes) for pattern in (_DICTS if keys else _TENSORS)]
+
     def _definition(self, name: str, fixed: list[str], options: Sequence[Option]) -> Part:
-        passes, plural = self._passes, self._plural
+        passes, plural, index = self._passes, self._plural, self._index
         count = naming.fresh(self._scene, "count", "step_count")
-        index = naming.fresh(self._scene, "index", "position")
         step: list[Part] = [
             code("{x} = {xs}[{index}]", x=x, xs=plural[x], index=index) for x in passes.stacked
         ]
         step += passes.core.statements
+        if stop := passes.stop:
+            left = code("tf.cast({x}, tf.float64)", x=stop.result) if stop.is_unwrapped else stop.result
+            test = code(f"{{left}} {stop.sign} {{right}}", left=left, right=self._threshold or stop.threshold)
+            step.append(assign([self._done], test))
         body: list[Part] = []
         results: list[Part] = [*self._finals]
-        for output, value in passes.collected.items():
-            holes = {"xs": plural[output], "dtype": library(str(value.dtype)), "size": self._cut.written_size}
-            body.append(code("{xs} = tf.TensorArray({dtype}, size={size})", **holes))
-            step.append(code("{xs} = {xs}.write({index}, {x})", xs=plural[output], index=index, x=output))
-            results.append(code("{xs}.stack()", xs=plural[output]))
-        body.append(code(_STEPS, index=index, count=count, body=step))
+        for room, write, stack, _ in map(self._collecting, self._dtypes):
+            body.append(room)
+            step.append(write)
+            results.append(stack)
+        body.append(
+            code(_STEPS_UNTIL if stop else _STEPS, index=index, count=count, done=self._done, body=step)
+        )
         if results:
             body.append(code("return {results}", results=results))
-        return definition(name, [*fixed, count, *(plural[given] for given in passes.stacked)], body, options)
+        parameters = [*fixed, count, *(plural[given] for given in passes.stacked)]
+        return definition(
+            name, [*parameters, self._threshold] if self._threshold else parameters, body, options
+        )

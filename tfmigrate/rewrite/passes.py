@@ -9,10 +9,13 @@ from dataclasses import dataclass, replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import end_position, position
+from tfmigrate.analysis.program.flow.names import walk_own
+from tfmigrate.analysis.program.module import Module, end_position, position
 from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.rewrite import stops
 from tfmigrate.rewrite.cores import Core, Layout, statements_of
+from tfmigrate.rewrite.schedule import Schedule
 
 _KEEP_SHAPES = (".astype", ".reshape", "builtins.len")
 
@@ -27,14 +30,18 @@ class Passes:
     saved: list[str]  # and for the last pass
     carried: list[str]  # tensors that one iteration hands to the next
     collected: dict[str, Value]  # results that are needed for each iteration
+    keys: dict[str, tuple[str, ...]]  # of those that are dicts
+    stop: stops.Stop | None
 
     @property
     def fixed(self) -> list[str]:
         return [given.name for given in self.core.inputs if given.name not in self.stacked]
 
 
-def split(scene: Scene, loop: ast.For, layout: Layout, last: ast.If | None) -> Passes | None:
-    """`last` runs only in a chunk's last iteration, where the three passes have caught up with one another."""
+def split(scene: Scene, cut: Schedule, layout: Layout) -> Passes | None:
+    loop = cut.loop
+    # These run only in the last iteration that a graph has made, where the three passes have caught up.
+    final = [statement for statement in (cut.last, cut.stop) if statement]
     if len(layout.cores) != 1 or loop.body[0] not in layout.blocks:
         return None
     items, (core,) = layout.blocks[loop.body[0]], layout.cores
@@ -49,7 +56,7 @@ def split(scene: Scene, loop: ast.For, layout: Layout, last: ast.If | None) -> P
         return None
     if flow.binds(*updates) & flow.binds(*before) or given.keys() & flow.binds(loop.target):
         return None
-    if (last and last not in rest) or not _are_independent(scene, before + updates, core, rest, last):
+    if not set(final) <= set(rest) or not _are_independent(scene, before + updates, core, rest, final):
         return None
 
     updated, early = flow.binds(*updates), flow.binds(*before, *updates)
@@ -58,8 +65,14 @@ def split(scene: Scene, loop: ast.For, layout: Layout, last: ast.If | None) -> P
     each_time = [name for name in core.outputs if name in needed_last or name not in carried]
     collected = {name: _result(scene, core, name) for name in each_time}
     stacked = {name: value for name, value in given.items() if name in early}
-    passes = Passes(before, updates, core, rest, stacked, sorted(early & needed_last), carried, collected)
-    if not _can_be_handed_on(scene, loop, passes):
+    keys = {name: _keys_of(scene, core, name) for name, value in collected.items() if value.only(Kind.DICT)}
+    stop = stops.of(scene, cut.stop, rest, collected) if cut.stop else None
+    # A first pass would draw and count for steps that come after the stop.
+    if cut.stop and (not stop or before or updates):
+        return None
+    saved = sorted(early & needed_last)
+    passes = Passes(before, updates, core, rest, stacked, saved, carried, collected, keys, stop)
+    if not _can_be_handed_on(scene, cut, passes):
         return None
     if updated & needed_last:
         # The last pass goes back to each iteration's numbers, so it has to update them again.
@@ -68,7 +81,7 @@ def split(scene: Scene, loop: ast.For, layout: Layout, last: ast.If | None) -> P
 
 
 def _are_independent(
-    scene: Scene, first: list[ast.stmt], core: Core, rest: list[ast.stmt], last: ast.If | None
+    scene: Scene, first: list[ast.stmt], core: Core, rest: list[ast.stmt], final: list[ast.If]
 ) -> bool:
     """The first pass needs nothing from the later ones, and no pass sees the effects of another."""
     later = flow.binds(*core.statements, *rest)
@@ -76,22 +89,23 @@ def _are_independent(
     only_typed = _only_typed(scene, first) & {given.name for given in core.inputs}
     if later & (flow.binds(*first) | (_footprint(scene, first).reads - only_typed)):
         return False
-    parts = (first, core.statements, [statement for statement in rest if statement is not last])
+    parts = (first, core.statements, [statement for statement in rest if statement not in final])
     effects = [footprint.of_facts(scene, scene.found(facts.Fact, part)) for part in parts]
     return all(a.commutes(b) for a, b in itertools.combinations(effects, 2))
 
 
-def _can_be_handed_on(scene: Scene, loop: ast.For, passes: Passes) -> bool:
+def _can_be_handed_on(scene: Scene, cut: Schedule, passes: Passes) -> bool:
     core = passes.core
     if not core.arguments.keys() <= passes.stacked.keys():
         return False
-    if not all(value.only(Kind.TENSOR) and value.dtype for value in passes.collected.values()):
+    results = [value.item if passes.keys.get(name) else value for name, value in passes.collected.items()]
+    if not all(value and value.only(Kind.TENSOR) and value.dtype for value in results):
         return False
     if not all(given.value.only(Kind.TENSOR) for given in core.inputs if given.name in passes.carried):
         return False
     if not all(_is_new_each_time(scene, passes.before, name) for name in passes.saved):
         return False
-    return all(_is_stackable(scene, loop, passes.before, *given) for given in passes.stacked.items())
+    return all(_is_stackable(scene, cut, passes.before, *given) for given in passes.stacked.items())
 
 
 def _footprint(scene: Scene, statements: list[ast.stmt]) -> footprint.Footprint:
@@ -125,6 +139,33 @@ def _result(scene: Scene, core: Core, name: str) -> Value:
     return next((value for value in reads if value.kinds), scene.value_after(core.statements, name))
 
 
+def _keys_of(scene: Scene, core: Core, name: str) -> tuple[str, ...]:
+    """Of a dict that the graph's last mention of it takes from a literal. None are given for any other."""
+    mentions = (own for own in reversed(core.statements) if name in flow.binds(own) | flow.reads(own))
+    match next(mentions, None):
+        case ast.Assign([ast.Name(target)], value) if target == name:
+            return _literal_keys(scene, scene.module, value)
+    return ()
+
+
+def _literal_keys(scene: Scene, module: Module, node: ast.expr | None, depth: int = 3) -> tuple[str, ...]:
+    if isinstance(node, ast.Dict):
+        keys = [
+            key.value for key in node.keys if isinstance(key, ast.Constant) and isinstance(key.value, str)
+        ]
+        return tuple(keys) if len(set(keys)) == len(node.keys) else ()
+    if not isinstance(node, ast.Call) or not depth:
+        return ()
+    callee, found = scene.region.analysis.value_of(module, node.func), set()
+    for scope in map(scene.region.project.scope, callee.refs):
+        if scope is None or not callee.only(Kind.FUNCTION):
+            return ()
+        inside = (own for part in ast.iter_child_nodes(scope.node) for own in walk_own(part))
+        returns = (own for own in inside if isinstance(own, ast.Return))
+        found |= {_literal_keys(scene, scope.module, own.value, depth - 1) for own in returns}
+    return found.pop() if len(found) == 1 else ()
+
+
 def _is_new_each_time(scene: Scene, before: list[ast.stmt], name: str) -> bool:
     """No later iteration can change what was saved."""
     value = scene.walk.bound.get(name, values.UNKNOWN)
@@ -135,7 +176,7 @@ def _is_new_each_time(scene: Scene, before: list[ast.stmt], name: str) -> bool:
     return is_set and (value.only(values.NUMBERS, Kind.TENSOR) or (value.only(Kind.ARRAY) and not changes))
 
 
-def _is_stackable(scene: Scene, loop: ast.For, before: list[ast.stmt], name: str, value: Value) -> bool:
+def _is_stackable(scene: Scene, cut: Schedule, before: list[ast.stmt], name: str, value: Value) -> bool:
     if not _is_new_each_time(scene, before, name):
         return False
     if value.only(Kind.TENSOR) and value.producer[:1] == ("constant",) and value.producer[1]:
@@ -144,12 +185,16 @@ def _is_stackable(scene: Scene, loop: ast.For, before: list[ast.stmt], name: str
     for statement in reversed(before):
         if flow.binds(statement) & ({name} | flow.needs(sources)):
             sources.insert(0, statement)
-    return value.only(Kind.ARRAY, Kind.TENSOR) and value.distinct <= 1 and _keeps_shapes(scene, loop, sources)
+    is_even = value.distinct <= 1 or cut.batches is not None
+    return value.only(Kind.ARRAY, Kind.TENSOR) and is_even and _keeps_shapes(scene, cut, sources)
 
 
-def _keeps_shapes(scene: Scene, loop: ast.For, statements: list[ast.stmt]) -> bool:
+def _keeps_shapes(scene: Scene, cut: Schedule, statements: list[ast.stmt]) -> bool:
     """Every iteration makes arrays of the same shapes: it only draws a fixed number of values, and indexes with them."""
-    if flow.needs(statements) & flow.binds(loop) or not all(isinstance(s, ast.Assign) for s in statements):
+    if not all(isinstance(statement, ast.Assign) for statement in statements):
+        return False
+    changing = flow.needs(statements) & flow.binds(cut.loop)
+    if changing and not (changing == flow.binds(cut.loop.target) and _only_slices(scene, cut, statements)):
         return False
     for fact in scene.found(facts.Fact, statements):
         if isinstance(fact, facts.Enter):
@@ -166,3 +211,13 @@ def _keeps_shapes(scene: Scene, loop: ast.For, statements: list[ast.stmt]) -> bo
             if base.may_be(values.CONTAINERS) or any("bool" in leaf.dtypes for leaf in index.leaves()):
                 return False
     return True
+
+
+def _only_slices(scene: Scene, cut: Schedule, statements: list[ast.stmt]) -> bool:
+    """The counter, and what is computed from it, serves only to cut batches out of arrays."""
+    if not cut.batches or not all(scene.value(array).only(Kind.ARRAY) for array in cut.batches.arrays):
+        return False
+    parts = cut.batches.parts
+    counts = flow.binds(cut.loop.target, *(statement for statement in statements if statement in parts))
+    nodes = (node for statement in statements for node in ast.walk(statement) if node not in parts)
+    return not any(isinstance(node, ast.Name) and node.id in counts for node in nodes)
