@@ -1,4 +1,4 @@
-"""Time fixtures/speed eagerly, with only the decorator and converted, and fixtures/project by the clock."""
+"""Time fixtures/speed in four versions, and fixtures/project by the clock."""
 
 import json
 import os
@@ -54,7 +54,8 @@ def cell(folder, steps, expected, eager_step):
 
 
 def programs():
-    print("| Program | Eager, per step | Decorator only | tfmigrate |\n|---|---|---|---|")
+    print("| Program | Eager, per step | Decorator only | Expert | tfmigrate | Converted in |")
+    print("|---|---|---|---|---|---|")
     for fixture in sorted(FIXTURES.glob("*.py")):
         source = fixture.read_text()
         steps = int(re.search(r'"STEPS", (\d+)', source)[1])
@@ -65,7 +66,10 @@ def programs():
             eager_step = step_seconds(folder, steps, seconds)
             program.write_text(source.replace("def hot(", "@tf.function\ndef hot("))
             decorated = cell(folder, steps, expected, eager_step) if "def hot(" in source else "no function"
+            program.write_text((FIXTURES / "expert" / fixture.name).read_text())
+            expert = cell(folder, steps, expected, eager_step)
             program.write_text(source)
+            started = time.perf_counter()
             command = [sys.executable, "-m", "tfmigrate", "convert", "program.py", "--write", "--no-cache"]
             subprocess.run(
                 command,
@@ -74,8 +78,17 @@ def programs():
                 capture_output=True,
                 check=True,
             )
+            converting = time.perf_counter() - started
             converted = cell(folder, steps, expected, eager_step)
-        print(f"| {fixture.stem} | {eager_step * 1e3:.1f} ms | {decorated} | {converted} |", flush=True)
+        cells = [
+            fixture.stem,
+            f"{eager_step * 1e3:.1f} ms",
+            decorated,
+            expert,
+            converted,
+            f"{converting:.0f} s",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def clocked(folder, *arguments):
