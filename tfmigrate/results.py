@@ -145,6 +145,7 @@ class Forecast:
     seconds_after: float
     is_measured: bool
     regions: tuple[RegionTime, ...] = ()
+    seconds_break_even: float | None = None  # a run of the original that is shorter than this gets slower
 
 
 @dataclass(frozen=True)

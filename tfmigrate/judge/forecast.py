@@ -33,7 +33,20 @@ def of_workloads(runner: Runner, rounds: Rounds, horizon: float) -> list[Forecas
     if not timed or any(runner.timeit_seconds(item.plan.region) for item in timed):
         return []
     found = (_of_workload(runner, rounds, timed, index, horizon) for index in range(len(runner.baselines)))
-    return [forecast for forecast in found if forecast]
+    return [_with_break_even(runner, timed, index, own) for index, own in enumerate(found) if own]
+
+
+def _with_break_even(runner: Runner, accepted: Sequence[Accepted], index: int, whole: Forecast) -> Forecast:
+    """A shorter run is taken to do the same things in the same proportions, after the same start-up."""
+    timings = (item.timing for item in accepted if index in runner.reaching(item.plan.region))
+    tracing = sum(timing.tracing_seconds for timing in timings if timing)
+    saved, start = (
+        whole.seconds_before - whole.seconds_after + tracing,
+        runner.baselines[index].import_seconds,
+    )
+    if not tracing or saved <= 0:
+        return whole
+    return replace(whole, seconds_break_even=start + (whole.seconds_before - start) * tracing / saved)
 
 
 def _of_workload(

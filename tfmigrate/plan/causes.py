@@ -11,17 +11,18 @@ from tfmigrate.rules import all_rules
 
 # A loop that is entered once, and takes less than this part of the hottest region's time, sets the program up.
 _SET_UP_PART = 0.02
+_MAIN_PART = 0.5
 
 
 def of_regions(found: Mapping[Region, Sequence[Finding]], hottest_seconds: float) -> list[Finding]:
     hot = {region: own for region, own in found.items() if not _sets_up(region, hottest_seconds)}
-    with_a_root = [region for region, own in hot.items() if not all(map(_follows, own))]
-    explained = {key for region in with_a_root for key in selection.reach(region)}
+    roots = [region for region, own in hot.items() if any(map(_is_root, own))]
+    explained = {key for region in roots for key in selection.reach(region)}
     return ranked(
         finding
         for region, own in hot.items()
         for finding in own
-        if not (_follows(finding) and region.key in explained)
+        if not (region.key in explained and (_follows(finding) or _is_slight(finding)))
     )
 
 
@@ -44,7 +45,15 @@ def _sets_up(region: Region, hottest_seconds: float) -> bool:
     return bool(region.loop) and activity.entries == 1 and activity.seconds < _SET_UP_PART * hottest_seconds
 
 
+def _is_root(finding: Finding) -> bool:
+    return not _follows(finding) and finding.rule != "not-faster"
+
+
 def _follows(finding: Finding) -> bool:
-    """A part that was too small to gain by itself would have gained in the graph of the whole."""
     rule = all_rules().get(finding.rule)
-    return rule.follows if rule else finding.rule == "not-faster"
+    return rule is not None and rule.follows
+
+
+def _is_slight(finding: Finding) -> bool:
+    """A part that was too small to gain by itself would have gained in the graph of the whole."""
+    return finding.rule == "not-faster" and finding.share < _MAIN_PART

@@ -92,7 +92,8 @@ def _time_of(forecast: Forecast) -> str:
     table = (
         f'<table class="figures times"><tr><th>Region</th><th>Before</th><th>After</th></tr>{rows}</table>'
     )
-    return f"<h3><code>{escape(forecast.command)}</code></h3>{bars}{table}"
+    short = f'<p class="quiet">{wording.break_even(forecast)}</p>'
+    return f"<h3><code>{escape(forecast.command)}</code></h3>{bars}{table}{short}"
 
 
 def _change(conversion: Conversion) -> str:

@@ -44,6 +44,8 @@ def _show_outcome(console: Console, outcome: Outcome, with_diffs: bool, everythi
     conversions = wording.by_gain(outcome)
     for forecast in outcome.workloads:
         say(console, (wording.headline(forecast), "bold green"))
+        if short := wording.break_even(forecast):
+            say(console, f"  {short}")
     if outcome.workloads:
         console.print()
     for conversion in conversions:

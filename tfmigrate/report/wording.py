@@ -197,6 +197,12 @@ def headline(forecast: Forecast) -> str:
     return f"{before:,.1f} s -> {after:,.1f} s ({before / after:.1f}x)  {forecast.command}"
 
 
+def break_even(forecast: Forecast) -> str:
+    if forecast.seconds_break_even is None:
+        return ""
+    return f"A run that now takes under {forecast.seconds_break_even:,.1f} s would lose more to tracing than it gains."
+
+
 def _forecast(forecast: Forecast) -> str:
     before, after = forecast.seconds_before, forecast.seconds_after
     verb = "goes" if forecast.is_measured else "should go"

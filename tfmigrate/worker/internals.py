@@ -45,12 +45,15 @@ class Tally:
 
 
 class OpTally(Tally):
+    # An eager op of any size takes up to this long. What it takes beyond that is arithmetic.
+    DISPATCH_SECONDS = 100e-6
     began = 0.0  # of the op that is running
+    beyond_dispatch = 0.0  # in the ops that have ended
 
     @property
-    def seconds_in_op(self) -> float:
-        began = self.began
-        return time.perf_counter() - began if began else 0.0
+    def seconds_computing(self) -> float:
+        ended, began = self.beyond_dispatch, self.began
+        return ended + (max(time.perf_counter() - began - self.DISPATCH_SECONDS, 0) if began else 0)
 
 
 def count_ops() -> OpTally:
@@ -60,11 +63,13 @@ def count_ops() -> OpTally:
     def counting(execute: Callable[..., Any]) -> Callable[..., Any]:
         def counted(*args: Any) -> Any:
             tally.count += 1
-            tally.began = clock()
+            tally.began = began = clock()
             try:
                 return execute(*args)
             finally:
                 tally.began = 0.0
+                if (beyond := clock() - began - tally.DISPATCH_SECONDS) > 0:
+                    tally.beyond_dispatch += beyond
 
         return counted
 

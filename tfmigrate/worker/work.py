@@ -9,8 +9,6 @@ from . import internals
 from .observation import Work
 from .observe_probes import Block
 
-# An eager op of any size takes up to this long. What it takes beyond that is arithmetic.
-_DISPATCH_SECONDS = 100e-6
 _MANY_RUNS = 10
 
 
@@ -21,14 +19,24 @@ class WorkSampler:
         self._files, self._ops = files, ops
         self._first_runs: list[tuple[list[Block], Work, float]] = []
         self.headers: set[tuple[str, int]] = set()  # where each `for` loop waits for its next item
-        self.seconds = self.seconds_in_loops = 0.0
+        self.seconds = self.seconds_in_loops = self._computing_charged = 0.0
 
     def sample(self, frame: FrameType | None, running: list[Block], seconds: float) -> None:
-        kind = self._kind_of(frame)
-        if kind and running and running[-1].runs <= 1:
-            self._first_runs.append((running, kind, seconds))
-        elif kind:
-            self._charge(running, kind, seconds)
+        for kind, part in self._parts(self._kind_of(frame), seconds):
+            if running and running[-1].runs <= 1:
+                self._first_runs.append((running, kind, part))
+            else:
+                self._charge(running, kind, part)
+
+    def _parts(self, kind: Work | None, seconds: float) -> list[tuple[Work, float]]:
+        """Arithmetic is taken from the ops' own times. Taking a sample holds up the op that it finds running."""
+        if kind not in ("dispatch", "input"):
+            return [(kind, seconds)] if kind else []
+        computing = min(max(self._ops.seconds_computing - self._computing_charged, 0), seconds)
+        self._computing_charged += computing
+        if kind == "input":
+            return [(kind, seconds)]
+        return [("compute", computing), ("dispatch", seconds - computing)]
 
     def wind_up(self) -> None:
         while self._first_runs:
@@ -53,9 +61,9 @@ class WorkSampler:
             return None
         if any(map(internals.is_input_pipeline, inner)):
             return "input"
-        if self._ops.seconds_in_op > _DISPATCH_SECONDS:
-            return "compute"
-        if any(name.partition(".")[0] in ("tensorflow", "keras", "tf_keras") for name in inner):
+        if self._ops.began or any(
+            name.partition(".")[0] in ("tensorflow", "keras", "tf_keras") for name in inner
+        ):
             return "dispatch"
         waiting = frame if inner or frame is None else frame.f_back
         while waiting:
