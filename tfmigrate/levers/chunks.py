@@ -24,6 +24,9 @@ _QUICK_STEP_SECONDS = 8e-3
 # Each chunk that is tried traces and compiles the step once more.
 _QUICK_TRACING_SECONDS = 8.0
 _FEWEST_CHUNKS = 20
+# A hundred steps of so few ops take no longer than the call. Without inputs to hold, more fit into a chunk.
+_FEW_OPS = 40
+_LONG_SIZE = 500
 # The loop is harder to read afterwards, so the gain has to be large.
 _LEAST_GAIN = 1.5
 
@@ -36,25 +39,40 @@ def suits(timing: Timing, calls: float) -> bool:
 
 
 def write(
-    scene: Scene, layout: Layout, options: Sequence[Option], is_aligned: bool = False
+    scene: Scene,
+    layout: Layout,
+    options: Sequence[Option],
+    is_aligned: bool = False,
+    size: int = schedule.USUAL_SIZE,
 ) -> Rendering | None:
     if scene.module.is_sourceless(scene.region.node):
         return None
-    cut = schedule.of(scene.region, is_aligned)
+    cut = schedule.of(scene.region, is_aligned, size)
     found = cut and passes.split(scene, cut, layout)
-    return chunked.render(scene, found, cut, options) if cut and found else None
+    if not cut or not found or (size > schedule.USUAL_SIZE and (found.stacked or found.saved)):
+        return None
+    return chunked.render(scene, found, cut, options)
 
 
 def sequels(search: Search, step: Plan) -> Iterator[Sequel]:
     for loop in _driving_loops(search.region):
-        # Chunks follow the loop's log line only if that has to see the state of its own step.
-        for is_aligned in (False, True):
-            cut = schedule.of(loop, is_aligned)
-            plans = _plans(search, loop, step, is_aligned) if cut else []
+        for is_aligned, size in _ways_to_cut(loop):
+            cut = schedule.of(loop, is_aligned, size)
+            lever = replace(LEVER, write=partial(write, is_aligned=is_aligned, size=size))
+            plans = _plans(search, loop, step, lever) if cut else []
             if cut and plans:
                 baseline = Revision(loop).after([cut.only_counted()]).region.project
                 yield from (Sequel(plan, baseline, loop.key, cut.size, _LEAST_GAIN) for plan in plans)
                 break
+
+
+def _ways_to_cut(loop: Region) -> Iterator[tuple[bool, int]]:
+    activity = loop.activity
+    if activity.runs >= _LONG_SIZE * activity.entries and activity.ops <= _FEW_OPS * activity.runs:
+        yield False, _LONG_SIZE
+    yield False, schedule.USUAL_SIZE
+    # Chunks follow the loop's log line only if that has to see the state of its own step.
+    yield True, schedule.USUAL_SIZE
 
 
 def _driving_loops(step: Region) -> list[Region]:
@@ -68,9 +86,8 @@ def _driving_loops(step: Region) -> list[Region]:
     return [loop for loop in loops if 2 * loop.activity.runs > step.activity.runs]
 
 
-def _plans(search: Search, loop: Region, step: Plan, is_aligned: bool) -> list[Plan]:
+def _plans(search: Search, loop: Region, step: Plan, lever: Lever) -> list[Plan]:
     """Compiled first, since that gains most."""
-    lever = replace(LEVER, write=partial(write, is_aligned=is_aligned))
     plain = _plan(search, loop, step, [lever])
     if not plain.edited:
         return []

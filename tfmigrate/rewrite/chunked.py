@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
@@ -13,7 +13,7 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import Comment, Part, Quote, Text, assign, attribute, call, code, library
 from tfmigrate.rewrite.edit import Draft
-from tfmigrate.rewrite.passes import Passes
+from tfmigrate.rewrite.passes import Passes, unwrappings
 from tfmigrate.rewrite.render import Rendering, definition, spacing
 from tfmigrate.rewrite.schedule import Schedule
 
@@ -45,6 +45,11 @@ _DICTS = (
 
 def render(scene: Scene, passes: Passes, cut: Schedule, options: Sequence[Option]) -> Rendering:
     return _Writer(scene, passes, cut).write(options)
+
+
+def _swapped(statement: ast.stmt, swaps: Mapping[ast.AST, Part]) -> Part:
+    own = tuple((node, swaps[node]) for node in ast.walk(statement) if node in swaps)
+    return Quote(statement, own) if own else statement
 
 
 class _Writer:
@@ -122,12 +127,17 @@ class _Writer:
         passes, cut = self._passes, self._cut
         sources: dict[str, Part] = {name: self._plural[name] for name in passes.saved}
         sources |= {name: self._collecting(name)[3] for name in self._dtypes}
-        body: list[Part] = [*passes.after] or [code("pass")]
+        swaps: dict[ast.AST, Part] = {}
+        for name in passes.collected:
+            if (calls := unwrappings(self._scene, cut.loop, passes, name)) is not None:
+                sources[name] = code("{xs}.numpy()", xs=self._plural[name])
+                swaps |= dict.fromkeys(calls, name)
         ending: list[Part] = []
         if passes.stop:
-            statement = passes.stop.statement
-            body[passes.after.index(statement)] = Quote(statement, ((statement.test, self._done),))
+            sources[self._done] = code("{xs}.numpy()", xs=self._plural[self._done])
+            swaps[passes.stop.statement.test] = self._done
             ending.append(code("if {done}:\n    break", done=self._done))
+        body: list[Part] = [_swapped(statement, swaps) for statement in passes.after] or [code("pass")]
         if sources:
             steps = call("zip", [cut.chunk, *sources.values()])
             names: list[Part] = [cut.loop.target, *sources]

@@ -11,6 +11,7 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.flow.names import walk_own
 from tfmigrate.analysis.program.module import Module, end_position, position
+from tfmigrate.analysis.program.project import call_of
 from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import stops
@@ -18,6 +19,7 @@ from tfmigrate.rewrite.cores import Core, Layout, statements_of
 from tfmigrate.rewrite.schedule import Schedule
 
 _KEEP_SHAPES = (".astype", ".reshape", "builtins.len")
+_NUMPY_NUMBERS = ("float32", "float64", "int32", "int64", "bool")
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,29 @@ def split(scene: Scene, cut: Schedule, layout: Layout) -> Passes | None:
         # The last pass goes back to each iteration's numbers, so it has to update them again.
         return replace(passes, after=after, saved=sorted({*passes.saved, *updated}))
     return passes
+
+
+def unwrappings(scene: Scene, loop: ast.For, passes: Passes, name: str) -> list[ast.AST] | None:
+    """The `.numpy()` calls on a result, if it is a scalar for which a NumPy one would do everywhere."""
+    value, module = passes.collected[name], scene.module
+    is_number = value.only(Kind.TENSOR) and value.ranks == {0} and value.dtype in _NUMPY_NUMBERS
+    if not is_number or name in passes.carried or name in flow.live_after(module, loop):
+        return None
+    decided = set(ast.walk(passes.stop.statement.test)) if passes.stop else set()
+    nodes = (node for statement in passes.after for node in ast.walk(statement) if node not in decided)
+    calls: list[ast.AST] = []
+    for node in (node for node in nodes if isinstance(node, ast.Name) and node.id == name):
+        match parent := module.parent(node):
+            case ast.Attribute(_, "numpy") if parent and (call := call_of(module, parent)):
+                calls.append(call)
+            case ast.Call(ast.Name("float" | "int") as function, [_], []):
+                if scene.project.resolve(module, function) != f"builtins.{function.id}":
+                    return None
+            case ast.FormattedValue(_, -1, ast.JoinedStr([ast.Constant()])):
+                pass
+            case _:
+                return None
+    return calls
 
 
 def _are_independent(

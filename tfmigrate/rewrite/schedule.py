@@ -92,7 +92,7 @@ class Schedule:
         return self.over_chunks(Draft(self.region.module), [steps]).edit()
 
 
-def of(region: Region, is_aligned: bool = False) -> Schedule | None:
+def of(region: Region, is_aligned: bool = False, size: int = USUAL_SIZE) -> Schedule | None:
     """For `for step in range(…)`, whose body leaves the counter and the bounds alone."""
     match region.loop:
         case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [*bounds], []), body, []) as loop if bounds:
@@ -103,7 +103,7 @@ def of(region: Region, is_aligned: bool = False) -> Schedule | None:
                 return None
         case _:
             return None
-    plain = Schedule(region, loop, bounds[0] if bounds[1:] else 0, bounds[:2][-1], stop=stop)
+    plain = Schedule(region, loop, bounds[0] if bounds[1:] else 0, bounds[:2][-1], size, size, stop=stop)
     calls = [
         ast.unparse(node.func) for bound in bounds for node in ast.walk(bound) if isinstance(node, ast.Call)
     ]
