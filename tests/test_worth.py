@@ -2,6 +2,10 @@
 
 import json
 
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.judge import worth
+
 JOB = """
     def step(x):
         for _ in range(60):
@@ -29,3 +33,15 @@ def test_a_trifle_is_not_offered_and_each_workload_has_its_own_forecast(project)
     assert (job["command"], other["command"]) == ("python job.py", "python other.py")
     assert 0 < job["seconds_after"] < job["seconds_before"]
     assert other["seconds_after"] == other["seconds_before"]
+
+
+def test_small_savings_are_kept_where_they_add_up(project):
+    parts = "".join(f"\n    def part{n}(x):\n        return x + 1\n" for n in range(4))
+    project.write(f"{parts}\n    for _ in range(50):\n        part0(part1(part2(part3(tf.ones(1)))))\n")
+    with project.observed() as runner:
+        analysis = Analysis(runner.original, runner.observations)
+        regions = [Region.find(analysis, f"job.py::part{n}") for n in range(4)]
+        ledger, whole = worth.Ledger(runner), runner.baselines[0].seconds_in_loops
+    savings = dict.fromkeys(regions[:3], 0.08 * whole) | {regions[3]: 0.01 * whole}
+    assert list(ledger.slight(savings, 0.15)) == [regions[3]]
+    assert list(ledger.slight({regions[0]: 0.08 * whole}, 0.15)) == [regions[0]]

@@ -95,18 +95,30 @@ def _from_the_clock(
     return Forecast(baseline.workload.command, before, after, is_whole, regions)
 
 
-def _by_region(accepted: Sequence[Accepted], calls: Sequence[float], most: float) -> tuple[RegionTime, ...]:
-    """A region was timed with the later ones inside it still eager, and the earlier ones converted."""
+def _runs_inside(inner: Accepted, outer: Accepted) -> bool:
+    return inner is not outer and inner.plan.region.key in selection.reach(outer.plan.region)
+
+
+def _seconds_after(accepted: Sequence[Accepted], calls: Sequence[float]) -> list[float]:
+    """Of each region's own. It was timed with the later ones inside it still eager, and the earlier ones converted."""
     timed = [(item, item.timing, count) for item, count in zip(accepted, calls, strict=True) if item.timing]
-    afters = []
+    afters: list[float] = []
     for number, (item, timing, count) in enumerate(timed):
-        reach = selection.reach(item.plan.region) - item.plan.covered
-        inner = sum(
-            times * (own.eager_seconds if place > number else own.graph_seconds)
-            for place, (other, own, times) in enumerate(timed)
-            if other is not item and other.plan.region.key in reach
-        )
+        parts = [other for other in accepted if _runs_inside(other, item)]
+        inner = 0.0
+        for place, (other, own, times) in enumerate(timed):
+            if not _runs_inside(other, item) or any(_runs_inside(other, part) for part in parts):
+                continue
+            if other.plan.region.key not in item.plan.covered:
+                inner += times * (own.eager_seconds if place > number else own.graph_seconds)
+            elif place < number:
+                afters[place] = own.tracing_seconds
         afters.append(max(count * timing.graph_seconds - inner, 0) + timing.tracing_seconds)
+    return afters
+
+
+def _by_region(accepted: Sequence[Accepted], calls: Sequence[float], most: float) -> tuple[RegionTime, ...]:
+    afters = _seconds_after(accepted, calls)
     scale = min(most / max(sum(afters), 1e-9), 1)
     return tuple(
         RegionTime(
@@ -115,7 +127,7 @@ def _by_region(accepted: Sequence[Accepted], calls: Sequence[float], most: float
             max(scale * after + _saved_by_the_race(item, count), 0),
             scale * after,
         )
-        for (item, _, count), after in zip(timed, afters, strict=True)
+        for item, count, after in zip(accepted, calls, afters, strict=True)
     )
 
 
@@ -149,14 +161,16 @@ def _longer_by(accepted: Sequence[Accepted], clocked: Clocked, index: int, stret
 
 def _from_the_races(runner: Runner, accepted: Sequence[Accepted], index: int, stretch: float) -> Forecast:
     baseline = runner.baselines[index]
-    calls = [(item.timing, _calls(item, index, stretch)) for item in accepted if item.timing]
+    calls = [_calls(item, index, stretch) for item in accepted]
+    outermost = [item for item in accepted if not any(_runs_inside(item, other) for other in accepted)]
     # The baseline's probes slow it down, so its share of each region is taken from it and not its seconds.
-    inside = sum(item.plan.region.activity.seconds for item in accepted) * stretch
+    inside = sum(item.plan.region.activity.seconds for item in outermost) * stretch
     outside = baseline.import_seconds + max(baseline.whole_seconds(stretch) - inside, 0)
-    before = outside + sum(count * timing.eager_seconds for timing, count in calls)
-    after = outside + sum(count * timing.graph_seconds + timing.tracing_seconds for timing, count in calls)
-    regions = _by_region(accepted, [count for _, count in calls], after - outside)
-    return Forecast(baseline.workload.command, before, after, False, regions)
+    converted = sum(_seconds_after(accepted, calls))
+    saved = sum(map(_saved_by_the_race, accepted, calls))
+    after = outside + converted
+    regions = _by_region(accepted, calls, converted)
+    return Forecast(baseline.workload.command, max(after + saved, outside), after, False, regions)
 
 
 def _may_end_soon(runner: Runner, accepted: Sequence[Accepted], index: int, stretch: float) -> bool:

@@ -63,6 +63,7 @@ class Rounds:
         self._ledger = worth.Ledger(runner)
         self._slight: set[RegionKey] = set()  # not worth timing, unless other changes shorten the run
         self._measured_savings: dict[RegionKey, float] = {}  # of those of them that have been timed
+        self._unblocked: set[RegionKey] = set()  # inside a graph that was planned, and saved too little
         self.pace = Pace(runner, is_timed=choice.min_speedup > 0)
         self.ran_out = False
 
@@ -83,7 +84,7 @@ class Rounds:
             shortlists = self._next_shortlists()
             if not shortlists:
                 break
-            self._play(self._soon_met(self._worth_timing(shortlists)))
+            self._play(self._worth_timing(self._soon_met(shortlists)))
 
     def _play(self, shortlists: list[Shortlist]) -> None:
         regions = {shortlist: shortlist.variants[0].region for shortlist in shortlists}
@@ -102,11 +103,10 @@ class Rounds:
     def _drop_slight_gains(self, shortlists: list[Shortlist]) -> None:
         by_region = {shortlist.variants[0].region: shortlist for shortlist in shortlists}
         savings = {region: worth.saving(region, own.timings[0]) for region, own in by_region.items()}
-        for region, share in self._ledger.slight(savings).items():
+        for region, share in self._ledger.slight(savings, worth.LEAST_SHARE).items():
             own = by_region[region]
-            message = (
-                f"It measured {own.timings[0].speedup:.1f}x, but that saves only {share:.0%} of the run."
-            )
+            message = f"It measured {own.timings[0].speedup:.1f}x, but that saves only {share:.0%} of what is left of the run."
+            self._unblocked |= own.variants[0].covered - {region.key}
             own.variants, own.objection = [], ("not-faster", message)
             self._slight.add(region.key)
             self._measured_savings[region.key] = savings[region]
@@ -118,7 +118,7 @@ class Rounds:
             for own in shortlists
             if self._needs_timing(own.variants[0].region)
         }
-        slight = {region.key for region in self._ledger.slight(most)}
+        slight = {region.key for region in self._ledger.slight(most, worth.LEAST_HOPE)}
         self._slight |= slight
         return [shortlist for shortlist in shortlists if shortlist.variants[0].region.key not in slight]
 
@@ -128,7 +128,8 @@ class Rounds:
         if not regions or not all(map(self._needs_timing, regions)):
             return shortlists
         largest = max(regions, key=lambda region: region.activity.seconds)
-        late = {r.key for r in regions if r.activity.met_after > largest.activity.met_after + _LATE_SECONDS}
+        latest = largest.activity.met_after + _LATE_SECONDS / self._ledger.part_left
+        late = {region.key for region in regions if region.activity.met_after > latest}
         self._settled -= late
         return [own for own in shortlists if own.variants[0].region.key not in late]
 
@@ -140,7 +141,7 @@ class Rounds:
     def _is_news(self, key: RegionKey) -> bool:
         """Not so a region whose work was converted through its caller, or mostly through its parts."""
         region = Region.find(Analysis(self._runner.original, self._runner.observations), key)
-        if region is None or key in self._agenda.covered:
+        if region is None or key in self._agenda.covered | self._unblocked:
             return False
         reach = selection.reach(region)
         converted = [item.plan.region for item in self.accepted if item.plan.region.key in reach]

@@ -77,6 +77,8 @@ def is_clear(calls: list[TimedCall], bar: float) -> bool:
         return False
     if timing.high < bar and patience_for(calls, bar) == 1:
         return True
+    if _is_far_ahead(calls, timing, bar):
+        return True
     last_trace = max((i for i, call in enumerate(calls) if call.traces), default=0)
     if len(calls) < 1.5 * last_trace:
         return False
@@ -85,6 +87,12 @@ def is_clear(calls: list[TimedCall], bar: float) -> bool:
     if timing.low > bar:
         return seconds > 3 or (seconds > 0.5 and width < 1.25)
     return seconds > 3 and width < 1.1
+
+
+def _is_far_ahead(calls: list[TimedCall], timing: Timing, bar: float) -> bool:
+    """More calls would not change the verdict, and the program may take long to come back to this region."""
+    is_sure = timing.samples >= 12 and timing.low > 3 * bar and timing.high < 1.25 * timing.low
+    return is_sure and timing.eager_seconds > 2e-3 and sum(bool(call.traces) for call in calls) <= 3
 
 
 def _steady(calls: list[TimedCall]) -> list[TimedCall]:

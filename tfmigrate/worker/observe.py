@@ -44,6 +44,14 @@ class Visit:
         self.iterations = 0
         self.iterations_before = observer.iterations
         self.started, self.ops_before = observer.now(), observer.ops.count
+        self.iteration_started = self.started
+
+    def iterations_done(self, now: float) -> float:
+        """The present one counts by its time, beside that of the others."""
+        ended, seconds = self.iterations - 1, self.iteration_started - self.started
+        if ended < 1 or seconds <= 0:
+            return 0
+        return ended + min((now - self.iteration_started) * ended / seconds, 1)
 
     def __enter__(self) -> None:
         self.observer.visits.append(self)
@@ -196,11 +204,11 @@ class Observer(Probe):
     def _stretch(self) -> float | None:
         """At most how many times longer the run would have been, had no loop been left early."""
 
-        def left_out(block: Block, done: int) -> float:
+        def left_out(block: Block, done: float) -> float:
             return max(block.length / max(done, 1), 1) if block.length else math.inf
 
         loops = [visit for visit in list(self.visits) if visit.block.kind == "loop"]
-        stopped = left_out(loops[0].block, loops[0].iterations - 1) if loops else 1
+        stopped = left_out(loops[0].block, loops[0].iterations_done(self.now())) if loops else 1
         capped = [left_out(block, block.cap) for block in self.blocks if block.cap is not None]
         if loops and loops[0].iterations < 2:
             capped += [left_out(visit.block, visit.iterations - 1) for visit in loops[1:]]
@@ -225,6 +233,7 @@ class Observer(Probe):
                 block.cap = visit.iterations
                 return False
         visit.iterations += 1
+        visit.iteration_started = now
         self._count_run(block)
         self.iterations += 1
         return True
