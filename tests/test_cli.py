@@ -2,7 +2,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -121,15 +120,17 @@ def test_explain(project):
 
 @pytest.mark.slow
 def test_the_commands_of_the_walkthrough_run(project):
-    shutil.copytree(REPOSITORY / "fixtures" / "example", project.root / "fixtures" / "example")
-    project.commit()
-    commands = re.findall(
-        r"^\$ tfmigrate (.*)", (REPOSITORY / "docs" / "walkthrough.md").read_text(), re.MULTILINE
-    )
-    assert len(commands) >= 4
-    for command in commands:
+    script = "fixtures/walkthrough/calibrate.py"
+    project.write((REPOSITORY / script).read_bytes(), script)
+    page = (REPOSITORY / "docs" / "walkthrough.md").read_text()
+    steps = re.findall(r"^\$ tfmigrate (.*)|^-(    .*)\n\+(.*)", page, re.MULTILINE)
+    assert len(steps) == 6
+    for command, old, new in steps:
+        if old:
+            project.write(project.read(script).replace(old, new).encode(), script)
+            continue
         # How fast a busy machine is must not decide a test.
         arguments = shlex.split(command) + ["--min-speedup", "0"] * command.startswith("convert")
         done = project.command(*arguments)
         assert done.returncode == 0, done.stdout + done.stderr
-    assert "def train_step(" in project.read("fixtures/example/train.py")
+    assert "@tf.function\ndef train_step(" in project.read(script)
