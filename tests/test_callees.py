@@ -1,5 +1,7 @@
 """A step that is spread over objects and callees, each with some Python in it."""
 
+import pytest
+
 POLICY = """
     class Gaussian:
         def __init__(self, mean):
@@ -113,3 +115,34 @@ def test_a_named_script_brings_in_the_modules_that_it_imports(project):
     """)
     assert "@tf.function" in project.read("maths.py")
     assert "@tf.function" not in project.read("unused.py")
+
+
+ARRAY_BATCH = """
+    import dataclasses
+
+    @dataclasses.dataclass
+    class Batch:
+        x: np.ndarray
+        y: np.ndarray
+
+    w, rng = tf.Variable([1.0, 2.0]), np.random.default_rng(0)
+
+    def loss_of(batch):
+        return tf.reduce_mean(tf.square(batch.y - w * batch.x)) / tf.reduce_sum({weight})
+
+    def step(batch):
+        with tf.GradientTape() as tape:
+            loss = loss_of(batch)
+        w.assign_sub(0.1 * tape.gradient(loss, w))
+        return loss
+
+    for _ in range(30):
+        x, y = rng.random((2, 4 if sys.argv[1:] else 3, 2), dtype="float32")
+        print(f"{{step(Batch(x, y)):.4f}}")
+"""
+
+
+@pytest.mark.parametrize(("weight", "is_whole"), [("batch.x", True), ("batch.x.round() + 1", False)])
+def test_a_new_batch_of_arrays_goes_in_by_its_fields_unless_numpy_works_on_one(project, weight, is_whole):
+    project.converts_faithfully(ARRAY_BATCH.format(weight=weight))
+    assert ("= Batch(**batch)" in project.read()) == is_whole

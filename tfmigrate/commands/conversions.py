@@ -132,7 +132,8 @@ def _share(runner: Runner, item: Accepted) -> float:
 def costs(runner: Runner, accepted: Sequence[Accepted]) -> tuple[Cost, ...]:
     """The lines that will take up most of the converted program's time, outside its graphs."""
     saved = sum(_share(runner, item) * (1 - 1 / item.timing.speedup) for item in accepted if item.timing)
-    if not saved:
+    # The gradient of a graph is a graph too, so the lines that take it are no longer what they were.
+    if not saved or any(item.plan.region.under_tape for item in accepted):
         return ()
     gone = {line for item in accepted for line in item.plan.lines}
     left = {line: seconds for line, seconds in runner.observations.line_seconds.items() if line not in gone}

@@ -45,7 +45,7 @@ def by_fields(scene: Scene, name: str, holder: Value) -> Convert | None:
 def _rebuilt(scene: Scene, holder: Value) -> tuple[Template, Part] | None:
     """What the call passes, and the class that is made of it."""
     reads = fields_read(scene, str(holder.path))
-    if not all(isinstance(read.node, ast.Attribute) and _can_pass(scene, read.value) for read in reads):
+    if not all(isinstance(read.node, ast.Attribute) and _can_pass_field(scene, read) for read in reads):
         return None
     classes = scene.project.classes(holder.refs)
     if len(holder.refs) == len(classes) == 1 and _is_plain_dataclass(scene, classes[0], holder):
@@ -56,6 +56,32 @@ def _rebuilt(scene: Scene, holder: Value) -> tuple[Template, Part] | None:
     words = dict.fromkeys(getattr(read.node, "attr", "") for read in reads)
     fields = [Keyword(word, attribute(str(holder.path), word)) for word in words]
     return code("dict({fields})", fields=fields), code("types.SimpleNamespace")
+
+
+def _can_pass_field(scene: Scene, read: facts.Read) -> bool:
+    return _is_made_a_tensor(scene, read) if read.value.only(Kind.ARRAY) else _can_pass(scene, read.value)
+
+
+def _is_made_a_tensor(scene: Scene, read: facts.Read) -> bool:
+    """An array arrives as a tensor, which is no change where it goes straight into one of its own dtype."""
+    array, user = read.value, read.module.parent(read.node)
+    uses = [fact for fact in scene.walk.facts if fact.node is user and fact.via == read.via]
+    if array.dtype not in ("float32", "int32", "int64", "bool") or not uses:
+        return False
+    if isinstance(user, ast.BinOp):
+        operands = [own for use in uses if isinstance(use, facts.Operation) for own in use.operands]
+        # Where the code ran, a dtype that does not fit fails the trace.
+        fits = (
+            (array.dtype, None)
+            if scene.region.analysis.observations.ran(read.module, user)
+            else (array.dtype,)
+        )
+        return any(own.only(values.TENSORS) and own.dtype in fits for own in operands)
+    if not isinstance(user, ast.Call) or user.args[:1] != [read.node]:
+        return False
+    is_layer = scene.region.analysis.value_of(read.module, user.func).only(Kind.LAYER)
+    is_op = any(isinstance(use, facts.Call) and use.effect == "op" for use in uses)
+    return len(user.args) == 1 and (is_layer or is_op)
 
 
 def _can_pass(scene: Scene, field: Value) -> bool:

@@ -36,7 +36,11 @@ def find(scene: Scene) -> Iterator[Hazard]:
         site = scene.changer(read)
         if (site is None and not _was_changed_in_place(read)) or (site and site[1] in settled):
             continue
-        where = f"{site[0].place(site[1])} changes it" if site else "the workload changed it in place"
+        where = (
+            f"{site[0].place(site[1])} changes it"
+            if site
+            else "the workload showed other contents from call to call"
+        )
         message = f"{read.code} would keep the value that it had at trace time, but {where}."
         repair, otherwise = _repairs(scene, read)
         yield Hazard(read, message, repair, otherwise=otherwise, unsteady=True)
