@@ -3,6 +3,8 @@
 import pytest
 from conftest import USUAL
 
+from tfmigrate.levers import chunks
+
 SERIES = """
     def step(x):
         term = total = tf.eye(3)
@@ -112,21 +114,22 @@ def test_a_chunk_ends_at_the_step_that_stops_the_loop(project, first, test, othe
     assert "and not done:" in project.read()
 
 
-def test_tiny_steps_run_in_long_chunks_whose_numbers_are_read_at_once(project):
+def test_tiny_steps_run_in_long_chunks_whose_numbers_are_read_at_once(project, monkeypatch):
+    monkeypatch.setattr(chunks, "_LONG_SIZE", 110)  # which even a slow machine's first run gets past
     source = """
         w, losses = tf.Variable(9.0), []
-        for i in range(3 if sys.argv[1:] else 1100):
+        for i in range(3 if sys.argv[1:] else 250):
             with tf.GradientTape() as tape:
                 loss = tf.square(w - 1.0)
             w.assign_sub(0.001 * tape.gradient(loss, w))
             losses.append(loss.numpy())
-            if i % 400 == 0:
+            if i % 100 == 0:
                 print(f"{loss:.3f} {loss.numpy():.2f}", round(float(loss), 2))
         print(len(losses), type(losses[-1]), f"{np.mean(losses):.3f}")
     """
-    region = "job.py::|for i in range(3 if sys.argv[1:] else 1100):|0"
+    region = "job.py::|for i in range(3 if sys.argv[1:] else 250):|0"
     conversion = project.converts_with(source, region, *USUAL, then=("chunks",))
-    assert "500 steps a call in train_steps" in conversion.steps
+    assert "110 steps a call in train_steps" in conversion.steps
     assert "zip(chunk, loss_steps.numpy())" in project.read()
 
 

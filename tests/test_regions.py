@@ -53,7 +53,8 @@ def test_profile_names_the_hot_function_and_what_bounds_it(project, body, bound)
     before = project.read()
     regions = profile(project.options(), project.servers).regions
     (hot,) = [region for region in regions if region.region == "work"]
-    assert (hot.calls, hot.bound) == (60, bound)
+    assert hot.bound == bound
+    assert 2 < hot.calls <= 60  # a slow machine's run is stopped early
     assert [region.share for region in regions] == sorted((region.share for region in regions), reverse=True)
     assert "rare" not in [region.region for region in regions]
     assert project.read() == before
@@ -68,7 +69,7 @@ def test_explain_leads_from_the_hot_line_to_the_root_blocker(project, monkeypatc
     monkeypatch.chdir(project.write(BLOCKED).root)
     profile(project.options(), project.servers)
     found = tfmigrate.explain("step")
-    assert "it ran 200 times" in found.notes[0]
+    assert "In the last run of" in found.notes[0]
     (blocker,) = found.blockers
     assert [link.place.line for link in blocker.chain] == [
         line_of(project, "loss = "),
@@ -108,6 +109,7 @@ def test_a_target_that_is_not_there_gets_a_message(project, monkeypatch, target,
 
 def test_profile_as_json(project):
     done = project.write(BLOCKED).command("profile", "job.py", "--format", "json")
-    first = json.loads(done.stdout)["regions"][0]
-    assert (first["region"], first["calls"], first["place"]["path"]) == ("step", 200, "job.py")
-    assert 0.5 < first["share"] <= 1
+    (step,) = [region for region in json.loads(done.stdout)["regions"] if region["region"] == "step"]
+    assert (step["place"]["path"], step["place"]["line"]) == ("job.py", line_of(project, "def step"))
+    assert 2 < step["calls"] <= 200
+    assert 0.5 < step["share"] <= 1

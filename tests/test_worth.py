@@ -37,7 +37,7 @@ def test_a_trifle_is_not_offered_and_each_workload_has_its_own_forecast(project)
 
 def test_small_savings_are_kept_where_they_add_up(project):
     parts = "".join(f"\n    def part{n}(x):\n        return x + 1\n" for n in range(4))
-    project.write(f"{parts}\n    for _ in range(50):\n        part0(part1(part2(part3(tf.ones(1)))))\n")
+    project.write(f"{parts}\n    for _ in range(1000):\n        part0(part1(part2(part3(tf.ones(1)))))\n")
     with project.observed() as runner:
         analysis = Analysis(runner.original, runner.observations)
         regions = [Region.find(analysis, f"job.py::part{n}") for n in range(4)]
