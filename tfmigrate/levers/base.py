@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -84,6 +85,7 @@ class Lever:
 
     While a plan is made with the lever:
     - `edits` are made before any rule's, each for the code of its fact;
+    - the statements that it `keeps_eager` stay in Python;
     - any of its `objections` to the facts inside the graph means that there is no such plan;
     - `option` is added to the decorator, given the facts inside the graph;
     - `write` takes the place of the usual rendering.
@@ -108,6 +110,7 @@ class Lever:
     waived_with: str = ""  # the rule whose `ignore` also keeps its edits away, and overrules its objections
     objection: str = ""  # what `explain` says before the code of one
     edits: Callable[[Scene], Iterable[tuple[Fact, Edit]]] = _nothing
+    keeps_eager: Callable[[Scene], Iterable[ast.stmt]] = _nothing
     objections: Callable[[Scene, Sequence[Fact]], Iterable[Fact]] = _nothing
     option: Callable[[Scene, Sequence[Fact]], Option | None] = _none
     write: Callable[[Scene, Layout, Sequence[Option]], Rendering | None] | None = None

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.levers import xla
+from tfmigrate.levers import last_position, xla
 from tfmigrate.levers.base import Examples, Lever, Search
 from tfmigrate.rewrite import loops, naming
-from tfmigrate.rewrite.code import Comment, Part, Slice, assign, code, swapped
+from tfmigrate.rewrite.code import Comment, Part, Slice, Text, assign, code, swapped
 from tfmigrate.rewrite.edit import Draft, Edit, Outcome
 from tfmigrate.rewrite.plans import Plan
 
@@ -32,19 +33,47 @@ class _Growth:
 
 
 def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
-    for loop in scene.walk.of(facts.Iteration):
-        growth = _growth(loop) if _is_straight(scene, loop) else None
-        if growth is None or not _is_one_wide(scene, growth, growth.piece):
-            continue
-        if (room := _room(scene, growth)) is not None:
-            yield loop, _Writer(scene, growth).write(room)
+    for growth, room in _growths(scene):
+        yield growth.loop, _Writer(scene, growth).write(room)
+
+
+def keeps_eager(scene: Scene) -> Iterator[ast.stmt]:
+    """The two lines that set a buffer up, where they were written for Python."""
+    for first, second in itertools.pairwise(scene.region.body):
+        match first, second:
+            case ast.Assign(_, ast.Call(function)), ast.Assign(_, ast.Call(ast.Attribute(_, "pad"))):
+                if last_word(function) == "constant" and scene.module.origin(second) is None:
+                    yield from (first, second)
 
 
 def variants(search: Search) -> Iterator[Plan]:
-    if search.allows(xla.LEVER) and any(search.region.walk.of(facts.Iteration)):
-        plan = search.plan(*search.usual, LEVER, xla.LEVER)
+    scene = Scene.of(search.region, search.setting)
+    growths = [growth for growth, _ in _growths(scene)]
+    if growths and search.allows(xla.LEVER):
+        narrowing = [last_position.LEVER] if last_position.applies(search) else []
+        levers = (*search.usual, *narrowing, LEVER, xla.LEVER)
+        has_one_size = all(_is_padded_first(scene, growth) for growth in growths)
+        plan = search.plan(*levers, improve=not has_one_size)
         if {LEVER.name, xla.LEVER.name} <= plan.pulled:
-            yield plan
+            yield replace(plan, shapes=0) if has_one_size else plan
+
+
+def _growths(scene: Scene) -> Iterator[tuple[_Growth, Part]]:
+    for loop in scene.walk.of(facts.Iteration):
+        growth = _growth(loop) if _is_straight(scene, loop) else None
+        if (
+            growth
+            and _is_one_wide(scene, growth, growth.piece)
+            and (room := _room(scene, growth)) is not None
+        ):
+            yield growth, room
+
+
+def _is_padded_first(scene: Scene, growth: _Growth) -> bool:
+    """Starts of many lengths that grow to one size are then compiled once, and not once for each length."""
+    node, before = growth.loop.node, growth.loop.carried[growth.name][0]
+    is_own = node in scene.region.body and not scene.region.loop
+    return is_own and isinstance(node, ast.While) and before is not None and before.distinct > 1
 
 
 def _is_straight(scene: Scene, loop: facts.Iteration) -> bool:
@@ -160,16 +189,33 @@ class _Writer:
         for statement in node.body:
             new = self._write_in_place() if statement is growth.setter else swapped(statement, self._swap)
             self._body.append(new)
+        fixed = code("tf.constant({name}.shape[{axis}])", name=growth.name, axis=growth.axis)
         draft = Draft(growth.loop.module).before(
             node,
+            *self._checks(),
             Comment(f"XLA needs fixed shapes, so `{growth.name}` grows inside a buffer of its final size."),
-            assign(self._length, self._size),
+            assign(self._length, fixed if _is_padded_first(self._scene, growth) else self._size),
             code("{name} = tf.pad({name}, [{paddings}])", name=growth.name, paddings=paddings),
         )
         loop = code(
             "while {length} < {size}:\n    {body}", length=self._length, size=self._size, body=self._body
         )
         return draft.replace(node, loop).loop_edit("grew a tensor inside a buffer", Outcome.STEADIES)
+
+    def _checks(self) -> list[Part]:
+        """Eagerly the last position of nothing is an error, and XLA would read the padding."""
+        growth = self._growth
+        operations = (fact for fact in self._scene.during(growth.loop) if isinstance(fact, facts.Operation))
+        if not any(
+            fact.operator == "Subscript" and _picks_a_position(fact, growth.axis) for fact in operations
+        ):
+            return []
+        reason = Text(f"{growth.name} is empty")
+        return [
+            code(
+                "assert {name}.shape[{axis}] > 0, {reason}", name=growth.name, axis=growth.axis, reason=reason
+            )
+        ]
 
     def _write_in_place(self) -> Part:
         growth = self._growth
@@ -209,6 +255,14 @@ class _Writer:
         return swapped(node, swaps.get)
 
 
+def _picks_a_position(operation: facts.Operation, axis: int) -> bool:
+    node, tensor = operation.node, operation.operands[0]
+    if not isinstance(node, ast.Subscript) or not tensor.only(Kind.TENSOR) or tensor.from_shape:
+        return False
+    parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    return any(not isinstance(part, ast.Slice) and not _takes_one(part) for part in parts[axis : axis + 1])
+
+
 def _from_the_end(node: ast.expr, axis: int) -> ast.UnaryOp | None:
     if not isinstance(node, ast.Subscript):
         return None
@@ -237,5 +291,6 @@ LEVER = Lever(
     rank=20,
     waived_with="tensor-loop",
     edits=edits,
+    keeps_eager=keeps_eager,
     variants=variants,
 )

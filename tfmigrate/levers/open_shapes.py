@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tfmigrate.analysis.interpreter.facts import Fact
+from tfmigrate.analysis.interpreter.facts import Fact, Iteration
+from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever
+from tfmigrate.rewrite import loops
 from tfmigrate.rewrite.plans import Plan
 
 
@@ -17,10 +19,15 @@ def option(scene: Scene, inside: Sequence[Fact]) -> Option:
 
 def improve(plan: Plan, again_with: Callable[[Lever], Plan]) -> Plan | None:
     """Unless that leaves less than half as much in the graph."""
-    if not plan.shapes:
+    if not plan.shapes and (plan.edited or not _has_growing_loop(plan)):
         return None
     opened = again_with(LEVER)
     return opened if opened.edited and 2 * opened.weight >= plan.weight else None
+
+
+def _has_growing_loop(plan: Plan) -> bool:
+    """If it is too long to unroll, only a size that is read as a tensor lets it into a graph."""
+    return any(flow.grown(loops.node_of(loop)) for loop in plan.region.walk.of(Iteration))
 
 
 _BATCHES = """

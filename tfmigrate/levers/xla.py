@@ -13,7 +13,7 @@ from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever, Search, Tried
-from tfmigrate.rewrite import bounds, nans, quotients, variables
+from tfmigrate.rewrite import bounds, lookups, nans, quotients, variables
 from tfmigrate.rewrite.edit import Edit, Outcome
 from tfmigrate.rewrite.plans import Needs, Plan
 from tfmigrate.semantics import catalog
@@ -33,6 +33,7 @@ def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
         if Xla.DIFFERS_ON_NAN in call.model.xla_differences and not nans.is_harmless(scene, call):
             if edit := nans.as_in_eager(scene, call):
                 yield call, edit
+    yield from lookups.checks(scene)
 
 
 def objections(scene: Scene, inside: Sequence[facts.Fact]) -> Iterator[facts.Fact]:
@@ -54,6 +55,8 @@ def _differs(scene: Scene, fact: facts.Fact) -> bool:
 
 
 def _call_differs(scene: Scene, call: facts.Call) -> bool:
+    if lookups.is_checked(scene, call):
+        return False
     if call.receiver and call.receiver.may_be(values.KERAS):
         return any(_part_differs(scene, part) for part in layers.parts(scene.region.analysis, call))
     if call.name == "tensorflow.ensure_shape":
@@ -97,10 +100,15 @@ def _operation_differs(scene: Scene, operation: facts.Operation) -> bool:
 
 
 def _may_count_from_an_open_end(operation: facts.Operation) -> bool:
-    if operation.operator != "Subscript":
+    if operation.operator != "Subscript" or not isinstance(operation.node, ast.Subscript):
         return False
     tensor, index = operation.operands
     if not tensor.may_be(Kind.TENSOR) or not tensor.dynamic:
+        return False
+    written = operation.node.slice
+    if bounds.is_filled_part(
+        operation.module, written.elts[-1] if isinstance(written, ast.Tuple) else written
+    ):
         return False
     indices = [leaf for leaf in index.leaves() if leaf.may_be(Kind.INT, Kind.TENSOR)]
     return any(leaf.constant < 0 if leaf.is_constant else not leaf.from_shape for leaf in indices)
@@ -161,13 +169,14 @@ LEVER = Lever(
             _STEP.format(first="", operand="x"),
             _STEP.format(first="", operand="x + tf.random.normal([3])"),
             _STEP.format(first="", operand="x - tf.reduce_max(x)"),
+            _STEP.format(first="rows = tf.constant([0, 2])", operand="tf.gather(x, rows)"),
         ),
         quiet=(
             _STEP.format(first="", operand="tf.strings.to_number(tf.strings.as_string(x))"),
             _STEP.format(first="", operand="x + tf.random.stateless_normal([3], [1, 2])"),
             _STEP.format(first="", operand="tf.sort(x)"),
             _STEP.format(first="", operand="tf.debugging.check_numerics(x, 'x')"),
-            _STEP.format(first="rows = tf.constant([0, 2])", operand="tf.gather(x, rows)"),
+            _STEP.format(first="rows = tf.constant([0, 2])", operand="tf.gather(tf.exp(x), rows)"),
             _STEP.format(
                 first="net = tf.keras.Sequential([tf.keras.layers.Embedding(4, 2)])", operand="net(x)"
             ),

@@ -32,11 +32,13 @@ def repairs(found: Iterable[Found]) -> list[Edit]:
     ]
 
 
-def lay_out(scene: Scene, found: list[Found], is_allowed: Callable[[Edit], bool]) -> Fitted | list[Edit]:
+def lay_out(
+    scene: Scene, found: list[Found], is_allowed: Callable[[Edit], bool], eager: Iterable[ast.stmt]
+) -> Fitted | list[Edit]:
     """Each hazard at a boundary moves that boundary, until none is left or an edit can do better."""
     passed = {item.hazard.repair.name for item in found if isinstance(item.hazard.repair, Pass)}
     blocking = [item for item in found if _blocks(scene, item)]
-    marked = set(hazards.marked_statements(scene))
+    marked = {*hazards.marked_statements(scene), *eager}
     while True:
         blocked = {item.hazard.fact.anchor for item in blocking} | marked
         if separation := next(filter(is_allowed, separate.separations(scene, blocked)), None):

@@ -108,8 +108,11 @@ class _Attempt:
     def _repairs_or_layout(self, scene: Scene) -> list[Edit] | Fitted:
         found = [self._with_fallback(item) for item in hazards.in_code(scene)]
         urgent = self._usable(fitting.repairs(item for item in found if item.rule.goes_first))
+        eager = (statement for lever in self._levers for statement in lever.keeps_eager(scene))
         outcome = (
-            urgent or self._usable(fitting.repairs(found)) or fitting.lay_out(scene, found, self._is_allowed)
+            urgent
+            or self._usable(fitting.repairs(found))
+            or fitting.lay_out(scene, found, self._is_allowed, eager)
         )
         return outcome if isinstance(outcome, Fitted) else self._usable(outcome)
 

@@ -26,12 +26,17 @@ def of_item(scene: Scene, item: facts.Operation, counters: Collection[str] = ())
     for axis, part in enumerate(parts):
         if not scene.value(part).has_tensor and flow.reads(part).isdisjoint(counters):
             continue
-        if isinstance(part, ast.Slice) and part.upper and item.module.origin(part.upper) is None:
-            continue  # the filled part of a buffer
+        if is_filled_part(item.module, part):
+            continue
         is_shifted = any(_shifts_axes(earlier) for earlier in parts[:axis])
         if is_shifted or not _Axis(scene, item.module, node.value, axis).takes(part):
             return False
     return True
+
+
+def is_filled_part(module: Module, index: ast.expr) -> bool:
+    """Of a buffer that an edit has made."""
+    return isinstance(index, ast.Slice) and index.upper is not None and module.origin(index.upper) is None
 
 
 def of_call(scene: Scene, call: facts.Call) -> bool:

@@ -165,6 +165,8 @@ class _Scalars:
                 return self._has(left) and self._has(right)
             case ast.UnaryOp(_, operand):
                 return self._has(operand)
+            case ast.Subscript(ast.Call(function), axis) if last_word(function) == "shape":
+                return self._scene.value(axis).only(Kind.INT)
             case ast.Call(function, arguments, keywords) if last_word(function) in catalog.REDUCTIONS:
                 return len(arguments) == 1 and not keywords
             case ast.Call(_, arguments):

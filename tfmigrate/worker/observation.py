@@ -55,6 +55,7 @@ class LineSeen(TypedDict):
 
 
 class _SometimesObserved(TypedDict, total=False):
+    has_gpu: bool
     had_processes: bool  # it started a pool of them, or one through `multiprocessing`
     seconds_sampled: float  # in all samples but those of probes
     seconds_sampled_in_loops: float

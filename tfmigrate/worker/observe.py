@@ -303,6 +303,7 @@ class Observer(Probe):
             seconds_sampled_in_loops=self.work.seconds_in_loops,
             stretch=self._stretch(),
             has_keras_2_optimizer=self.describer.met_keras_2_optimizer,
+            has_gpu=bool(tf.config.get_visible_devices("GPU")),
             has_keras_2_layer=self.describer.met_keras_2_layer,
             sites=[site.seen() for site in self.sites if site.descriptions],
             blocks=[

@@ -28,6 +28,7 @@ _OF_KERAS = {
     "metrics": values.container(Kind.LIST, values.of(Kind.METRIC)),
     "optimizer": values.of(Kind.OPTIMIZER),
     "trainable": values.of(Kind.BOOL),
+    "input_dim": values.of(Kind.INT),
     "built": values.of(Kind.BOOL),
     "name": values.of(Kind.STR),
 }

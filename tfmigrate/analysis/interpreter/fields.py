@@ -20,19 +20,11 @@ def may_be_instance(project: Project, value: Value, cls: Scope) -> bool:
 
 def stored(analysis: Surroundings, module: Module, refs: frozenset[str], name: str) -> Value:
     """`refs` are the classes that the holder may have, and `module` is where it is read."""
-    project = analysis.project
-    family = _family(project, refs)
-    sites = [site for cls in family for site in _own_stores(cls, name)]
-    if analysis.observations:
-        stores = project.attributes(module, name, maybe_stored=True)
-        others = [
-            (m, node) for m, node in stores if isinstance(node.ctx, ast.Store) and (m, node) not in sites
-        ]
-        sites += [(m, node) for m, node in others if _may_hold(analysis, m, node, refs)]
+    project, sites = analysis.project, stores(analysis, module, refs, name)
     if not sites:
         return values.NOTHING
     options = [analysis.value_of_binding(*site) for site in sites]
-    for cls in family:
+    for cls in _family(project, refs):
         options += _constructor_arguments(analysis, cls, name)
     value = values.detached(values.join_all(options)).but(varies=False)
     if value.may_be(Kind.LIST, Kind.DICT, Kind.SET) and analysis.observations:
@@ -44,6 +36,17 @@ def stored(analysis: Surroundings, module: Module, refs: frozenset[str], name: s
         return values.known(value)
     # Even so, this shows that the attribute is data and no method.
     return values.EXTERNAL if value.external or value.guessed or not value.kinds else values.UNKNOWN
+
+
+def stores(analysis: Surroundings, module: Module, refs: frozenset[str], name: str) -> list[Site]:
+    sites = [site for cls in _family(analysis.project, refs) for site in _own_stores(cls, name)]
+    if analysis.observations:
+        found = analysis.project.attributes(module, name, maybe_stored=True)
+        others = [
+            (m, node) for m, node in found if isinstance(node.ctx, ast.Store) and (m, node) not in sites
+        ]
+        sites += [(m, node) for m, node in others if _may_hold(analysis, m, node, refs)]
+    return sites
 
 
 def _family(project: Project, refs: frozenset[str]) -> list[Scope]:

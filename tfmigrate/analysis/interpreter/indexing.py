@@ -35,10 +35,11 @@ def _of_tensor(w: Walker, node: ast.Subscript, base: Value, index: Value) -> Val
     tensors = [leaf for leaf in index.leaves() if leaf.is_tensor]
     is_masked = any("bool" in tensor.dtypes for tensor in tensors)
     is_cut_by_data = bool(tensors) and any(isinstance(part, ast.Slice) for part in ast.walk(node.slice))
+    is_size = base.from_shape and base.ranks == {1} and index.only(Kind.INT)
     return operators.tensor_from(
         [base],
         dynamic=base.dynamic or is_masked or is_cut_by_data,
-        ranks=(w.observed(node) or values.NOTHING).ranks,
+        ranks=frozenset({0}) if is_size else (w.observed(node) or values.NOTHING).ranks,
         doubtful=base.doubtful,
         callbacks=base.callbacks,
     )

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter import facts, fields, values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project, call_of
+from tfmigrate.analysis.state import lifetime
 from tfmigrate.semantics import models
 from tfmigrate.semantics.model import Key, Model
 
@@ -38,9 +39,13 @@ def parts(analysis: Analysis, call: facts.Call) -> list[Part]:
     found = []
     for name in names:
         model = models.of_function(name)
-        found += [part for part in everywhere if part.model == model and _are_namesakes(part.name, name)] or [
-            Part(name, model)
+        made = [part for part in everywhere if _are_namesakes(part.name, name)]
+        # A subclass may give its base any settings.
+        is_direct = name in call.receiver.refs and not project.classes(call.receiver.refs)
+        alike = [
+            part for part in made if (models.of_function(part.name) if is_direct else part.model) == model
         ]
+        found += alike or [Part(name, model)]
     if may_hold_layers(project, call.receiver):
         left_out = (Kind.OPTIMIZER, Kind.METRIC, Kind.LOSS) if call.name == "()" else (Kind.OPTIMIZER,)
         found += [part for part in everywhere if part.model.returns not in left_out]
@@ -68,6 +73,30 @@ def may_hold_layers(project: Project, holder: Value) -> bool:
         if project.member(cls, "call") is None and holder.may_be(Kind.LAYER):
             return True
     return any("::" not in ref and models.of_function(ref).holds_layers for ref in holder.refs)
+
+
+def is_only(holder: Value, layer: str) -> bool:
+    """It is an instance of this one of Keras's layers, and of no class that derives from it."""
+    if not holder.only(Kind.LAYER) or holder.doubtful or not holder.refs:
+        return False
+    return all(ref.startswith("keras.") and _are_namesakes(ref, layer) for ref in holder.refs)
+
+
+def makers(analysis: Analysis, module: Module, layer: ast.expr) -> list[tuple[Module, ast.Call]]:
+    """The calls of a library's classes that an attribute is set to; none if it may be set to anything else."""
+    if not isinstance(layer, ast.Attribute):
+        return []
+    found = []
+    for home, target in fields.stores(
+        analysis, module, analysis.value_of(module, layer.value).refs, layer.attr
+    ):
+        call = lifetime.assigned(home, target)
+        if not isinstance(call, ast.Call) or not (analysis.project.resolve(home, call.func) or "").startswith(
+            "keras."
+        ):
+            return []
+        found.append((home, call))
+    return found
 
 
 def _are_namesakes(a: str, b: str) -> bool:

@@ -94,6 +94,8 @@ def _ranked(call: LibraryCall, result: Value) -> Value:
         return result
     if word in catalog.REDUCTIONS and len(given) == 1:
         return result.but(ranks=_SCALAR, dynamic=False)
+    if word == "shape":
+        return result.but(ranks=frozenset({1}))
     if word in catalog.ELEMENTWISE:
         return result.but(ranks=given[0].ranks)
     if word == "where" and len(given) == 3 and all(v.ranks == _SCALAR or v.only(NUMBERS) for v in given):

@@ -9,6 +9,7 @@ from tfmigrate.analysis.program.flow.names import (
     reads,
     suspends,
     walk_own,
+    whole_number,
 )
 from tfmigrate.analysis.program.flow.order import after, before, dominates, is_among, is_repeated, part_of
 from tfmigrate.analysis.program.flow.variables import (
@@ -43,4 +44,5 @@ __all__ = [
     "shared",
     "suspends",
     "walk_own",
+    "whole_number",
 ]
