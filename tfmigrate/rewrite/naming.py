@@ -71,6 +71,11 @@ def step_ideas(scene: Scene, statements: Iterable[ast.stmt]) -> list[str]:
     return [*hosted, "loop_step"] if kind == "step" else [kind, *hosted, f"run_{kind}"]
 
 
+def only_updates_metrics(scene: Scene, statements: Iterable[ast.stmt]) -> bool:
+    own = [call for call in scene.found(facts.Call, statements) if not call.via]
+    return bool(own) and all(call.receiver and call.receiver.only(Kind.METRIC) for call in own)
+
+
 def snake(name: str) -> str:
     return re.sub(r"\W+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name)).strip("_").lower()
 

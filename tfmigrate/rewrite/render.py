@@ -154,6 +154,8 @@ class _Writer:
         else:
             own = region.scope.name.strip("_")
             ideas = [f"_{own}_graph"]
+            if self._names and naming.only_updates_metrics(self._scene, core.statements):
+                ideas.append("_update_metrics")
             if self._class:
                 ideas.append(f"_{naming.snake(self._class.name)}_{own}_graph")
         taken = {*self._scene.taken, *self._names}
