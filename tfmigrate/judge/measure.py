@@ -29,6 +29,7 @@ _SLIGHT_TRACING = 0.1
 _NEARLY_AS_FAST = 1.15
 _FAR_LESS_TRACING = 0.6
 _ENOUGH_SAMPLES = 10
+_MINOR_SHARE = 0.1
 _NEGLIGIBLE_SECONDS = 0.5
 # A call into a graph costs this much, so nothing shorter can gain.
 _HOPELESS_SECONDS = 150e-6
@@ -60,10 +61,12 @@ def rank(
     shortlists: Sequence[Shortlist],
     change: Callable[[Sequence[Plan]], Change],
     spare_seconds: float,
+    part_left: float,
 ) -> None:
     """Afterwards each shortlist holds only the variants that are worth having, the best first.
 
     Variants race in heats, the plainest in the first. Once `spare_seconds` are used, the others are not tried.
+    `part_left` is the part of the original's time that the changes so far have left.
     """
     heats = _Heats(runner, choice, change, Deadline.after(spare_seconds))
     numbers = list(range(max(len(shortlist.variants) for shortlist in shortlists)))
@@ -72,9 +75,11 @@ def rank(
         while numbers and len(heat) < heats.size:
             number = numbers[0]
             entered = [own for own in shortlists if number < len(own.variants)]
-            if heat and any(own.variants[number].needs.traces_often for own in entered):
+            is_dear = any(own.variants[number].needs.traces_often for own in entered)
+            if heat and (is_dear or all(_share(runner, own) < _MINOR_SHARE for own in entered)):
                 break  # the others' results may spare it
             numbers.pop(0)
+            entered = [own for own in entered if not _is_a_trifle_now(runner, own, part_left)]
             entered = [own for own in entered if not _is_hopeless(runner, choice, own, number, heats.raced)]
             heat += [_Entry(number, entered)] if entered else []
         heats.run(heat)
@@ -82,6 +87,21 @@ def rank(
             break
     for shortlist in shortlists:
         _keep_what_pays(runner, choice, shortlist)
+
+
+def _share(runner: Runner, shortlist: Shortlist) -> float:
+    region = shortlist.variants[0].region
+    return region.activity.seconds / max(runner.seconds_around(region), 1e-9)
+
+
+def _is_a_trifle_now(runner: Runner, shortlist: Shortlist, part_left: float) -> bool:
+    """A minor region whose plainest graph takes so little of the rest of the run that no other could add much."""
+    share, timing = _share(runner, shortlist), shortlist.timings.get(0)
+    return (
+        timing is not None
+        and share < _MINOR_SHARE
+        and share / timing.low < _MINOR_SHARE * (part_left - share)
+    )
 
 
 def _is_hopeless(runner: Runner, choice: Choice, shortlist: Shortlist, number: int, raced: bool) -> bool:

@@ -28,7 +28,7 @@ from tfmigrate.trial.deadline import OutOfTime
 
 _MINOR = 0.3  # a plan for less of a region than this waits for the plans for its parts
 _MAX_ROUNDS = 8
-_LATE_SECONDS = 4.0
+_LATE_SECONDS = 2.5  # as far as either side gets in a race
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,14 @@ class Rounds:
             ways = max(len(shortlist.variants) for shortlist in timed)
             names = ", ".join(regions[shortlist].name for shortlist in timed)
             with self.pace.during(Stage.TIMING, f"Timing {names}" + f" in {ways} ways" * (ways > 1)):
-                measure.rank(self._runner, self._choice, timed, self._change, self.pace.spare_seconds)
+                measure.rank(
+                    self._runner,
+                    self._choice,
+                    timed,
+                    self._change,
+                    self.pace.spare_seconds,
+                    self._ledger.part_left,
+                )
             self._drop_slight_gains([shortlist for shortlist in timed if shortlist.variants])
         self._accept(self._verified([shortlist for shortlist in shortlists if shortlist.variants]))
         for shortlist, region in regions.items():

@@ -15,7 +15,6 @@ LEAST_SHARE = 0.10
 LEAST_HOPE = 0.15
 # Smaller changes are timed and verified in one round, so several of them may be worth it together.
 _LEAST_PART = 0.05
-_LEAST_TOGETHER = 0.2
 
 
 def saving(region: Region, timing: Timing) -> float:
@@ -48,7 +47,7 @@ class Ledger:
             found[region] = share
             del kept[region]
         parts = {region: share for region, share in found.items() if share >= _LEAST_PART}
-        if sum(parts.values()) >= _LEAST_TOGETHER:
+        if sum(parts.values()) >= least:
             return {region: share for region, share in found.items() if region not in parts}
         return found
 

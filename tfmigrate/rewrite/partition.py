@@ -141,7 +141,9 @@ class _Sorter:
     def _has_work(self, statements: list[ast.stmt], least: int) -> bool:
         """One op is enough where a loop or a comprehension repeats it, or where the user has asked for a graph."""
         scene = self._scene
-        is_looped = any(guard.repeats for work in scene.found(facts.Work, statements) for guard in work.guards)
+        is_looped = any(
+            guard.repeats for work in scene.found(facts.Work, statements) for guard in work.guards
+        )
         return scene.weight(*statements) >= (1 if is_looped or scene.setting.aim.any_work else least)
 
     def _is_lone_call(self, core: Core) -> bool:

@@ -10,6 +10,7 @@ from tfmigrate.results import Timing
 
 _FEWEST_SAMPLES = 5
 _GROUPS = 10
+_STEADY_SECONDS = 2e-3  # a few calls of this length outlast a passing disturbance
 # Student's t at 97.5%, by degrees of freedom.
 _T = (math.inf, 12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 
@@ -85,14 +86,17 @@ def is_clear(calls: list[TimedCall], bar: float) -> bool:
     seconds = sum(call.eager for call in calls[1:])
     width = timing.high / timing.low
     if timing.low > bar:
-        return seconds > 3 or (seconds > 0.5 and width < 1.25)
+        is_ample = seconds > 0.5 or (timing.samples >= 30 and timing.eager_seconds > _STEADY_SECONDS)
+        return seconds > 3 or (is_ample and width < 1.25)
     return seconds > 3 and width < 1.1
 
 
 def _is_far_ahead(calls: list[TimedCall], timing: Timing, bar: float) -> bool:
     """More calls would not change the verdict, and the program may take long to come back to this region."""
     is_sure = timing.samples >= 12 and timing.low > 3 * bar and timing.high < 1.25 * timing.low
-    return is_sure and timing.eager_seconds > 2e-3 and sum(bool(call.traces) for call in calls) <= 3
+    return (
+        is_sure and timing.eager_seconds > _STEADY_SECONDS and sum(bool(call.traces) for call in calls) <= 3
+    )
 
 
 def _steady(calls: list[TimedCall]) -> list[TimedCall]:

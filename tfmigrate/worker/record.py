@@ -135,7 +135,8 @@ class Recorder(RegionProbe):
         recorded = index - self.settings["first_calls"].get(region, 1)
         is_large = self.bytes[region] > MAX_BYTES / len(self.sites)
         is_slow = self.spent[region] > _MAX_SECONDS_RECORDING
-        is_slow |= recorded >= _ENOUGH_SLOW_CALLS and self.in_calls[region] > _MAX_SECONDS_RECORDING
+        if recorded >= _ENOUGH_SLOW_CALLS:
+            is_slow |= self.in_calls[region] + self.spent[region] > _MAX_SECONDS_RECORDING / len(self.sites)
         if recorded >= MAX_CALLS or (recorded >= MIN_CALLS and (is_large or is_slow)):
             self.full.add(region)
         return recorded >= 0 and region not in self.full
@@ -227,7 +228,7 @@ class Recorder(RegionProbe):
         state = {}
         for name, variable in self.variables.named().items():
             theirs = (their_state or {}).get(name)
-            state[name] = self.store.put("variable", variable.numpy(), theirs)
+            state[name] = self.store.put("variable", _value_of(variable), theirs)
             if theirs and differs(state[name], theirs):
                 variable.assign(self.store.reference(theirs).astype(variable.dtype.as_numpy_dtype))
         self.replacements = {}
@@ -296,6 +297,11 @@ class Recorder(RegionProbe):
                 drew_in_a_graph=self.drew_in_a_graph,
             )
         }
+
+
+def _value_of(variable: Any) -> Any:
+    """In a third of the time that its own `numpy()` takes."""
+    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype).numpy()
 
 
 def _read_calls(folder: str) -> dict[tuple[str, CallIndex], RecordedCall]:
