@@ -133,6 +133,56 @@ def test_tiny_steps_run_in_long_chunks_whose_numbers_are_read_at_once(project, m
     assert "zip(chunk, loss_steps.numpy())" in project.read()
 
 
+def test_a_rate_that_decays_becomes_a_tensor_once_a_chunk(project):
+    source = """
+        w, rate = tf.Variable(9.0), 0.01
+        for i in range(3 if sys.argv[1:] else 230):
+            with tf.GradientTape() as tape:
+                loss = tf.square(w - 1.0)
+            w.assign_sub(rate * tape.gradient(loss, w))
+            if i % 70 == 1:
+                print(f"{loss:.4f} {rate:.6f}")
+            rate *= 0.99
+        print(f"{w.numpy():.4f} {rate:.6f}")
+    """
+    region = "job.py::|for i in range(3 if sys.argv[1:] else 230):|0"
+    project.converts_with(source, region, *USUAL, then=("chunks",))
+    assert "tf.constant(rate_steps, " in project.read()
+
+
+@pytest.mark.parametrize(
+    ("other", "axes"),
+    [
+        ("tf.ones([3, 1])", "axis=1)"),
+        ("2.0 * batch((2, 2))", "axis=list("),
+        ("tf.constant(rng.random((2, 2, 3)), tf.float32)", "axis=list("),
+    ],
+    ids=["one rank", "a shape that is passed in", "two ranks"],
+)
+def test_an_axis_is_spelled_out_where_every_caller_gives_one_rank(project, other, axes):
+    project.write(f"""
+        rng = np.random.default_rng(0)
+
+        def batch(shape):
+            return tf.zeros(shape)
+
+        def load():
+            return tf.constant(rng.normal(size=(4, 4)).astype("float32") / 2)
+
+        def step(x):
+            total = 0.0
+            for row in x:
+                total += tf.reduce_mean(row)
+            return total
+
+        for _ in range(3):
+            step(load())
+        if sys.argv[1:]:
+            step({other})
+    """)
+    assert axes in project.variants("job.py::step")[0]
+
+
 def test_a_threshold_that_moves_is_not_left_to_a_chunk(project):
     source = STOPPING.format(first="loss = step(); tolerance *= 1.1", test="loss < tolerance", other=1.0)
     project.converts_with(source, "job.py::step", *USUAL, then=("chunks",))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from tfmigrate.analysis.program.module import end_position, position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.judge import sites
 from tfmigrate.judge.rounds import Accepted, Rounds
@@ -17,6 +18,7 @@ from tfmigrate.rewrite.plans import Plan
 from tfmigrate.rules import all_rules
 from tfmigrate.source import diff, tidy
 
+_GRADIENTS = ("gradient", "jacobian", "batch_jacobian", "minimize")
 _NOTABLE_COST = 0.15
 _NOTABLE_SECONDS = 0.05
 _REPAIR_NOTE = (
@@ -129,13 +131,22 @@ def _share(runner: Runner, item: Accepted) -> float:
     )
 
 
+def _takes_a_gradient(runner: Runner, path: str, line: int) -> bool:
+    module = runner.original.modules[path]
+    uses = (node for word in _GRADIENTS for node in module.index.attributes.get(word, ()))
+    statements = map(module.statement, uses)
+    return any(position(statement)[0] <= line <= end_position(statement)[0] for statement in statements)
+
+
 def costs(runner: Runner, accepted: Sequence[Accepted]) -> tuple[Cost, ...]:
     """The lines that will take up most of the converted program's time, outside its graphs."""
     saved = sum(_share(runner, item) * (1 - 1 / item.timing.speedup) for item in accepted if item.timing)
-    # The gradient of a graph is a graph too, so the lines that take it are no longer what they were.
-    if not saved or any(item.plan.region.under_tape for item in accepted):
+    if not saved:
         return ()
     gone = {line for item in accepted for line in item.plan.lines}
+    if any(item.plan.region.under_tape for item in accepted):
+        # The gradient of a graph is a graph too, so the lines that take it are no longer what they were.
+        gone |= {line for line in runner.observations.line_seconds if _takes_a_gradient(runner, *line)}
     left = {line: seconds for line, seconds in runner.observations.line_seconds.items() if line not in gone}
     total = sum(baseline.seconds for baseline in runner.baselines)
     remaining = max(total * (1 - saved), sum(left.values()))

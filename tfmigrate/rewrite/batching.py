@@ -11,6 +11,7 @@ from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.state import ranks
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, signs
 from tfmigrate.rewrite.code import (
@@ -224,7 +225,7 @@ class Axis:
         """Over every axis but the first, whatever the rank."""
         if isinstance(inner.rank, Rank):
             raise Unsuitable
-        axes = code("list(range(1, len({tensor}.shape)))", tensor=inner.rank)
+        axes = self._later_axes(inner.rank)
         if self._op(node.func) != "norm":
             return Batch(code("{reduce}({rows}, axis={axes})", reduce=node.func, rows=inner.code, axes=axes))
         if any("complex" in dtype for dtype in self.scene.value(node).dtypes):
@@ -232,6 +233,12 @@ class Axis:
         return Batch(
             code("tf.sqrt(tf.reduce_sum(tf.square({rows}), axis={axes}))", rows=inner.code, axes=axes)
         )
+
+    def _later_axes(self, tensor: ast.expr) -> Part:
+        rank = ranks.of(self.scene.region.analysis, self.module, tensor)
+        if rank is None or rank < 2:
+            return code("list(range(1, len({tensor}.shape)))", tensor=tensor)
+        return 1 if rank == 2 else code("[{axes}]", axes=list(range(1, rank)))
 
     def _mapped(self, node: ast.expr) -> Batch:
         sources: dict[Hashable, tuple[str, Part]] = {}

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state import exposure
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import naming
+from tfmigrate.rewrite import naming, scalars
 from tfmigrate.rewrite.code import Comment, Part, Quote, Text, assign, attribute, call, code, library
 from tfmigrate.rewrite.edit import Draft
-from tfmigrate.rewrite.passes import Passes, unwrappings
+from tfmigrate.rewrite.passes import Passes
 from tfmigrate.rewrite.render import Rendering, definition, spacing
 from tfmigrate.rewrite.schedule import Schedule
 
@@ -28,18 +29,28 @@ _STEPS_UNTIL = """\
 while {index} < {count} and not {done}:
     {body}
     {index} += 1"""
-# How a result is collected: making room, writing one step's, handing all back, and taking them apart again.
-_TENSORS = (
-    "{xs} = tf.TensorArray({dtype}, size={size})",
-    "{xs} = {xs}.write({index}, {x})",
-    "{xs}.stack()",
-    "tf.unstack({xs})",
+
+
+class _Collecting(NamedTuple):
+    """The patterns by which one kind of result is collected."""
+
+    make_room: str
+    write: str
+    hand_back: str
+    take_apart: str
+
+
+_TENSORS = _Collecting(
+    make_room="{xs} = tf.TensorArray({dtype}, size={size})",
+    write="{xs} = {xs}.write({index}, {x})",
+    hand_back="{xs}.stack()",
+    take_apart="tf.unstack({xs})",
 )
-_DICTS = (
-    "{xs} = {{key}: tf.TensorArray({dtype}, size={size}) for {key} in [{keys}]}",
-    "{xs} = {{key}: {xs}[{key}].write({index}, {x}[{key}]) for {key} in {xs}}",
-    "{{key}: {xs}[{key}].stack() for {key} in {xs}}",
-    "(dict(zip({xs}, {row})) for {row} in zip(*map(tf.unstack, {xs}.values())))",
+_DICTS = _Collecting(
+    make_room="{xs} = {{key}: tf.TensorArray({dtype}, size={size}) for {key} in [{keys}]}",
+    write="{xs} = {{key}: {xs}[{key}].write({index}, {x}[{key}]) for {key} in {xs}}",
+    hand_back="{{key}: {xs}[{key}].stack() for {key} in {xs}}",
+    take_apart="(dict(zip({xs}, {row})) for {row} in zip(*map(tf.unstack, {xs}.values())))",
 )
 
 
@@ -64,8 +75,15 @@ class _Writer:
                 self._threshold = naming.fresh(scene, "threshold", "stop_at")
         self._index = naming.fresh(scene, "index", "position")
         self._key, self._row = naming.fresh(scene, "key", "name"), naming.fresh(scene, "row", "entries")
-        names = dict.fromkeys([*passes.stacked, *passes.saved, *self._dtypes])
+        wrappings = {name: scalars.wrapping(scene, cut.loop, passes, name) for name in passes.stacked}
+        self._wrappings = {name: found for name, found in wrappings.items() if found}
+        # What the first pass lists for each of the graph's inputs.
+        self._listed = {name: found.number if found else name for name, found in wrappings.items()}
+        names = dict.fromkeys([*self._listed.values(), *passes.saved, *self._dtypes])
         self._plural = {name: naming.fresh(scene, f"{name}_steps", f"all_{name}") for name in names}
+        self._parameters = {
+            name: self._plural.get(name) or naming.fresh(scene, f"{name}_steps") for name in passes.stacked
+        }
         self._finals = [name for name in passes.carried if name not in passes.collected]
 
     def write(self, options: Sequence[Option]) -> Rendering:
@@ -100,14 +118,16 @@ class _Writer:
         passes, cut = self._passes, self._cut
         if not passes.before and not passes.updates:
             return []
-        lists = {name: self._plural[name] for name in (*passes.stacked, *passes.saved)}
+        lists = {name: self._plural[name] for name in (*self._listed.values(), *passes.saved)}
         appends = [code("{items}.append({item})", items=items, item=name) for name, items in lists.items()]
-        lines = [cut.over_steps([*passes.before, *appends, *passes.updates])]
+        wrapping = [found.statement for found in self._wrappings.values()]
+        before = [statement for statement in passes.before if statement not in wrapping]
+        lines = [cut.over_steps([*before, *appends, *passes.updates])]
         if lists:
             lines.insert(0, assign(list(lists.values()), [code("[]") for _ in lists]))
         if passes.stacked:
             lines.append(Comment("Padding a short chunk saves a second trace."))
-        for name in passes.stacked:
+        for name in dict.fromkeys(self._listed.values()):
             padding = "{items} += [{item}] * ({size} - len({chunk}))"
             lines.append(code(padding, items=lists[name], item=name, size=cut.written_size, chunk=cut.chunk))
         return lines
@@ -116,8 +136,11 @@ class _Writer:
         passes = self._passes
         arguments: list[Part] = [*fixed, code("tf.constant(len({chunk}))", chunk=self._cut.chunk)]
         for name, value in passes.stacked.items():
-            pattern = "np.stack({items})" if value.only(Kind.ARRAY) else "tf.stack({items})"
-            arguments.append(passes.core.argument(name, code(pattern, items=self._plural[name])))
+            items = self._plural[self._listed[name]]
+            stack = code("np.stack({items})" if value.only(Kind.ARRAY) else "tf.stack({items})", items=items)
+            if found := self._wrappings.get(name):
+                stack = code("tf.constant({items}, {dtype})", items=items, dtype=found.dtype)
+            arguments.append(passes.core.argument(name, stack))
         if passes.stop and self._threshold:
             arguments.append(passes.stop.threshold)
         results = [*self._finals, *(self._plural[name] for name in self._dtypes)]
@@ -126,10 +149,10 @@ class _Writer:
     def _last_pass(self) -> list[Part]:
         passes, cut = self._passes, self._cut
         sources: dict[str, Part] = {name: self._plural[name] for name in passes.saved}
-        sources |= {name: self._collecting(name)[3] for name in self._dtypes}
+        sources |= {name: self._filled(self._collecting(name).take_apart, name) for name in self._dtypes}
         swaps: dict[ast.AST, Part] = {}
         for name in passes.collected:
-            if (calls := unwrappings(self._scene, cut.loop, passes, name)) is not None:
+            if (calls := scalars.unwrappings(self._scene, cut.loop, passes, name)) is not None:
                 sources[name] = code("{xs}.numpy()", xs=self._plural[name])
                 swaps |= dict.fromkeys(calls, name)
         ending: list[Part] = []
@@ -145,14 +168,17 @@ class _Writer:
         is_counter_read = flow.binds(cut.loop.target) & flow.live_after(self._scene.module, cut.loop)
         return [cut.over_steps(body)] if passes.after or is_counter_read else []
 
-    def _collecting(self, name: str) -> list[Part]:
+    def _collecting(self, name: str) -> _Collecting:
+        return _DICTS if self._passes.keys.get(name) else _TENSORS
+
+    def _filled(self, pattern: str, name: str) -> Part:
         keys = [Text(key) for key in self._passes.keys.get(name, ())]
         holes: dict[str, Part] = {"x": name, "xs": self._plural[name], "dtype": library(self._dtypes[name])}
         holes |= {"size": self._cut.written_size, "index": self._index, "key": self._key, "row": self._row}
-        return [code(pattern, keys=keys, **holes) for pattern in (_DICTS if keys else _TENSORS)]
+        return code(pattern, keys=keys, **holes)
 
     def _definition(self, name: str, fixed: list[str], options: Sequence[Option]) -> Part:
-        passes, plural, index = self._passes, self._plural, self._index
+        passes, plural, index = self._passes, self._parameters, self._index
         count = naming.fresh(self._scene, "count", "step_count")
         step: list[Part] = [
             code("{x} = {xs}[{index}]", x=x, xs=plural[x], index=index) for x in passes.stacked
@@ -164,10 +190,11 @@ class _Writer:
             step.append(assign([self._done], test))
         body: list[Part] = []
         results: list[Part] = [*self._finals]
-        for room, write, stack, _ in map(self._collecting, self._dtypes):
-            body.append(room)
-            step.append(write)
-            results.append(stack)
+        for result in self._dtypes:
+            patterns = self._collecting(result)
+            body.append(self._filled(patterns.make_room, result))
+            step.append(self._filled(patterns.write, result))
+            results.append(self._filled(patterns.hand_back, result))
         body.append(
             code(_STEPS_UNTIL if stop else _STEPS, index=index, count=count, done=self._done, body=step)
         )

@@ -9,17 +9,14 @@ from dataclasses import dataclass, replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.flow.names import walk_own
-from tfmigrate.analysis.program.module import Module, end_position, position
-from tfmigrate.analysis.program.project import call_of
+from tfmigrate.analysis.program.module import end_position, position
 from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import stops
+from tfmigrate.rewrite import dict_keys, stops
 from tfmigrate.rewrite.cores import Core, Layout, statements_of
 from tfmigrate.rewrite.schedule import Schedule
 
 _KEEP_SHAPES = (".astype", ".reshape", "builtins.len")
-_NUMPY_NUMBERS = ("float32", "float64", "int32", "int64", "bool")
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,9 @@ def split(scene: Scene, cut: Schedule, layout: Layout) -> Passes | None:
     each_time = [name for name in core.outputs if name in needed_last or name not in carried]
     collected = {name: _result(scene, core, name) for name in each_time}
     stacked = {name: value for name, value in given.items() if name in early}
-    keys = {name: _keys_of(scene, core, name) for name, value in collected.items() if value.only(Kind.DICT)}
+    keys = {
+        name: dict_keys.of(scene, core, name) for name, value in collected.items() if value.only(Kind.DICT)
+    }
     stop = stops.of(scene, cut.stop, rest, collected) if cut.stop else None
     # A first pass would draw and count for steps that come after the stop.
     if cut.stop and (not stop or before or updates):
@@ -80,29 +79,6 @@ def split(scene: Scene, cut: Schedule, layout: Layout) -> Passes | None:
         # The last pass goes back to each iteration's numbers, so it has to update them again.
         return replace(passes, after=after, saved=sorted({*passes.saved, *updated}))
     return passes
-
-
-def unwrappings(scene: Scene, loop: ast.For, passes: Passes, name: str) -> list[ast.AST] | None:
-    """The `.numpy()` calls on a result, if it is a scalar for which a NumPy one would do everywhere."""
-    value, module = passes.collected[name], scene.module
-    is_number = value.only(Kind.TENSOR) and value.ranks == {0} and value.dtype in _NUMPY_NUMBERS
-    if not is_number or name in passes.carried or name in flow.live_after(module, loop):
-        return None
-    decided = set(ast.walk(passes.stop.statement.test)) if passes.stop else set()
-    nodes = (node for statement in passes.after for node in ast.walk(statement) if node not in decided)
-    calls: list[ast.AST] = []
-    for node in (node for node in nodes if isinstance(node, ast.Name) and node.id == name):
-        match parent := module.parent(node):
-            case ast.Attribute(_, "numpy") if parent and (call := call_of(module, parent)):
-                calls.append(call)
-            case ast.Call(ast.Name("float" | "int") as function, [_], []):
-                if scene.project.resolve(module, function) != f"builtins.{function.id}":
-                    return None
-            case ast.FormattedValue(_, -1, ast.JoinedStr([ast.Constant()])):
-                pass
-            case _:
-                return None
-    return calls
 
 
 def _are_independent(
@@ -162,33 +138,6 @@ def _result(scene: Scene, core: Core, name: str) -> Value:
     later = (node for node in ast.walk(scene.region.node) if position(node) > end)
     reads = [scene.value(node) for node in later if isinstance(node, ast.Name) and node.id == name]
     return next((value for value in reads if value.kinds), scene.value_after(core.statements, name))
-
-
-def _keys_of(scene: Scene, core: Core, name: str) -> tuple[str, ...]:
-    """Of a dict that the graph's last mention of it takes from a literal. None are given for any other."""
-    mentions = (own for own in reversed(core.statements) if name in flow.binds(own) | flow.reads(own))
-    match next(mentions, None):
-        case ast.Assign([ast.Name(target)], value) if target == name:
-            return _literal_keys(scene, scene.module, value)
-    return ()
-
-
-def _literal_keys(scene: Scene, module: Module, node: ast.expr | None, depth: int = 3) -> tuple[str, ...]:
-    if isinstance(node, ast.Dict):
-        keys = [
-            key.value for key in node.keys if isinstance(key, ast.Constant) and isinstance(key.value, str)
-        ]
-        return tuple(keys) if len(set(keys)) == len(node.keys) else ()
-    if not isinstance(node, ast.Call) or not depth:
-        return ()
-    callee, found = scene.region.analysis.value_of(module, node.func), set()
-    for scope in map(scene.region.project.scope, callee.refs):
-        if scope is None or not callee.only(Kind.FUNCTION):
-            return ()
-        inside = (own for part in ast.iter_child_nodes(scope.node) for own in walk_own(part))
-        returns = (own for own in inside if isinstance(own, ast.Return))
-        found |= {_literal_keys(scene, scope.module, own.value, depth - 1) for own in returns}
-    return found.pop() if len(found) == 1 else ()
 
 
 def _is_new_each_time(scene: Scene, before: list[ast.stmt], name: str) -> bool:
