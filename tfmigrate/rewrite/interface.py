@@ -34,7 +34,7 @@ def fill_in(scene: Scene, core: Core, following: list[ast.stmt], passed: Collect
         if name in needed and is_argument:
             own = [node for node in mentions if node.id == name]
             own = [node for node in own if scene.module.scope_of(node).lookup(name) is owner]
-            core.inputs.append(_input(scene, name, _until_rebound(core, name, own)))
+            core.inputs.append(_input(scene, core, name, _until_rebound(core, name, own)))
 
 
 def _needed(scene: Scene, core: Core) -> set[str]:
@@ -52,11 +52,11 @@ def _is_bound_only_in(scene: Scene, core: Core, name: str) -> bool:
     return all(any(scene.module.contains(s, binding) for s in core.statements) for binding in bindings)
 
 
-def _input(scene: Scene, name: str, nodes: list[ast.Name]) -> Input:
+def _input(scene: Scene, core: Core, name: str, nodes: list[ast.Name]) -> Input:
     if not nodes:
         return Input(name, (), values.NOTHING)
     value = scene.value(nodes[0])
-    seen = scene.region.analysis.observations.at(scene.module, nodes[0])
+    seen = scene.region.analysis.observations.at(scene.module, _as_given(scene, core, name) or nodes[0])
     if records.is_passed_by_fields(scene, value):
         fields = (read.value for read in records.fields_read(scene, str(value.path)))
         return Input(name, tuple(nodes), value, max((f.distinct for f in fields if f.varies), default=0))
@@ -64,6 +64,13 @@ def _input(scene: Scene, name: str, nodes: list[ast.Name]) -> Input:
         return Input(name, tuple(nodes), value)
     is_shaped = seen.holds(Kind.TENSOR, Kind.ARRAY) and not seen.holds(Kind.INT, Kind.FLOAT, Kind.STR)
     return Input(name, tuple(nodes), value.but(varies=True), seen.distinct if is_shaped else 0)
+
+
+def _as_given(scene: Scene, core: Core, name: str) -> ast.arg | None:
+    """The parameter, where the core rebinds it: a read in a loop also sees what earlier iterations made."""
+    if scene.region.loop or name in core.rebound_before or name not in flow.binds(*core.statements):
+        return None
+    return next((parameter for parameter in scene.region.scope.parameters if parameter.arg == name), None)
 
 
 def _until_rebound(core: Core, name: str, nodes: list[ast.Name]) -> list[ast.Name]:
