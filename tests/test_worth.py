@@ -4,7 +4,8 @@ import json
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.judge import worth
+from tfmigrate.judge import measure, worth
+from tfmigrate.results import Timing
 
 JOB = """
     def step(x):
@@ -33,6 +34,13 @@ def test_a_trifle_is_not_offered_and_each_workload_has_its_own_forecast(project)
     assert (job["command"], other["command"]) == ("python job.py", "python other.py")
     assert 0 < job["seconds_after"] < job["seconds_before"]
     assert other["seconds_after"] == other["seconds_before"]
+
+
+def test_a_compiled_step_is_preferred_only_in_a_run_that_repays_its_compiling():
+    plain = Timing(0.05, 0.0025, 19, 21, tracing_seconds=1.0, traces=1, samples=10)
+    compiled = Timing(0.05, 0.0015, 32, 35, tracing_seconds=3.0, traces=1, samples=10)
+    assert measure.share_left(plain, 500) < measure.share_left(compiled, 500)
+    assert measure.share_left(plain, 5000) > measure.share_left(compiled, 5000)
 
 
 def test_small_savings_are_kept_where_they_add_up(project):

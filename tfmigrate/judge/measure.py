@@ -24,8 +24,8 @@ _MOST_RETRACING_SECONDS = 10.0
 _FEW_COMPILATIONS = 8  # XLA compiles for each shape, even where one trace serves all
 _FAR_AHEAD = 1.5
 _WITHIN_NOISE = 1.1
-# Of the eager run. Below it the steady state decides, which is what a longer run of the same code will see.
-_SLIGHT_TRACING = 0.1
+# The run that is shown is often a short form of the real one, so tracing is spread over this many of it.
+_RUNS_TO_REPAY = 2
 _NEARLY_AS_FAST = 1.15
 _FAR_LESS_TRACING = 0.6
 _ENOUGH_SAMPLES = 10
@@ -231,6 +231,11 @@ def _is_settled(timing: Timing | None, bar: float, was_alone: bool) -> bool:
     return timing is not None and (was_alone or timing.samples >= _ENOUGH_SAMPLES or timing.high < bar)
 
 
+def share_left(timing: Timing, calls: float) -> float:
+    """Of the region's eager time in a run that makes this many calls."""
+    return 1 / timing.speedup + timing.tracing_seconds / (_RUNS_TO_REPAY * calls * timing.eager_seconds)
+
+
 def _keep_what_pays(runner: Runner, choice: Choice, shortlist: Shortlist) -> None:
     calls, bar = runner.expected_calls(shortlist.variants[0].region, choice.horizon), choice.min_speedup
     timings = shortlist.timings
@@ -244,10 +249,8 @@ def _keep_what_pays(runner: Runner, choice: Choice, shortlist: Shortlist) -> Non
         shortlist.objection = shortlist.objection or ("not-faster", "It ran too few times to be timed.")
 
     def cost(number: int) -> float:
-        """As a share of the eager time, with a handicap for each step away from the smallest diff."""
-        timing = timings[number]
-        tracing = timing.tracing_seconds / (calls * timing.eager_seconds)
-        share = 1 / timing.speedup + max(tracing - _SLIGHT_TRACING, 0)
+        """With a handicap for each step away from the smallest diff."""
+        share = share_left(timings[number], calls)
         return share * (_WITHIN_NOISE if number else 1) * (1 + number / 100)
 
     def gives_way(number: int) -> bool:
