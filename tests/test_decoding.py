@@ -81,6 +81,14 @@ def test_a_head_that_may_mix_positions_leaves_nothing_to_narrow(project):
     assert not any("last_only" in text for text in project.write(source).variants("job.py::complete"))
 
 
+def test_a_call_that_may_return_early_is_not_narrowed(project):
+    early = "            if ids.shape[0] > 1:\n                return h\n            h = self.norm("
+    source = DECODER.format_map(PLAIN).replace("            h = self.norm(", early)
+    texts = project.write(source).variants("job.py::complete")
+    assert texts
+    assert not any("last_only" in text for text in texts)
+
+
 def test_a_result_that_is_also_read_whole_is_not_narrowed(project):
     source = DECODER.format_map(PLAIN).replace(
         "scores[:, -1, :]", "scores[:, -1, :] + tf.reduce_mean(scores, 1)"

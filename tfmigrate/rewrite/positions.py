@@ -57,6 +57,8 @@ def tail_of(scene: Scene, call: facts.Call, method: Scope) -> Tail | None:
                 continue
             if reader.has_layer:
                 return reader.tail
+        if flow.jumps(start):
+            break  # what it returns would have every position
     return None
 
 
