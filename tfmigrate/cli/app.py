@@ -68,7 +68,9 @@ Baseline = Annotated[
 Update = Annotated[bool, typer.Option("--update-baseline", help="Accept today's findings into the baseline.")]
 Jobs = Annotated[
     int,
-    typer.Option("--jobs", "-j", min=1, help="Workloads to watch, and further variants to trace, at once."),
+    typer.Option(
+        "--jobs", "-j", min=1, help="Workloads to watch or verify, and further variants to trace, at once."
+    ),
 ]
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from tfmigrate.judge import sites, whole_run
 from tfmigrate.judge.baseline import MAX_MEMORY_GROWTH
@@ -43,20 +44,32 @@ class _CallByCall:
     drew_in_a_graph: bool = False
 
 
+@dataclass(frozen=True)
+class _OfWorkload:
+    workload: int
+    calls: _CallByCall
+    seen: Seen
+    differences: Sequence[Difference] = ()
+
+
 def compare(runner: Runner, change: Change) -> Evidence:
     """For a change that tfmigrate offers: any doubt counts against it."""
     coverage: dict[str, Coverage] = {}
-    for workload in _workloads(runner, change):
-        with WholeRun(runner, change, workload, change.draws).started_early() as whole:
-            calls = _call_by_call(runner, change, workload, _VARY_SECONDS)
-            if calls.differences:
-                return _rejected(runner, change, workload, calls.differences)
-            seen = whole.guards_and_end() if change.draws == calls.drew_in_a_graph else None
-        seen = seen or WholeRun(runner, change, workload, calls.drew_in_a_graph).guards_and_end()
-        if seen.difference:
-            return _rejected(runner, change, workload, [seen.difference])
-        _add(coverage, calls.coverage, seen)
+    for own in _until_one_differs(runner, change, partial(_compared, runner, change)):
+        if own.differences:
+            return _rejected(runner, change, own.workload, [*own.differences])
+        _add(coverage, own.calls.coverage, own.seen)
     return Evidence(_without_evidence(coverage), coverage)
+
+
+def _compared(runner: Runner, change: Change, workload: int) -> _OfWorkload:
+    with WholeRun(runner, change, workload, change.draws).started_early() as whole:
+        calls = _call_by_call(runner, change, workload, _VARY_SECONDS)
+        if calls.differences:
+            return _OfWorkload(workload, calls, Seen(), calls.differences)
+        seen = whole.guards_and_end() if change.draws == calls.drew_in_a_graph else None
+    seen = seen or WholeRun(runner, change, workload, calls.drew_in_a_graph).guards_and_end()
+    return _OfWorkload(workload, calls, seen, [seen.difference] if seen.difference else [])
 
 
 def audit(runner: Runner, change: Change, seconds: float) -> Evidence:
@@ -67,18 +80,35 @@ def audit(runner: Runner, change: Change, seconds: float) -> Evidence:
     coverage: dict[str, Coverage] = {}
     suspicions: list[StaleValue] = []
     cut_short = []
-    for workload in _workloads(runner, change):
-        calls = _call_by_call(runner, change, workload, vary_seconds=0)
-        if calls.differences:
-            _add(coverage, calls.coverage, Seen())
-            return replace(_rejected(runner, change, workload, calls.differences), coverage=coverage)
-        seen = WholeRun(runner, change, workload, pooled=False).guards_only(seconds)
-        _add(coverage, calls.coverage, seen)
-        if confirmed := _confirmed(runner, change, workload, seen.stale, calls.coverage):
-            return Evidence(confirmed, coverage)
-        suspicions += seen.stale
-        cut_short += [] if seen.is_whole else [workload]
+    for own in _until_one_differs(runner, change, partial(_audited, runner, change, seconds)):
+        _add(coverage, own.calls.coverage, own.seen)
+        if own.calls.differences:
+            return replace(_rejected(runner, change, own.workload, own.calls.differences), coverage=coverage)
+        if own.differences:
+            return Evidence([*own.differences], coverage)
+        suspicions += own.seen.stale
+        cut_short += [] if own.seen.is_whole else [own.workload]
     return Evidence(_without_evidence(coverage), coverage, suspicions, cut_short)
+
+
+def _audited(runner: Runner, change: Change, seconds: float, workload: int) -> _OfWorkload:
+    calls = _call_by_call(runner, change, workload, vary_seconds=0)
+    if calls.differences:
+        return _OfWorkload(workload, calls, Seen(), calls.differences)
+    seen = WholeRun(runner, change, workload, pooled=False).guards_only(seconds)
+    return _OfWorkload(
+        workload, calls, seen, _confirmed(runner, change, workload, seen.stale, calls.coverage)
+    )
+
+
+def _until_one_differs(
+    runner: Runner, change: Change, work: Callable[[int], _OfWorkload]
+) -> list[_OfWorkload]:
+    # Each workload has up to two trials at a time.
+    jobs = max(min(runner.running.jobs, runner.room_for_trials() // 2), 1)
+    return runner.launcher.turns.until(
+        work, _workloads(runner, change), jobs, lambda own: bool(own.differences)
+    )
 
 
 def _workloads(runner: Runner, change: Change) -> list[int]:

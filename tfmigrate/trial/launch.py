@@ -18,6 +18,7 @@ from tfmigrate.trial import confinement, scratch
 from tfmigrate.trial.deadline import NEVER, Deadline
 from tfmigrate.trial.scratch import Prepared
 from tfmigrate.trial.server import Server, Servers
+from tfmigrate.trial.turns import Turns
 from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.messages import (
     Command,
@@ -99,6 +100,7 @@ class TrialProcess:
     log: Callable[[str], None]
     mode: str
     deadline: Deadline
+    turns: Turns
     started: float = field(default_factory=time.monotonic)
 
     def wait(self, seconds: float) -> Trial:
@@ -106,6 +108,7 @@ class TrialProcess:
         limit, problem = time.monotonic() + seconds, None
         while (status := self.server.status(self.pid, 0.1)) is None:
             self.deadline.check()
+            self.turns.give_way()
             if time.monotonic() > limit:
                 problem = f"it was still running after {seconds:.0f} s"
             elif sum(f.stat().st_size for f in self.folder.glob("std*")) > MAX_OUTPUT_BYTES:
@@ -145,7 +148,7 @@ class Launcher:
         writable: Sequence[str] = (),
         deadline: Deadline = NEVER,
     ) -> None:
-        self.deadline = deadline
+        self.deadline, self.turns = deadline, Turns()
         self._started: list[TrialProcess] = []
         self._servers, self._files, self._log = servers, files, log
         self._folder = folder
@@ -159,7 +162,9 @@ class Launcher:
         folder = self._prepare(workload, copy, settings)
         server = self._servers.for_workload(workload)
         pid = server.start(folder, self.deadline)
-        self._started.append(TrialProcess(server, pid, folder, self._log, settings["mode"], self.deadline))
+        self._started.append(
+            TrialProcess(server, pid, folder, self._log, settings["mode"], self.deadline, self.turns)
+        )
         return self._started[-1]
 
     def stop_all(self) -> None:
