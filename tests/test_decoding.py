@@ -50,14 +50,30 @@ def fails(project, *arguments):
 
 def test_a_decoder_is_compiled_once_and_keeps_its_errors(project):
     project.write(DECODER.format_map(PLAIN))
-    bad = [("[[[1,9]]]",), ("[[[-10]]]",), ("[[[1]]]", "10")]
+    bad = [("[[[1,9]]]",), ("[[[-10]]]",), ("[[[1]]]", "10"), ("[[[]]]",)]
     assert all("InvalidArgumentError" in fails(project, "other", *arguments) for arguments in bad)
     project.converts_with(None, "job.py::complete", *USUAL, "last position", "buffer", "xla")
     shell, _, graph = project.read().partition("@tf.function(jit_compile=True)")
     assert "tf.pad(" in shell
     assert "last_only=True" in graph
     assert all("InvalidArgumentError" in fails(project, "other", *arguments) for arguments in bad)
-    assert "ids is empty" in fails(project, "other", "[[[]]]")
+
+
+def test_a_loop_that_rightly_starts_empty_still_does(project):
+    source = """
+        table = tf.constant([[0.5, 0.1], [0.2, 0.3]])
+
+        def extend(xs):
+            for _ in range(6):
+                total = tf.tanh(tf.reduce_sum(xs, 1) + table[:, 0])
+                xs = tf.concat([xs, total[:, None]], axis=1)
+            return xs
+
+        for start in (0, 1) if sys.argv[1:] else (2, 2, 2):
+            print(extend(tf.ones([2, start])).numpy().round(3).tolist())
+    """
+    project.converts_with(source, "job.py::extend", *USUAL, "buffer", "xla")
+    assert "jit_compile=True" in project.read()
 
 
 @pytest.mark.parametrize(

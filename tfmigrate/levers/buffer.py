@@ -15,7 +15,8 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers import last_position, xla
 from tfmigrate.levers.base import Examples, Lever, Search
 from tfmigrate.rewrite import loops, naming
-from tfmigrate.rewrite.code import Comment, Part, Slice, Text, assign, code, swapped
+from tfmigrate.rewrite.code import Comment, Part, Slice, assign, code, swapped
+from tfmigrate.rewrite.cores import EagerWhen
 from tfmigrate.rewrite.edit import Draft, Edit, Outcome
 from tfmigrate.rewrite.plans import Plan
 
@@ -52,7 +53,7 @@ def variants(search: Search) -> Iterator[Plan]:
     if growths and search.allows(xla.LEVER):
         narrowing = [last_position.LEVER] if last_position.applies(search) else []
         levers = (*search.usual, *narrowing, LEVER, xla.LEVER)
-        has_one_size = all(_is_padded_first(scene, growth) for growth in growths)
+        has_one_size = all(_ends_at_one_size(scene, growth) for growth in growths)
         plan = search.plan(*levers, improve=not has_one_size)
         if {LEVER.name, xla.LEVER.name} <= plan.pulled:
             yield replace(plan, shapes=0) if has_one_size else plan
@@ -61,19 +62,32 @@ def variants(search: Search) -> Iterator[Plan]:
 def _growths(scene: Scene) -> Iterator[tuple[_Growth, Part]]:
     for loop in scene.walk.of(facts.Iteration):
         growth = _growth(loop) if _is_straight(scene, loop) else None
-        if (
-            growth
-            and _is_one_wide(scene, growth, growth.piece)
-            and (room := _room(scene, growth)) is not None
-        ):
+        if not growth or not _is_one_wide(scene, growth, growth.piece):
+            continue
+        room = _room(scene, growth)
+        if room is not None and (_is_own(scene, growth) or not _picks_positions(scene, growth)):
             yield growth, room
 
 
+def _is_own(scene: Scene, growth: _Growth) -> bool:
+    return growth.loop.node in scene.region.body and not scene.region.loop
+
+
+def _ends_at_one_size(scene: Scene, growth: _Growth) -> bool:
+    """From starts of many lengths. Padded in Python, they are compiled once, and not once for each length."""
+    before = growth.loop.carried[growth.name][0]
+    has_many_starts = before is not None and before.distinct > 1
+    return _is_own(scene, growth) and isinstance(growth.loop.node, ast.While) and has_many_starts
+
+
+def _picks_positions(scene: Scene, growth: _Growth) -> bool:
+    """Perhaps of what grows. If that starts empty, only running the loop eagerly shows whether it is an error."""
+    operations = (fact for fact in scene.during(growth.loop) if isinstance(fact, facts.Operation))
+    return any(fact.operator == "Subscript" and _picks_a_position(fact, growth.axis) for fact in operations)
+
+
 def _is_padded_first(scene: Scene, growth: _Growth) -> bool:
-    """Starts of many lengths that grow to one size are then compiled once, and not once for each length."""
-    node, before = growth.loop.node, growth.loop.carried[growth.name][0]
-    is_own = node in scene.region.body and not scene.region.loop
-    return is_own and isinstance(node, ast.While) and before is not None and before.distinct > 1
+    return _ends_at_one_size(scene, growth) or _picks_positions(scene, growth)
 
 
 def _is_straight(scene: Scene, loop: facts.Iteration) -> bool:
@@ -192,7 +206,6 @@ class _Writer:
         fixed = code("tf.constant({name}.shape[{axis}])", name=growth.name, axis=growth.axis)
         draft = Draft(growth.loop.module).before(
             node,
-            *self._checks(),
             Comment(f"XLA needs fixed shapes, so `{growth.name}` grows inside a buffer of its final size."),
             assign(self._length, fixed if _is_padded_first(self._scene, growth) else self._size),
             code("{name} = tf.pad({name}, [{paddings}])", name=growth.name, paddings=paddings),
@@ -200,22 +213,12 @@ class _Writer:
         loop = code(
             "while {length} < {size}:\n    {body}", length=self._length, size=self._size, body=self._body
         )
-        return draft.replace(node, loop).loop_edit("grew a tensor inside a buffer", Outcome.STEADIES)
-
-    def _checks(self) -> list[Part]:
-        """Eagerly the last position of nothing is an error, and XLA would read the padding."""
-        growth = self._growth
-        operations = (fact for fact in self._scene.during(growth.loop) if isinstance(fact, facts.Operation))
-        if not any(
-            fact.operator == "Subscript" and _picks_a_position(fact, growth.axis) for fact in operations
-        ):
-            return []
-        reason = Text(f"{growth.name} is empty")
-        return [
-            code(
-                "assert {name}.shape[{axis}] > 0, {reason}", name=growth.name, axis=growth.axis, reason=reason
-            )
-        ]
+        edit = draft.replace(node, loop).loop_edit("grew a tensor inside a buffer", Outcome.STEADIES)
+        if not _picks_positions(self._scene, growth):
+            return edit
+        reason = f"XLA would read the padding as a position of an empty `{growth.name}`."
+        when = EagerWhen(code("not {length}", length=self._length), reason)
+        return replace(edit, eager_when=((self._length, when),))
 
     def _write_in_place(self) -> Part:
         growth = self._growth

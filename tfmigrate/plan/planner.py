@@ -151,6 +151,9 @@ class _Attempt:
         inside = list(scene.found(facts.Fact, in_graph))
         if self._is_objected_to(scene, inside):
             return Plan(self._original)
+        for name, when in (pair for change in revision.edits for pair in change.eager_when):
+            for core in cores:
+                core.eager_when += [when for given in core.inputs if given.name == name]
         added = self._added_options(scene, inside)
         options = [*(self._graph.options if self._graph else ()), *added.values()]
         writers = [lever for lever in self._levers if lever.write]

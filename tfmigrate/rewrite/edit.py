@@ -12,6 +12,7 @@ from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.rewrite import code as templates
 from tfmigrate.rewrite import imports
 from tfmigrate.rewrite.code import Gap, Given, Inner, Part, code
+from tfmigrate.rewrite.cores import EagerWhen
 
 How = Literal["replace", "wrap", "before", "after", "argument", "parameter", "decorate", "rename"]
 
@@ -70,6 +71,7 @@ class Edit:
     serves_inserted: bool = False
     outcome: Outcome | None = None
     retypes: str = ""  # a name that now holds something other than the workload showed
+    eager_when: tuple[tuple[str, EagerWhen], ...] = ()  # each for the graph that takes the input of this name
 
     @property
     def identity(self) -> Hashable:
