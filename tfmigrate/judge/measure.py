@@ -27,7 +27,7 @@ _WITHIN_NOISE = 1.1
 # The run that is shown is often a short form of the real one, so tracing is spread over this many of it.
 _RUNS_TO_REPAY = 2
 _NEARLY_AS_FAST = 1.15
-_FAR_LESS_TRACING = 0.6
+_LESS_TRACING = 0.8
 _ENOUGH_SAMPLES = 10
 _MINOR_SHARE = 0.1
 _NEGLIGIBLE_SECONDS = 0.5
@@ -254,11 +254,11 @@ def _keep_what_pays(runner: Runner, choice: Choice, shortlist: Shortlist) -> Non
         return share * (_WITHIN_NOISE if number else 1) * (1 + number / 100)
 
     def gives_way(number: int) -> bool:
-        """To one that is nearly as fast and traces far sooner, as a rolled loop does."""
+        """To one that is nearly as fast and traces clearly sooner, as a rolled loop does."""
         own = timings[number]
         return own.tracing_seconds > 1 and any(
             timings[other].speedup * _NEARLY_AS_FAST > own.speedup
-            and timings[other].tracing_seconds < _FAR_LESS_TRACING * own.tracing_seconds
+            and timings[other].tracing_seconds < _LESS_TRACING * own.tracing_seconds
             for other in paying
         )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -32,6 +32,8 @@ from tfmigrate.rewrite.cores import Core, Layout
 from tfmigrate.rewrite.edit import Draft, Edit, Unwritable
 
 _KEY_COMMENT = "Not read below, but a change in {} has to make tf.function trace again."
+# What to write before a core's call, given its callee and its arguments by name.
+Prelude = Callable[[Core, Part, dict[str, Part]], list[Part]]
 
 
 @dataclass(frozen=True)
@@ -98,17 +100,20 @@ def with_gaps(statements: Sequence[ast.stmt]) -> list[Part]:
     return parts
 
 
-def render(scene: Scene, layout: Layout, options: Sequence[Option]) -> Rendering:
+def render(
+    scene: Scene, layout: Layout, options: Sequence[Option], prelude: Prelude | None = None
+) -> Rendering:
     if scene.module.is_sourceless(scene.region.node):
         options = [*options, Option("autograph", "False")]
-    if is_whole(scene, layout):
+    if prelude is None and is_whole(scene, layout):
         return Rendering(Draft(scene.module).decorate(scene.region.node, decorator(options)).edit())
-    return _Writer(scene, options).write(layout)
+    return _Writer(scene, options, prelude).write(layout)
 
 
 class _Writer:
-    def __init__(self, scene: Scene, options: Sequence[Option]) -> None:
+    def __init__(self, scene: Scene, options: Sequence[Option], prelude: Prelude | None) -> None:
         self._scene, self._options, self._draft = scene, options, Draft(scene.module)
+        self._prelude = prelude
         region = scene.region
         self._neighbour: ast.AST = region.anchor if region.defines_in_place else region.scope.node
         self._class: Scope | None = None if region.defines_in_place else region.scope.owner_class
@@ -136,8 +141,9 @@ class _Writer:
         passed = [given for given in inputs if not (is_method and given == receiver)]
         self._define(core, name, [receiver, *passed] if is_method else passed, is_method)
         callee = attribute(receiver or self._class.name, name) if self._class else name
-        arguments = [core.argument(given, given) for given in passed]
-        return self._call(core, callee, [*arguments, *core.keys.values()])
+        arguments = {given: core.argument(given, given) for given in passed} | core.keys
+        prelude = self._prelude(core, callee, arguments) if self._prelude else []
+        return [*prelude, *self._call(core, callee, [*arguments.values()])]
 
     def _is_method(self, core: Core) -> bool:
         scope = self._scene.region.scope

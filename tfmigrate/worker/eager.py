@@ -28,6 +28,7 @@ def stand_in(function: Any, args: tuple[Any, ...], options: dict[str, Any], grap
         )
 
     vars(eager).update(python_function=eager, get_concrete_function=graph.get_concrete_function)
+    vars(eager).update(experimental_get_tracing_count=lambda: 1)
     return eager
 
 

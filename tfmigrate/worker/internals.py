@@ -213,11 +213,14 @@ def watch_graphs(
 ) -> None:
     """The three stages of a call: of a `tf.function` with its Python function, perhaps a trace, and of the graph."""
     concrete = concrete_function.ConcreteFunction
-    call, build, call_flat = GraphFunction.__call__, func_graph.func_graph_from_py_func, concrete._call_flat
+    build, call_flat = func_graph.func_graph_from_py_func, concrete._call_flat
 
-    def watched_call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        with function_called(self.python_function):
-            return call(self, *args, **kwargs)
+    def watched(method: Callable[..., Any]) -> Callable[..., Any]:
+        def watched_method(self: Any, *args: Any, **kwargs: Any) -> Any:
+            with function_called(self.python_function):
+                return method(self, *args, **kwargs)
+
+        return watched_method
 
     def watched_build(*args: Any, **kwargs: Any) -> Any:
         return traced(lambda: build(*args, **kwargs))
@@ -226,7 +229,8 @@ def watch_graphs(
         graph_called(self.graph)
         return call_flat(self, *args, **kwargs)
 
-    GraphFunction.__call__ = watched_call
+    GraphFunction.__call__ = watched(GraphFunction.__call__)
+    GraphFunction.get_concrete_function = watched(GraphFunction.get_concrete_function)
     func_graph.func_graph_from_py_func = watched_build
     concrete._call_flat = watched_call_flat
 
