@@ -42,7 +42,7 @@ def fastest(
     for _, group in itertools.groupby(_sequels(start, setting, levers, suited), lambda own: own.baseline):
         rivals = list(group)
         name = rivals[0].plan.region.name
-        with pace.during(Stage.TIMING, f"Timing {name}: {rivals[0].plan.labels[-2]}"):
+        with pace.during(Stage.TIMING, f"Timing {name} with {' and '.join(sorted(rivals[-1].plan.levers))}"):
             gains = _gains(runner, rivals)
         paying = [
             (sequel, gain)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -55,7 +54,7 @@ def write(
 
 
 def sequels(search: Search, step: Plan) -> Iterator[Sequel]:
-    for loop in _driving_loops(search.region):
+    for loop in search.region.driving_loops:
         for is_aligned, size in _ways_to_cut(loop):
             cut = schedule.of(loop, is_aligned, size)
             lever = replace(LEVER, write=partial(write, is_aligned=is_aligned, size=size))
@@ -73,17 +72,6 @@ def _ways_to_cut(loop: Region) -> Iterator[tuple[bool, int]]:
     yield False, schedule.USUAL_SIZE
     # Chunks follow the loop's log line only if that has to see the state of its own step.
     yield True, schedule.USUAL_SIZE
-
-
-def _driving_loops(step: Region) -> list[Region]:
-    loops = [step]
-    if not step.loop:
-        calls = step.analysis.call_sites(step.scope)
-        parents = [(module, module.parent(module.statement(call))) for module, call in calls]
-        loops = [
-            Region(step.analysis, m.scope_of(loop), loop) for m, loop in parents if isinstance(loop, ast.For)
-        ]
-    return [loop for loop in loops if 2 * loop.activity.runs > step.activity.runs]
 
 
 def _plans(search: Search, loop: Region, step: Plan, lever: Lever) -> list[Plan]:

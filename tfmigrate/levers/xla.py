@@ -13,7 +13,7 @@ from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever, Search, Tried
-from tfmigrate.rewrite import bounds, lookups, nans, quotients, variables
+from tfmigrate.rewrite import bounds, lookups, loops, nans, quotients, variables
 from tfmigrate.rewrite.edit import Edit, Outcome
 from tfmigrate.rewrite.plans import Needs, Plan
 from tfmigrate.semantics import catalog
@@ -40,6 +40,23 @@ def objections(scene: Scene, inside: Sequence[facts.Fact]) -> Iterator[facts.Fac
     yield from (fact for fact in inside if _differs(scene, fact))
     # Sizes that are open only while tracing are known again when XLA compiles.
     yield from filter(_may_count_from_an_open_end, scene.region.walk.of(facts.Operation))
+    if not _all_callers_ran(scene.region):
+        yield from (fact for fact in inside if _may_go_over_nothing(scene, fact))
+
+
+def _all_callers_ran(region: Region) -> bool:
+    return all(region.analysis.observations.ran(*use) for use in region.entrances)
+
+
+def _may_go_over_nothing(scene: Scene, loop: facts.Fact) -> bool:
+    """XLA compiles the body of a loop that never runs, and fails where that takes a row of an empty tensor."""
+    if not isinstance(loop, facts.Iteration) or not loop.is_staged or not isinstance(loop.node, ast.For):
+        return False
+    if not loops.is_tensor_range(scene, loop):
+        return True
+    operations = (fact for fact in scene.during(loop) if isinstance(fact, facts.Operation))
+    takes_rows = any(fact.operator == "Subscript" and fact.operands[1].has_tensor for fact in operations)
+    return takes_rows and not loops.constant_count(scene, loop)
 
 
 def _differs(scene: Scene, fact: facts.Fact) -> bool:
@@ -147,10 +164,7 @@ def _can_compile(plan: Plan) -> bool:
     """Callers that did not run may pass other ranks, and under XLA a value of a loop cannot change its shape."""
     if LEVER.name not in plan.pulled:
         return False
-    observations = plan.region.analysis.observations
-    return Outcome.OPENS_RANK not in plan.outcomes or all(
-        observations.ran(*use) for use in plan.region.entrances
-    )
+    return Outcome.OPENS_RANK not in plan.outcomes or _all_callers_ran(plan.region)
 
 
 _STEP = """

@@ -25,7 +25,7 @@ def to_caller(scene: Scene, fact: facts.Fact) -> Edit | None:
     function, module, call = fact.scope, fact.module, fact.via[-1] if fact.via else None
     if not isinstance(call, ast.Call) or not isinstance(function.node, ast.FunctionDef):
         return None
-    if scene.weight(fact.anchor) < _WORTH_A_PARAMETER and not scene.setting.aim.one_call:
+    if scene.weight(fact.anchor) < (1 if scene.setting.aim.one_call else _WORTH_A_PARAMETER):
         return None
     if function.node.args.kwarg or not _takes_keywords_from(scene, function, call):
         return None

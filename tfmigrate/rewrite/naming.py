@@ -22,6 +22,7 @@ _FOR_CALLS = {
     "count_nonzero": "matches", "predict": "prediction", "gradient": "gradients",
     "min": "limited", "max": "limited",
 }  # fmt: skip
+_MAKERS = ("get", "load", "make", "next", "read", "sample", "draw", "generate")
 _WRAPPERS = {
     **dict.fromkeys(("constant", "convert_to_tensor", "cast"), "tensor"),
     **dict.fromkeys(("astype", "array", "asarray"), "array"),
@@ -162,4 +163,5 @@ def _call_label(callee: str, arguments: list[ast.expr]) -> str:
         return _FOR_CALLS[callee]
     if callee.startswith("reduce_"):
         return callee.removeprefix("reduce_")
-    return f"{snake(callee)}_value"
+    verb, _, thing = callee.partition("_")
+    return thing if thing and verb in _MAKERS else f"{snake(callee)}_value"

@@ -100,7 +100,8 @@ def _can_be_handed_on(scene: Scene, cut: Schedule, passes: Passes) -> bool:
     if not core.arguments.keys() <= passes.stacked.keys():
         return False
     results = [value.item if passes.keys.get(name) else value for name, value in passes.collected.items()]
-    if not all(value and value.only(Kind.TENSOR) and value.dtype for value in results):
+    # A result whose size its data decide could not be stacked with the others.
+    if not all(value and value.only(Kind.TENSOR) and value.dtype and not value.dynamic for value in results):
         return False
     if not all(given.value.only(Kind.TENSOR) for given in core.inputs if given.name in passes.carried):
         return False
@@ -144,10 +145,14 @@ def _is_new_each_time(scene: Scene, before: list[ast.stmt], name: str) -> bool:
     """No later iteration can change what was saved."""
     value = scene.walk.bound.get(name, values.UNKNOWN)
     is_set = name in flow.always_binds(before) or name not in flow.binds(*before)
-    changes = any(scene.found(facts.Write, before)) or any(
-        call.effect == "mutate" or "shuffle" in call.name for call in scene.found(facts.Call, before)
+    is_kept = value.only(Kind.ARRAY) and not _changes_objects(scene, before)
+    return is_set and (value.only(values.NUMBERS, Kind.TENSOR) or is_kept)
+
+
+def _changes_objects(scene: Scene, statements: list[ast.stmt]) -> bool:
+    return any(scene.found(facts.Write, statements)) or any(
+        call.effect == "mutate" or "shuffle" in call.name for call in scene.found(facts.Call, statements)
     )
-    return is_set and (value.only(values.NUMBERS, Kind.TENSOR) or (value.only(Kind.ARRAY) and not changes))
 
 
 def _is_stackable(scene: Scene, cut: Schedule, before: list[ast.stmt], name: str, value: Value) -> bool:
@@ -155,9 +160,11 @@ def _is_stackable(scene: Scene, cut: Schedule, before: list[ast.stmt], name: str
         return False
     if value.only(Kind.TENSOR) and value.producer[:1] == ("constant",) and value.producer[1]:
         return True  # made of a Python number
+    if _changes_objects(scene, before):
+        return False  # a size may be among what changes
     sources: list[ast.stmt] = []
     for statement in reversed(before):
-        if flow.binds(statement) & ({name} | flow.needs(sources)):
+        if flow.binds(statement) & ({name} | _footprint(scene, sources).reads):
             sources.insert(0, statement)
     is_even = value.distinct <= 1 or cut.batches is not None
     return value.only(Kind.ARRAY, Kind.TENSOR) and is_even and _keeps_shapes(scene, cut, sources)
@@ -168,10 +175,13 @@ def _keeps_shapes(scene: Scene, cut: Schedule, statements: list[ast.stmt]) -> bo
     if not all(isinstance(statement, ast.Assign) for statement in statements):
         return False
     changing = flow.needs(statements) & flow.binds(cut.loop)
+    read_by_callees = (read.node for read in scene.found(facts.Read, statements) if read.via)
+    if any(flow.reads(node) & flow.binds(cut.loop) for node in read_by_callees):
+        return False
     if changing and not (changing == flow.binds(cut.loop.target) and _only_slices(scene, cut, statements)):
         return False
     for fact in scene.found(facts.Fact, statements):
-        if isinstance(fact, facts.Enter):
+        if isinstance(fact, facts.Enter) and not _is_straight(fact):
             return False
         if isinstance(fact, facts.Call) and fact.effect == "random":
             # A single number could be the size of the next draw.
@@ -184,7 +194,20 @@ def _keeps_shapes(scene: Scene, cut: Schedule, statements: list[ast.stmt]) -> bo
             base, index = fact.operands
             if base.may_be(values.CONTAINERS) or any("bool" in leaf.dtypes for leaf in index.leaves()):
                 return False
+            if base.may_be(Kind.ARRAY) and 0 in fact.result.ranks:
+                return False
     return True
+
+
+def _is_straight(call: facts.Enter) -> bool:
+    """The function only assigns and returns, and chooses nothing."""
+    plain = all(isinstance(statement, ast.Assign | ast.Return | ast.Expr) for statement in call.function.body)
+    choices = ast.IfExp | ast.BoolOp | ast.comprehension
+    return (
+        not call.problem
+        and plain
+        and not any(isinstance(node, choices) for node in ast.walk(call.function.node))
+    )
 
 
 def _only_slices(scene: Scene, cut: Schedule, statements: list[ast.stmt]) -> bool:

@@ -6,11 +6,10 @@ import ast
 from collections.abc import Iterable
 
 from tfmigrate.analysis.interpreter import values
-from tfmigrate.analysis.interpreter.interpret import Analysis, argument_for
+from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
-from tfmigrate.analysis.state import callers, lifetime
+from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.state import definitions
 from tfmigrate.semantics import catalog
 
 _MAX_DEPTH = 12
@@ -48,11 +47,11 @@ class _Search:
         return self._known[node]
 
     def _find(self, module: Module, node: ast.AST, depth: int) -> int | None:
+        if (sources := definitions.of(self._analysis, module, node)) is not None:
+            return _one(self.of(*source, depth) for source in sources)
         match node:
             case ast.Constant(int() | float()):
                 return 0
-            case ast.Name():
-                return self._of_name(module, node, depth)
             case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div(), right):
                 first, second = (self._of_operand(module, side, depth) for side in (left, right))
                 return None if first is None or second is None else max(first, second)
@@ -64,35 +63,9 @@ class _Search:
         is_number = self._analysis.value_of(module, node).only(values.NUMBERS)
         return 0 if is_number else self.of(module, node, depth)
 
-    def _of_name(self, module: Module, node: ast.Name, depth: int) -> int | None:
-        scope = module.scope_of(node)
-        owner = scope.lookup(node.id)
-        if owner is None or self._analysis.set_elsewhere(owner, node.id):
-            return None
-        bindings = owner.bindings[node.id]
-        if owner is scope and owner.kind == "function" and node.id not in flow.shared(module, owner):
-            bindings = flow.reaching(module, node, bindings)
-        return _one(
-            self._of_parameter(owner, binding, depth)
-            if isinstance(binding, ast.arg)
-            else self.of(module, lifetime.assigned(module, binding), depth)
-            for binding in bindings
-        )
-
-    def _of_parameter(self, function: Scope, parameter: ast.arg, depth: int) -> int | None:
-        found = callers.of(self._analysis, function)
-        if not found.are_known or function.owner_class or lifetime.is_public(self._analysis, function):
-            return None
-        calls = [(module, callers.call_of(module, use)) for module, use in found.called]
-        return _one(
-            self.of(module, call and argument_for(function, parameter, call), depth) for module, call in calls
-        )
-
     def _of_call(self, module: Module, node: ast.Call, depth: int) -> int | None:
         project = self._analysis.project
         name, keywords = project.resolve(module, node.func) or "", {k.arg: k.value for k in node.keywords}
-        if function := project.scope(name):
-            return self._of_result(function, depth)
         if name in _MAKERS:
             return _length([*node.args[_MAKERS[name] :], keywords.get("shape")][0])
         is_elementwise = name.startswith("tensorflow.") and last_word(node.func) in catalog.ELEMENTWISE
@@ -107,16 +80,6 @@ class _Search:
             first = node.args[:1] if word in _GENERATOR_METHODS else []
             return _length([*first, keywords.get("size")][0])
         return None
-
-    def _of_result(self, function: Scope, depth: int) -> int | None:
-        if (
-            not isinstance(function.node, ast.FunctionDef)
-            or function.decorators
-            or flow.suspends(function.node)
-        ):
-            return None
-        results = (jump for statement in function.body for jump in flow.jumps(statement))
-        return _one(self.of(function.module, getattr(result, "value", None), depth) for result in results)
 
 
 def _is_spelled_out(call: ast.Call) -> bool:

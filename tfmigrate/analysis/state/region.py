@@ -92,6 +92,20 @@ class Region:
             else observations.of_function(self.scope)
         )
 
+    @property
+    def driving_loops(self) -> list[Region]:
+        """The loop that makes most of its runs, one an iteration, if there is one."""
+        loops = [self]
+        if not self.loop:
+            calls = self.analysis.call_sites(self.scope)
+            parents = [(module, module.parent(module.statement(call))) for module, call in calls]
+            loops = [
+                Region(self.analysis, module.scope_of(loop), loop)
+                for module, loop in parents
+                if isinstance(loop, ast.For)
+            ]
+        return [loop for loop in loops if 2 * loop.activity.runs > self.activity.runs]
+
     @cached_property
     def graph_decorator(self) -> ast.expr | None:
         return None if self.loop else graph_decorator(self.project, self.scope)

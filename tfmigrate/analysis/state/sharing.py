@@ -15,6 +15,8 @@ from tfmigrate.analysis.state import escape
 from tfmigrate.semantics import models
 
 _ANY_CONTAINER = "<any container>"
+_ANY_ARRAY = "<any array>"
+_NOT_ARRAYS = values.MUTABLE - {Kind.ARRAY}
 
 
 class Sharing:
@@ -41,9 +43,16 @@ class Sharing:
         self._written[node].add(word)
         if found.lost:
             self._written[node].add(_ANY_CONTAINER)
+            if not self._is_changed_itself(module, target):
+                self._written[node].add(_ANY_ARRAY)
         for other, alias in found.names:
             if alias in self._values and self._shows_contents(other, alias):
                 self._read[alias].add(word)
+
+    def _is_changed_itself(self, module: Module, target: ast.AST) -> bool:
+        """A list's own method leaves the arrays in it as they are. A function that is given the list may not."""
+        is_holder = isinstance(module.parent(target), ast.Attribute | ast.Subscript)
+        return is_holder and self._values.get(target, values.UNKNOWN).only(_NOT_ARRAYS)
 
     def _shows_contents(self, module: Module, node: ast.AST) -> bool:
         """An object that only holds the container does not: its attribute is an expression of its own."""
@@ -54,8 +63,11 @@ class Sharing:
         found: set[str] = set()
         for node in nodes:
             found.update(self._read.get(node, ()))
-            if node in self._values and self._values[node].holds(values.MUTABLE):
+            value = self._values.get(node, values.NOTHING)
+            if value.holds(_NOT_ARRAYS):
                 found.add(_ANY_CONTAINER)
+            if value.holds(Kind.ARRAY):
+                found.add(_ANY_ARRAY)
         return found
 
     def written_by(self, fact: Fact) -> set[str]:
