@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import textwrap
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, TypeVar
@@ -28,29 +28,14 @@ from tfmigrate.rewrite.code import (
     Verbatim,
 )
 from tfmigrate.rewrite.edit import Change, How, Unwritable
-from tfmigrate.rewrite.tree import brackets, commas, definitions, habits
+from tfmigrate.rewrite.tree import brackets, commas, habits
+from tfmigrate.rewrite.tree.context import Context, History, context_of, hole_in, inside
 from tfmigrate.rewrite.tree.excerpt import Excerpt, is_mark
+from tfmigrate.rewrite.tree.transformers import Copier, Filler
 
 Node = TypeVar("Node", bound=cst.CSTNode)
 # What a block is made of, before the lines between statements are attached to them.
 Piece = cst.BaseStatement | cst.EmptyLine | Blank
-# These hold nothing that can change, and are used again as they are.
-_INERT = (
-    cst.BaseParenthesizableWhitespace, cst.TrailingWhitespace, cst.EmptyLine, cst.Comma, cst.Dot, cst.AssignEqual,
-    cst.BaseBinaryOp, cst.BaseCompOp, cst.LeftParen, cst.RightParen, cst.LeftSquareBracket, cst.RightSquareBracket,
-)  # fmt: skip
-
-
-@dataclass
-class History:
-    """Where a node of the new tree came from."""
-
-    copy_of: cst.CSTNode | None = None
-    has_swaps: bool = False  # so it need not have the value that it had
-    change: Change | None = None  # that wrote this statement
-    replaces: ast.AST | None = None
-    is_heir: bool = False  # the first statement in the place of `replaces`
-    wrappable: Template | None = None
 
 
 @dataclass
@@ -59,15 +44,6 @@ class Layout:
 
     spreading: dict[Template, int] = field(default_factory=dict)  # 1: on a line of their own; 2: one a line
     homeless: set[cst.Comment] = field(default_factory=set)  # comments of replaced code
-
-
-@dataclass(frozen=True)
-class _Context:
-    spellings: Mapping[str, str] = field(default_factory=dict)
-    holes: Mapping[str, Part] | None = None  # None in the user's own code
-    outer: _Context | None = None  # in which the holes' parts are built
-    swaps: Mapping[cst.CSTNode, Part] = field(default_factory=dict)
-    inner: cst.BaseExpression | None = None
 
 
 @cache
@@ -92,7 +68,7 @@ class Builder:
     def module(self) -> cst.Module:
         old = self.excerpt.tree
         body, rest = self._joined(
-            [piece for statement in old.body for piece in self._old(statement, _Context())]
+            [piece for statement in old.body for piece in self._old(statement, Context())]
         )
         return old.with_changes(header=(), body=body, footer=[*rest, *old.footer], default_indent=self._unit)
 
@@ -110,7 +86,7 @@ class Builder:
 
     # Expressions
 
-    def expression(self, part: Part, context: _Context) -> cst.BaseExpression:
+    def expression(self, part: Part, context: Context) -> cst.BaseExpression:
         match part:
             case str():
                 return cst.Name(part)
@@ -130,16 +106,16 @@ class Builder:
             case Template():
                 line = cst.ensure_type(_pattern(part.pattern).body[0], cst.SimpleStatementLine)
                 filled = cst.ensure_type(line.body[0], cst.Expr).value
-                return self._spread(self._copy(filled, _inside(part, context)), part)
+                return self._spread(self._copy(filled, inside(part, context)), part)
             case Quote(ast.expr() as node, _) | (ast.expr() as node):
                 return self._quoted(node, self._with_swaps(part, context))
         raise Unwritable(f"{type(part).__name__} is no expression")
 
-    def _with_swaps(self, part: Part, context: _Context) -> _Context:
+    def _with_swaps(self, part: Part, context: Context) -> Context:
         swaps = part.swaps if isinstance(part, Quote) else ()
         return replace(context, holes=None, swaps={self.excerpt.tree_of(old): new for old, new in swaps})
 
-    def _quoted(self, node: ast.expr, context: _Context) -> cst.BaseExpression:
+    def _quoted(self, node: ast.expr, context: Context) -> cst.BaseExpression:
         tree = self.excerpt.tree_of(node)
         copy = cst.ensure_type(self._copy(tree, context, is_quoted=True), cst.BaseExpression)  # type: ignore[type-abstract]
         if habits.leans_on_brackets(self.excerpt.module, node):
@@ -155,10 +131,10 @@ class Builder:
     ) -> cst.BaseExpression:
         return self._bracketed(node) if brackets.are_needed(node, parent, slot) else node
 
-    def element(self, part: Part, context: _Context) -> cst.Element:
+    def element(self, part: Part, context: Context) -> cst.Element:
         return cst.Element(self.fitted(self.expression(part, context), None))
 
-    def argument(self, part: Part, context: _Context) -> cst.Arg:
+    def argument(self, part: Part, context: Context) -> cst.Arg:
         if isinstance(part, ast.keyword):
             part = Keyword(part.arg, part.value)
         if not isinstance(part, Keyword):
@@ -168,7 +144,7 @@ class Builder:
             return cst.Arg(value, star="**")
         return cst.Arg(value, cst.Name(part.name), commas.TIGHT_EQUAL)
 
-    def parameter(self, part: Part, context: _Context) -> cst.Param:
+    def parameter(self, part: Part, context: Context) -> cst.Param:
         if isinstance(part, Keyword) and part.name:
             default = self.element(part.value, context).value
             return cst.Param(cst.Name(part.name), equal=commas.TIGHT_EQUAL, default=default)
@@ -176,13 +152,13 @@ class Builder:
             return cst.Param(cst.Name(part.name), cst.Annotation(self.expression(part.value, context)))
         return cst.Param(cst.Name(str(part)))
 
-    def index(self, part: Part, context: _Context) -> cst.SubscriptElement:
+    def index(self, part: Part, context: Context) -> cst.SubscriptElement:
         if not isinstance(part, Slice):
             return cst.SubscriptElement(cst.Index(self.element(part, context).value))
         upper = None if part.upper is None else self.element(part.upper, context).value
         return cst.SubscriptElement(cst.Slice(None, upper))
 
-    def lambda_parameters(self, part: ast.Lambda, context: _Context) -> cst.Parameters:
+    def lambda_parameters(self, part: ast.Lambda, context: Context) -> cst.Parameters:
         written = cst.ensure_type(self.excerpt.tree_of(part), cst.Lambda)
         return self._copy(written.params, self._with_swaps(part, context))
 
@@ -216,15 +192,15 @@ class Builder:
             return self.changed(node, whitespace_before_params=opening, params=parameters)
         return node
 
-    def _copy(self, tree: Node, context: _Context, is_quoted: bool = False) -> Node:
+    def _copy(self, tree: Node, context: Context, is_quoted: bool = False) -> Node:
         copier = (
-            _Filler(self, context) if context.holes is not None else _Copier(self, context, tree, is_quoted)
+            Filler(self, context) if context.holes is not None else Copier(self, context, tree, is_quoted)
         )
         return tree.visit(copier)  # type: ignore[return-value]
 
     # Statements
 
-    def statements(self, part: Part, context: _Context) -> list[Piece]:
+    def statements(self, part: Part, context: Context) -> list[Piece]:
         match part:
             case tuple():
                 return [piece for item in part for piece in self.statements(item, context)]
@@ -236,25 +212,25 @@ class Builder:
             case Gap(statement):
                 return [*self.excerpt.lead(statement)[0]]
             case Template():
-                own = _inside(part, context)
+                own = inside(part, context)
                 return [p for line in _pattern(part.pattern).body for p in self._filled(line, own, part)]
             case Quote(ast.stmt() as node, _) | (ast.stmt() as node):
                 return [*self.excerpt.lead(node)[1], *self._own(node, self._with_swaps(part, context))]
         return [cst.SimpleStatementLine([cst.Expr(self.expression(part, context))])]
 
     def _filled(
-        self, line: cst.BaseStatement, context: _Context, template: Template | None = None
+        self, line: cst.BaseStatement, context: Context, template: Template | None = None
     ) -> list[Piece]:
         match line:
             case cst.SimpleStatementLine(body=[cst.Expr(value=cst.Name(value=name))]) if context.outer:
-                if (part := _hole(name, context)) is not None:
+                if (part := hole_in(name, context)) is not None:
                     return self.statements(part, context.outer)
             case cst.SimpleStatementLine(body=[cst.Expr()]) if template and template.wraps and context.outer:
                 return [cst.SimpleStatementLine([cst.Expr(self.expression(template, context.outer))])]
         copy = self._copy(line, context)
         return [self._spread(copy, template) if template else copy]
 
-    def _own(self, statement: ast.AST, context: _Context) -> list[Piece]:
+    def _own(self, statement: ast.AST, context: Context) -> list[Piece]:
         """One of the user's statements on lines of its own, less what stands above it."""
         tree = self.excerpt.tree_of(statement)
         if tree in context.swaps:
@@ -288,7 +264,7 @@ class Builder:
             return [cst.EmptyLine(comment=tree)]
         return [line for child in tree.children for line in self._rehoused(child)] if self._homeless else []
 
-    def _old(self, tree: cst.BaseStatement | cst.SimpleStatementSuite, context: _Context) -> list[Piece]:
+    def _old(self, tree: cst.BaseStatement | cst.SimpleStatementSuite, context: Context) -> list[Piece]:
         """A line, or a compound statement, of the excerpt, with what the changes put around it or in its place."""
         members = (
             tree.body if isinstance(tree, cst.SimpleStatementLine | cst.SimpleStatementSuite) else [tree]
@@ -301,10 +277,10 @@ class Builder:
         kept_gap = [] if statements[0] in self._moved_gaps else gap
         return [*kept_gap, *comments, *self._rehoused(tree), copy]
 
-    def is_disturbed(self, members: Collection[cst.CSTNode], context: _Context) -> bool:
+    def is_disturbed(self, members: Collection[cst.CSTNode], context: Context) -> bool:
         return any(self.changes_of(m, "replace", "before", "after") or m in context.swaps for m in members)
 
-    def _in_place(self, statement: ast.AST, context: _Context) -> list[Piece]:
+    def _in_place(self, statement: ast.AST, context: Context) -> list[Piece]:
         tree = self.excerpt.tree_of(statement)
         gap, comments = self.excerpt.lead(statement)
         pieces: list[Piece] = [] if statement in self._moved_gaps else [*gap]
@@ -333,7 +309,7 @@ class Builder:
         return pieces
 
     def block(
-        self, old: cst.IndentedBlock | cst.SimpleStatementSuite | cst.If, context: _Context
+        self, old: cst.IndentedBlock | cst.SimpleStatementSuite | cst.If, context: Context
     ) -> cst.IndentedBlock:
         if not isinstance(old, cst.IndentedBlock):
             body, rest = self._joined(self._old(old, context))
@@ -368,19 +344,6 @@ class Builder:
         return body, above
 
 
-def context_of(change: Change, inner: cst.BaseExpression | None = None) -> _Context:
-    return _Context(dict(change.spellings), inner=inner)
-
-
-def _inside(template: Template, context: _Context) -> _Context:
-    return _Context(context.spellings, dict(template.holes), context)
-
-
-def _hole(name: str, context: _Context) -> Part | None:
-    is_hole = context.holes is not None and name.startswith(templates.HOLE)
-    return (context.holes or {})[name.removeprefix(templates.HOLE)] if is_hole else None
-
-
 def _head(piece: Piece) -> cst.CSTNode:
     """The node that starts where `ast` says that the statement does."""
     assert not isinstance(piece, Blank)
@@ -397,169 +360,3 @@ def _missing_blanks(above: Sequence[cst.EmptyLine], count: int, is_first: bool) 
 def _without_leading_blanks(lines: Sequence[cst.EmptyLine]) -> list[cst.EmptyLine]:
     first = next((index for index, line in enumerate(lines) if line.comment), len(lines))
     return list(lines[first:])
-
-
-class _Transformer(cst.CSTTransformer):
-    """Knows the parent of the node that it is at, and the parent's field that holds it."""
-
-    def __init__(self, builder: Builder, context: _Context) -> None:
-        self._builder, self._context = builder, context
-        self._slots: list[tuple[cst.CSTNode | None, str]] = []
-
-    def on_visit_attribute(self, node: cst.CSTNode, attribute: str) -> None:
-        self._slots.append((node, attribute))
-
-    def on_leave_attribute(self, original_node: cst.CSTNode, attribute: str) -> None:
-        self._slots.pop()
-
-    def _fitted(self, node: cst.BaseExpression) -> cst.BaseExpression:
-        return self._builder.fitted(node, *self._slots[-1]) if self._slots else node
-
-
-class _Filler(_Transformer):
-    """Copies a pattern, with its holes filled."""
-
-    def on_visit(self, node: cst.CSTNode) -> bool:
-        return not isinstance(node, (*_INERT, cst.IndentedBlock)) and self._listed(node) is None
-
-    def _listed(self, node: cst.CSTNode) -> Part | None:
-        """The part for a hole that is a whole item of a list, where it may stand for any number of items."""
-        match node:
-            case (
-                cst.Arg(value=cst.Name(value=name), keyword=None, star="")
-                | cst.Element(value=cst.Name(value=name))
-                | cst.Param(name=cst.Name(value=name))
-                | cst.NameItem(name=cst.Name(value=name))
-                | cst.SubscriptElement(slice=cst.Index(value=cst.Name(value=name)))
-            ):
-                return _hole(name, self._context)
-        return None
-
-    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
-        builder, outer = self._builder, self._context.outer
-        assert outer
-        if isinstance(original_node, cst.IndentedBlock):
-            return builder.block(original_node, self._context)
-        if (listed := self._listed(original_node)) is not None:
-            return self._items(original_node, listed if isinstance(listed, tuple) else (listed,), outer)
-        if isinstance(updated_node, cst.Parameters) and (source := self._lambda(original_node)):
-            return builder.lambda_parameters(source, outer)
-        if isinstance(original_node, cst.Name):
-            return self._name(updated_node, outer)
-        return updated_node
-
-    def _lambda(self, parameters: cst.Parameters) -> ast.Lambda | None:
-        """A lambda in the place of parameters stands for its own."""
-        listed = self._listed(parameters.params[0]) if parameters.params else None
-        return listed if isinstance(listed, ast.Lambda) else None
-
-    def _items(self, slot: cst.CSTNode, parts: Sequence[Part], context: _Context) -> Any:
-        builder = self._builder
-        build = {
-            cst.Arg: builder.argument,
-            cst.Element: builder.element,
-            cst.Param: builder.parameter,
-            cst.NameItem: lambda part, _: cst.NameItem(cst.Name(str(part))),
-            cst.SubscriptElement: builder.index,
-        }[type(slot)]
-        if isinstance(slot, cst.Param) and any(isinstance(part, ast.Lambda) for part in parts):
-            return slot
-        return cst.FlattenSentinel([build(part, context) for part in parts])
-
-    def _name(self, name: cst.Name, outer: _Context) -> cst.BaseExpression:
-        if (part := _hole(name.value, self._context)) is not None:
-            return self._fitted(self._builder.expression(part, outer))
-        is_variable = not self._slots or self._slots[-1][1] not in ("attr", "keyword")
-        return (
-            name.with_changes(value=self._context.spellings.get(name.value, name.value))
-            if is_variable
-            else name
-        )
-
-
-class _Copier(_Transformer):
-    """Copies the user's code, with the changes and swaps that fall inside it."""
-
-    def __init__(self, builder: Builder, context: _Context, root: cst.CSTNode, is_quoted: bool) -> None:
-        super().__init__(builder, context)
-        self._quoted = root if is_quoted else None  # what takes its place is no part of it
-        self._swap_counts: list[int] = []
-
-    def on_visit(self, node: cst.CSTNode) -> bool:
-        if isinstance(node, _INERT):
-            return False
-        self._swap_counts.append(self._builder.swap_count)
-        is_replaced = isinstance(node, cst.BaseExpression) and self._replacement(node) is not None
-        return not is_replaced and not self._is_block(node)
-
-    def _replacement(self, node: cst.CSTNode) -> tuple[Part, _Context] | None:
-        if node is self._quoted:
-            return None
-        if node in self._context.swaps:
-            return self._context.swaps[node], self._context
-        changes = [change for change in self._builder.changes_of(node, "replace") if change.parts]
-        return (changes[0].parts[0], context_of(changes[0])) if changes else None
-
-    def _is_block(self, node: cst.CSTNode) -> bool:
-        """A body on its header's line, or an `elif`, becomes a block once a statement has to go next to it."""
-        if isinstance(node, cst.SimpleStatementSuite):
-            return self._builder.is_disturbed(node.body, self._context)
-        if isinstance(node, cst.If) and self._slots and self._slots[-1][1] == "orelse":
-            return self._builder.is_disturbed([node], self._context)
-        return isinstance(node, cst.IndentedBlock)
-
-    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
-        if isinstance(original_node, _INERT):
-            return updated_node
-        builder, swaps_before = self._builder, self._swap_counts.pop()
-        if self._is_block(original_node):
-            block = builder.block(original_node, self._context)
-            return cst.Else(block) if isinstance(original_node, cst.If) else block
-        if isinstance(original_node, cst.BaseExpression):
-            return self._expression(original_node, updated_node, swaps_before)
-        builder.history(updated_node).copy_of = original_node
-        if isinstance(original_node, cst.FunctionDef):
-            return self._function(original_node, updated_node)
-        return updated_node
-
-    def _expression(
-        self, old: cst.BaseExpression, new: cst.BaseExpression, swaps_before: int
-    ) -> cst.BaseExpression:
-        builder = self._builder
-        if replacement := self._replacement(old):
-            builder.swap_count += old in self._context.swaps
-            new = builder.in_place_of(old, builder.expression(*replacement))
-        else:
-            builder.histories[new] = History(copy_of=old, has_swaps=builder.swap_count > swaps_before)
-        for change in builder.changes_of(old, "argument"):
-            call = cst.ensure_type(new, cst.Call)
-            argument = builder.argument(change.parts[0], context_of(change))
-            # A generator may go without brackets only while it is the one argument.
-            given = [arg.with_changes(value=builder.fitted(arg.value, None)) for arg in call.args]
-            new = builder.changed(call, args=commas.appended(given, argument, call.whitespace_before_args))
-        wraps = builder.changes_of(old, "wrap")
-        for change in wraps:
-            bare = builder.changed(new, lpar=(), rpar=())
-            new = builder.in_place_of(old, builder.expression(change.parts[0], context_of(change, bare)))
-        return self._fitted(new) if replacement or wraps else new
-
-    def _function(self, old: cst.FunctionDef, new: cst.FunctionDef) -> cst.FunctionDef:
-        builder = self._builder
-        for index in reversed(range(len(old.decorators))):
-            if any(
-                not change.parts for change in builder.changes_of(old.decorators[index].decorator, "replace")
-            ):
-                new = builder.changed(new, **definitions.without_decorator(new, index))
-        for change in builder.changes_of(old, "decorate", "parameter", "rename"):
-            (part,), context = change.parts, context_of(change)
-            if change.how == "decorate":
-                new = builder.changed(
-                    new, **definitions.with_decorator(new, builder.expression(part, context))
-                )
-            elif change.how == "parameter":
-                new = builder.changed(
-                    new, **definitions.with_parameter(new, builder.parameter(part, context))
-                )
-            else:
-                new = builder.changed(new, name=builder.expression(part, context))
-        return new

@@ -13,7 +13,8 @@ from tfmigrate.analysis.program.module import Module, position, statement_spot
 from tfmigrate.rewrite import code
 from tfmigrate.rewrite.edit import Change, Unwritable
 from tfmigrate.rewrite.tree import habits
-from tfmigrate.rewrite.tree.building import Builder, History, Layout
+from tfmigrate.rewrite.tree.building import Builder, Layout
+from tfmigrate.rewrite.tree.context import History
 from tfmigrate.rewrite.tree.excerpt import Excerpt, Ranges, ranges_of
 from tfmigrate.source.lines import Line, Spot
 
