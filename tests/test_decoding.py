@@ -3,6 +3,12 @@
 import pytest
 from conftest import USUAL
 
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.scene import Setting
+from tfmigrate.levers import all_levers
+from tfmigrate.plan import variants
+
 DECODER = """
     import json
 
@@ -165,3 +171,12 @@ def test_a_lookup_that_cannot_be_checked_is_not_compiled(project, prediction):
     texts = project.write(FACTORS.format(prediction=prediction)).variants("job.py::step")
     assert texts
     assert not any("jit_compile" in text for text in texts)
+
+
+def test_a_workload_that_ran_on_a_gpu_gets_no_check(project):
+    with project.write(FACTORS.format(prediction="predict(pair)")).observed() as runner:
+        runner.observations.has_gpu = True
+        region = Region.find(Analysis(runner.original, runner.observations), "job.py::step")
+    texts = [plan.texts["job.py"] for plan in variants.timed(region, Setting(), all_levers())]
+    assert texts
+    assert not any("raise" in text or "jit_compile" in text for text in texts)

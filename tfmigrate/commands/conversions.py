@@ -16,9 +16,10 @@ from tfmigrate.results import Conversion, Cost, Evidence, FileChange
 from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.plans import Plan
 from tfmigrate.rules import all_rules
+from tfmigrate.semantics import catalog
 from tfmigrate.source import diff, tidy
 
-_GRADIENTS = ("gradient", "jacobian", "batch_jacobian", "minimize")
+_GRADIENTS = (*catalog.GRADIENTS, "minimize")
 _NOTABLE_COST = 0.15
 _NOTABLE_SECONDS = 0.05
 _REPAIR_NOTE = (

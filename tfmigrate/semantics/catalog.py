@@ -21,6 +21,7 @@ KERAS_HOOKS = _words("""
     call build train_step test_step predict_step update_state result reset_state update_step compute_loss
 """)  # fmt: skip
 
+GRADIENTS = ("gradient", "jacobian", "batch_jacobian")  # a tape's methods
 SEEDERS = models.setters(Ambient.GLOBAL_SEED)
 
 SYMBOLIC = "symbolic"

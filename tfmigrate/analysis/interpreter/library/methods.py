@@ -18,7 +18,6 @@ _OPEN_KINDS = frozenset({Kind.UNKNOWN, Kind.OBJECT, Kind.FUNCTION, Kind.CLASS, K
 # Of the models of several kinds, the first of these effects counts.
 _PRECEDENCE = ("draw", "op", "leave", "random", "next", "unknown", "eager", "create", "io", "mutate", "pure")
 _NOT_CALLED_BACK = ("build", "__init__", "compute_output_shape", "get_config")
-_GRADIENTS = ("gradient", "jacobian", "batch_jacobian")
 
 
 def method(w: Walker, node: ast.AST, receiver: Value, name: str, arguments: Arguments) -> Value:
@@ -109,7 +108,7 @@ def _op(call: LibraryCall, receiver: Value) -> Value:
         return _on_replicas(call)
     _consume_in_op(call, receiver)
     call.apply_functions(values.TENSOR)
-    if receiver.may_be(Kind.TAPE) and call.word in _GRADIENTS:
+    if receiver.may_be(Kind.TAPE) and call.word in catalog.GRADIENTS:
         return _shaped_like(arguments.get(1, "sources") or values.TENSOR)
     if returns in (Kind.TAPE, Kind.TENSOR_ARRAY):
         return receiver.but(dynamic=any(value.dynamic for value in (receiver, *arguments.positional)))
