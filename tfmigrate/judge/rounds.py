@@ -28,6 +28,7 @@ from tfmigrate.trial.deadline import OutOfTime
 
 _MINOR = 0.3  # a plan for less of a region than this waits for the plans for its parts
 _MAX_ROUNDS = 8
+_SHORT_RUN_SECONDS = 200  # of the original
 _LATE_SECONDS = 2.5  # as far as either side gets in a race
 
 
@@ -52,7 +53,9 @@ class Rounds:
         suspects: frozenset[str],
         chosen: Mapping[str, Conversion] | None,
     ) -> None:
-        self._runner, self._targets, self._setting, self._chosen = runner, targets, setting, chosen
+        self._runner, self._targets, self._chosen = runner, targets, chosen
+        is_short = all(baseline.may_end_within(_SHORT_RUN_SECONDS) for baseline in runner.baselines)
+        self._setting = replace(setting, may_end_soon=is_short and choice.min_speedup > 0)
         self.project: Project = runner.original
         self.accepted: list[Accepted] = []
         self.findings: dict[RegionKey, list[Finding]] = {}
@@ -102,6 +105,13 @@ class Rounds:
                 )
             self._drop_slight_gains([shortlist for shortlist in timed if shortlist.variants])
         self._accept(self._verified([shortlist for shortlist in shortlists if shortlist.variants]))
+        untraced = [
+            own for own in shortlists if not own.variants and (own.objection or ("",))[0] == "untraceable"
+        ]
+        if untraced and self._setting.may_end_soon:
+            # They get one more try, with nothing done to save on tracing.
+            self._setting = replace(self._setting, may_end_soon=False)
+            self._settled -= {regions[own].key for own in untraced}
         for shortlist, region in regions.items():
             # A graph that is left as it was has not stayed eager.
             if not shortlist.variants and shortlist.objection and not self._is_sound_graph(region):

@@ -120,3 +120,7 @@ class Lever:
     suits: Callable[[Timing, float], bool] = _always
     sequels: Callable[[Search, Plan], Iterable[Sequel]] = _nothing
     for_graph: Callable[[Region, Graph], Plan | None] = _none
+
+    @property
+    def has_edits(self) -> bool:
+        return self.edits is not _nothing

@@ -85,7 +85,7 @@ def _combinations(search: _Search) -> Iterator[tuple[Lever, ...]]:
     combined = [lever for lever in search.levers if lever.tried is Tried.COMBINED]
     for count in range(len(combined), 0, -1):
         yield from ((*search.usual, *chosen) for chosen in itertools.combinations(combined, count))
-    if any(lever.name in plan.pulled for lever in search.usual for plan in search.found):
+    if any(lever.name in plan.pulled for lever in search.usual if lever.has_edits for plan in search.found):
         yield tuple(combined)
         yield ()
 
