@@ -3,7 +3,7 @@
 import pytest
 from conftest import USUAL
 
-from tfmigrate.levers import chunks
+from tfmigrate.levers import chunks, no_autograph
 
 SERIES = """
     def step(x):
@@ -579,3 +579,10 @@ def test_autograph_is_left_out_only_if_no_path_needs_it(project, unseen, is_left
     assert "tf.function" in project.read()
     assert ("autograph=False" in project.read()) == is_left_out
     assert project.check().passed
+
+
+def test_a_graph_that_turns_out_to_need_autograph_is_converted_with_it(project, monkeypatch):
+    monkeypatch.setattr(no_autograph, "_may_need_it", lambda fact: False)
+    source = STAGES + STAGED_STEP.replace("limit is not None", "x[0] > 0.15").format(unseen="x = -x")
+    project.converts_with(source, "job.py::step", *USUAL)
+    assert "@tf.function\n" in project.read()

@@ -40,7 +40,7 @@ class Agenda:
         if _is_defined_in_a_graph(region) or self._runs_in_graphs(region):
             return False
         if self.choice.min_speedup > 0:
-            return self._is_repeated(region) and self._is_a_share(region, region.activity.seconds)
+            return self._is_repeated(region) and self.runner.share(region) >= _MIN_SHARE
         if region.activity.runs > 1:
             return True
         # What ran once may be called again elsewhere, if it takes arguments and has work left.
@@ -48,10 +48,7 @@ class Agenda:
         return takes_arguments and self.converted.isdisjoint(selection.reach(region))
 
     def is_worth_timing(self, plan: Plan) -> bool:
-        return self._is_a_share(plan.region, plan.coverage * plan.region.activity.seconds)
-
-    def _is_a_share(self, region: Region, seconds: float) -> bool:
-        return seconds >= _MIN_SHARE * self.runner.seconds_around(region)
+        return plan.coverage * self.runner.share(plan.region) >= _MIN_SHARE
 
     def _is_repeated(self, region: Region) -> bool:
         # A run that was stopped may have got no further than the second call of a slow function.

@@ -90,8 +90,7 @@ def rank(
 
 
 def _share(runner: Runner, shortlist: Shortlist) -> float:
-    region = shortlist.variants[0].region
-    return region.activity.seconds / max(runner.seconds_around(region), 1e-9)
+    return runner.share(shortlist.variants[0].region)
 
 
 def _is_a_trifle_now(runner: Runner, shortlist: Shortlist, part_left: float) -> bool:

@@ -99,10 +99,11 @@ class Runner:
             return 0.0
         return sum(first.timeit_seconds(own.module.path, position(own.node)) for first in self.baselines)
 
-    def seconds_around(self, region: Region) -> float:
-        """The time of which a region has to take a share to be hot. Under timeit, nothing else counts."""
+    def share(self, region: Region) -> float:
+        """Of the shortest workload that runs it. Under timeit, nothing but those statements counts."""
         whole = min(self.baselines[index].seconds for index in self.reaching(region))
-        return min(self.timeit_seconds(region) or whole, whole)
+        around = min(self.timeit_seconds(region) or whole, whole)
+        return region.activity.seconds / around if around else 1.0
 
     def expected_calls(self, region: Region, horizon: float) -> float:
         """Those of the whole run, or of `horizon` seconds where it was cut short or the region is under timeit."""
