@@ -192,6 +192,10 @@ class _Roller:
             return isinstance(parent.op, ast.Add | ast.Sub) and self._takes_a_tensor(parent)
         if isinstance(parent, ast.BinOp):
             return loops.cast_to_partner(scene, self._loop, self.draft, node, parent)
+        if isinstance(parent, ast.Compare):
+            others = [scene.value(side) for side in (parent.left, *parent.comparators) if side is not node]
+            is_order = all(isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in parent.ops)
+            return is_order and all(other.only(Kind.TENSOR) and other.dtype == "int32" for other in others)
         if isinstance(parent, ast.Tuple):
             parent = self._module.parent(parent)
         if isinstance(parent, ast.Subscript) and parent.value is not node:
