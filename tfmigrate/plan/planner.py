@@ -19,7 +19,7 @@ from tfmigrate.plan import fitting, hazards, measures
 from tfmigrate.plan.fitting import Fitted
 from tfmigrate.plan.hazards import Found
 from tfmigrate.results import Finding
-from tfmigrate.rewrite import apply, edit, render, undecorate
+from tfmigrate.rewrite import apply, edit, render, undecorate, while_loops
 from tfmigrate.rewrite.edit import Edit, Unwritable
 from tfmigrate.rewrite.plans import Needs, Plan
 from tfmigrate.rewrite.revision import Made, Revision
@@ -167,12 +167,14 @@ class _Attempt:
             *added,
             *writers,
         ]
-        labels = [*revision.labels, rendering.edit.label, _decorator_label(options)]
+        last = [*edit.compatible(while_loops.under_keras(scene, inside)), rendering.edit]
+        changes = tuple(change for own in last for change in own.changes)
+        labels = [*revision.labels, *(change.label for change in last), _decorator_label(options)]
         notes = [*(change.note for change in edits), *(note.text for note in fitted.notes)]
         own_needs = Needs(compiles=bool(self._graph and self._graph.is_compiled))
         return replace(
             base,
-            edited=apply.applied(scene.project, rendering.edit.changes).project,
+            edited=apply.applied(scene.project, changes).project,
             labels=_distinct(labels),
             notes=_distinct([*notes, *(lever.note for lever in pulled)]),
             pulled=frozenset(lever.name for lever in pulled),

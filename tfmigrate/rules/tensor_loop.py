@@ -141,7 +141,8 @@ RULE = Rule(
     reason="A loop over a tensor becomes `tf.while_loop`, whose variables must keep their dtype and shape, and a Python "
     "loop is unrolled. A sum, product, extreme, count or list over rows becomes batched ops, and a mask for each label "
     "one segment sum. Other loops get tensor starting values, shape invariants, a `tf.TensorArray` for a list that is "
-    "only stacked, or `tf.unstack`. A long or data-fed loop stays in Python, and its body is converted.",
+    "only stacked, or `tf.unstack`. A long or data-fed loop stays in Python, and its body is converted. Keras 3 runs a "
+    "layer's `call` without AutoGraph, so a counted graph loop there is written as `tf.while_loop`.",
     advice="Start each loop variable as a tensor of its final dtype and shape, or write the batched op.",
     example="""
         def step(x):

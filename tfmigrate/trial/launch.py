@@ -13,6 +13,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rich.text import Text
+
 from tfmigrate.errors import CannotProceed
 from tfmigrate.trial import confinement, scratch
 from tfmigrate.trial.deadline import NEVER, Deadline
@@ -264,7 +266,7 @@ def failure_of(error: Error) -> Failure:
     if error["type"] == "SystemExit":
         said = error["message"]
         return Failure(f"it exited with status {said}" if said.isdigit() else f"it exited: {said}")
-    message = error["message"].strip()
+    message = Text.from_ansi(error["message"]).plain.strip()  # Keras sets the cause in bold
     if "in user code:" in message or "Graph execution error" in message:
         # TensorFlow puts a stack of its own before the cause.
         lines = [line.strip() for line in message.splitlines() if line.strip()]
