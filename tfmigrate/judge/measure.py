@@ -26,6 +26,8 @@ _FAR_AHEAD = 1.5
 _WITHIN_NOISE = 1.1
 # The run that is shown is often a short form of the real one, so tracing is spread over this many of it.
 _RUNS_TO_REPAY = 2
+# A race sees a run's first shapes, and XLA compiles again for each later one and in each graph that calls this.
+_COMPILATIONS_IN_A_SHORT_RUN = 3
 _NEARLY_AS_FAST = 1.15
 _LESS_TRACING = 0.8
 _ENOUGH_SAMPLES = 10
@@ -249,7 +251,10 @@ def _keep_what_pays(runner: Runner, choice: Choice, shortlist: Shortlist) -> Non
 
     def cost(number: int) -> float:
         """With a handicap for each step away from the smallest diff."""
-        share = share_left(timings[number], calls)
+        may_compile_again = runner.may_end_soon and shortlist.variants[number].needs.compiles
+        share = share_left(
+            timings[number], calls / (_COMPILATIONS_IN_A_SHORT_RUN if may_compile_again else 1)
+        )
         return share * (_WITHIN_NOISE if number else 1) * (1 + number / 100)
 
     def gives_way(number: int) -> bool:

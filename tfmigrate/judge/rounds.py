@@ -28,7 +28,6 @@ from tfmigrate.trial.deadline import OutOfTime
 
 _MINOR = 0.3  # a plan for less of a region than this waits for the plans for its parts
 _MAX_ROUNDS = 8
-_SHORT_RUN_SECONDS = 200  # of the original
 _LATE_SECONDS = 2.5  # as far as either side gets in a race
 
 
@@ -54,8 +53,7 @@ class Rounds:
         chosen: Mapping[str, Conversion] | None,
     ) -> None:
         self._runner, self._targets, self._chosen = runner, targets, chosen
-        is_short = all(baseline.may_end_within(_SHORT_RUN_SECONDS) for baseline in runner.baselines)
-        self._setting = replace(setting, may_end_soon=is_short and choice.min_speedup > 0)
+        self._setting = replace(setting, may_end_soon=runner.may_end_soon and choice.min_speedup > 0)
         self.project: Project = runner.original
         self.accepted: list[Accepted] = []
         self.findings: dict[RegionKey, list[Finding]] = {}
@@ -350,7 +348,7 @@ class Rounds:
         self._agenda.note(plans)
         for item in accepted:
             if item.timing:
-                self._ledger.enter(item.plan.region, worth.saving(item.plan.region, item.timing))
+                self._ledger.enter(item.plan.region, item.timing)
         self._settled -= self._slight
         self._slight = set()
         for plan in plans:

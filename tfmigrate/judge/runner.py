@@ -27,6 +27,7 @@ from tfmigrate.worker.messages import ObserveSettings, ProbeSite, TimeitSpan
 
 _GRACE_SECONDS = 30
 _WORTH_WAITING_FOR = 1 / 20  # of the budget
+_SHORT_RUN_SECONDS = 200  # of the original
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,10 @@ class Runner:
         if own is None:
             return 0.0
         return sum(first.timeit_seconds(own.module.path, position(own.node)) for first in self.baselines)
+
+    @property
+    def may_end_soon(self) -> bool:
+        return all(baseline.may_end_within(_SHORT_RUN_SECONDS) for baseline in self.baselines)
 
     def share(self, region: Region) -> float:
         """Of the shortest workload that runs it. Under timeit, nothing but those statements counts."""

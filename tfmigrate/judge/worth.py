@@ -9,18 +9,23 @@ from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge.runner import Runner
 from tfmigrate.results import Timing
 
-# Of what would be left of the run without this change, but with all the others.
-LEAST_SHARE = 0.10
+# Of what would be left of the run without this change, but with all the others. A baseline that was cut short
+# shows too little of what runs at the end of an epoch, so the true share is often twice this.
+LEAST_SHARE = 0.07
 # The same for the most that a region could save, before any time is spent on timing it.
-LEAST_HOPE = 0.15
+LEAST_HOPE = 0.08
 # Smaller changes are timed and verified in one round, so several of them may be worth it together.
-_LEAST_PART = 0.05
+_LEAST_PART = 0.04
 
 
 def saving(region: Region, timing: Timing) -> float:
     """In the seconds of the baselines."""
-    activity = region.activity
-    return min(activity.seconds, 1.2 * timing.eager_seconds * activity.runs) * (1 - 1 / timing.speedup)
+    return _steady_seconds(region, timing) * (1 - 1 / timing.speedup)
+
+
+def _steady_seconds(region: Region, timing: Timing) -> float:
+    """The rest of its time in the baselines went on its start-up, and on our probes."""
+    return min(region.activity.seconds, 1.2 * timing.eager_seconds * region.activity.runs)
 
 
 @dataclass
@@ -34,7 +39,9 @@ class Ledger:
         whole = sum(baseline.seconds for baseline in self.runner.baselines)
         return max(1 - sum(self.saved.values()) / max(whole, 1e-9), 0.01)
 
-    def enter(self, region: Region, seconds: float) -> None:
+    def enter(self, region: Region, timing: Timing) -> None:
+        """All that is left of a converted region is its graph's steady state."""
+        seconds = region.activity.seconds - _steady_seconds(region, timing) / timing.speedup
         for index, part in self._by_workload(region, seconds).items():
             self.saved[index] = self.saved.get(index, 0.0) + part
 
