@@ -46,7 +46,7 @@ def variants(search: Search) -> Iterator[Plan]:
 def admits(plan: Plan, plans: Sequence[Plan]) -> bool:
     """Compiling for each length is a little faster in the end, but takes about a second for each."""
     is_padded = any(LEVER.name in other.pulled for other in plans)
-    return not (is_padded and plan.shapes and (plan.needs.compiles or plan.needs.traces_often))
+    return not (is_padded and plan.shapes and plan.needs.compiles)
 
 
 def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
