@@ -248,9 +248,9 @@ def test_a_slight_graph_can_lose_its_decorator(project):
 
 
 def test_timing_gives_a_verdict_with_its_figures(project):
-    outcome = project.write(SERIES.replace("for i in range(4)", "for i in range(40)")).convert(
-        min_speedup=1000, xla=False
-    )
+    # Long enough for the step to be most of the run, on a busy machine too.
+    source = SERIES.replace("range(1, 20)", "range(1, 100)").replace("range(4)", "range(80)")
+    outcome = project.write(source.replace("0.1 * i", "0.01 * i")).convert(min_speedup=1000, xla=False)
     (finding,) = [finding for finding in outcome.kept_eager if finding.region == "step"]
     assert (finding.rule, outcome.files) == ("not-faster", ())
     assert "not clearly above 1000x" in finding.message
