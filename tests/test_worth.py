@@ -53,3 +53,14 @@ def test_small_savings_are_kept_where_they_add_up(project):
     savings = dict.fromkeys(regions[:3], 0.08 * whole) | {regions[3]: 0.01 * whole}
     assert list(ledger.slight(savings, 0.15)) == [regions[3]]
     assert list(ledger.slight({regions[0]: 0.08 * whole}, 0.15)) == [regions[0]]
+
+
+def test_a_sliver_is_timed_only_once_there_is_a_diff(project):
+    project.write(JOB)
+    with project.observed() as runner:
+        analysis = Analysis(runner.original, runner.observations)
+        step, trifle = (Region.find(analysis, f"job.py::{name}") for name in ("step", "trifle"))
+        ledger, whole = worth.Ledger(runner), runner.baselines[0].seconds_in_loops
+    assert list(ledger.slight({trifle: 0.1 * whole}, ledger.least_hope)) == [trifle]
+    ledger.enter(step, Timing(1.0, 0.1, 9, 11, tracing_seconds=0.1, traces=1, samples=10))
+    assert not ledger.slight({trifle: 0.1 * (whole - ledger.saved[0])}, ledger.least_hope)

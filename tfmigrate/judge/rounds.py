@@ -118,7 +118,7 @@ class Rounds:
     def _drop_slight_gains(self, shortlists: list[Shortlist]) -> None:
         by_region = {shortlist.variants[0].region: shortlist for shortlist in shortlists}
         savings = {region: worth.saving(region, own.timings[0]) for region, own in by_region.items()}
-        for region, share in self._ledger.slight(savings, worth.LEAST_SHARE).items():
+        for region, share in self._ledger.slight(savings, self._ledger.least_share).items():
             own = by_region[region]
             message = f"It measured {own.timings[0].speedup:.1f}x, but that saves only {share:.0%} of what is left of the run."
             self._unblocked |= own.variants[0].covered - {region.key}
@@ -133,7 +133,7 @@ class Rounds:
             for own in shortlists
             if self._needs_timing(own.variants[0].region)
         }
-        slight = {region.key for region in self._ledger.slight(most, worth.LEAST_HOPE)}
+        slight = {region.key for region in self._ledger.slight(most, self._ledger.least_hope)}
         self._slight |= slight
         return [shortlist for shortlist in shortlists if shortlist.variants[0].region.key not in slight]
 

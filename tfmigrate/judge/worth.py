@@ -9,11 +9,12 @@ from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge.runner import Runner
 from tfmigrate.results import Timing
 
-# Of what would be left of the run without this change, but with all the others. A baseline that was cut short
-# shows too little of what runs at the end of an epoch, so the true share is often twice this.
-LEAST_SHARE = 0.07
+# Of what would be left of the run without this change, but with all the others. The first has to justify a diff.
+_LEAST_SHARE = 0.10
+_LEAST_FURTHER_SHARE = 0.07
 # The same for the most that a region could save, before any time is spent on timing it.
-LEAST_HOPE = 0.08
+_LEAST_HOPE = 0.15
+_LEAST_FURTHER_HOPE = 0.08
 # Smaller changes are timed and verified in one round, so several of them may be worth it together.
 _LEAST_PART = 0.04
 
@@ -38,6 +39,14 @@ class Ledger:
         """Of the baselines' time."""
         whole = sum(baseline.seconds for baseline in self.runner.baselines)
         return max(1 - sum(self.saved.values()) / max(whole, 1e-9), 0.01)
+
+    @property
+    def least_share(self) -> float:
+        return _LEAST_FURTHER_SHARE if self.saved else _LEAST_SHARE
+
+    @property
+    def least_hope(self) -> float:
+        return _LEAST_FURTHER_HOPE if self.saved else _LEAST_HOPE
 
     def enter(self, region: Region, timing: Timing) -> None:
         """All that is left of a converted region is its graph's steady state."""
