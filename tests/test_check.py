@@ -182,3 +182,39 @@ def test_a_counter_that_fit_freezes_is_kept_in_a_variable(project):
     (conversion,) = project.convert().conversions
     assert conversion.repairs_bug
     assert project.output() == "9.0\n"
+
+
+@pytest.mark.parametrize("mode", ["", ", training=None"])
+def test_a_repair_does_not_freeze_the_mode_that_a_layer_hands_down(project, mode):
+    project.write(f"""
+        class Loud(tf.keras.layers.Layer):
+            def call(self, x, training=None):
+                return 2.0 * x if training else x
+
+        class Warm(tf.keras.layers.Layer):
+            def __init__(self):
+                super().__init__()
+                self.calls = 0
+                self.loud = Loud()
+
+            def compute_output_shape(self, shape):
+                return shape
+
+            def build(self, shape):
+                pass
+
+            def call(self, x{mode}):
+                self.calls += 1
+                x = self.loud(x)
+                if self.calls > 3:
+                    x = x + 1.0
+                return x
+
+        model = tf.keras.Sequential([tf.keras.Input([1]), Warm()])
+        x = np.ones([8, 1], "float32")
+        model.predict(x, batch_size=1, verbose=0)
+        if sys.argv[1:]:
+            print([float(model(x[:1], training=training)[0, 0]) for training in (False, True)])
+    """)
+    assert bool(project.convert().conversions) == bool(mode)
+    assert project.output("modes") == ("[2.0, 3.0]\n" if mode else "[1.0, 2.0]\n")

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Use
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.scene import Scene
@@ -54,7 +54,7 @@ def to_variable(scenes: Sequence[Scene], module: Module, write: ast.AST) -> Edit
     for other, node in (use for use in uses if use not in stores and use[1] not in traced):
         draft.in_module(other).wrap(node, "int({inner})" if dtype == "int64" else "float({inner})")
     reads = {node for _, node in uses if node in traced}
-    if not all(_fit(draft, analysis, use, dtype) for scene in scenes for use in scene.uses_of(reads)):
+    if not all(_fit(draft, scene, use, dtype) for scene in scenes for use in scene.uses_of(reads)):
         return None
     return draft.edit(f"made `{write.attr}` a tf.Variable")
 
@@ -110,9 +110,9 @@ def _assign(draft: Draft, target: ast.Attribute) -> bool:
     return True
 
 
-def _fit(draft: Draft, analysis: Analysis, use: facts.Use, dtype: str) -> bool:
+def _fit(draft: Draft, scene: Scene, use: facts.Use, dtype: str) -> bool:
     """Whether this use of the number can take a tensor."""
-    draft = draft.in_module(use.module)
+    draft, analysis = draft.in_module(use.module), scene.region.analysis
     if use.role == "arithmetic":
         is_divided = isinstance(getattr(use.module.parent(use.node), "op", None), ast.Div)
         return dtype == "float64" or is_divided or not (use.partner and use.partner.may_be(Kind.FLOAT))
@@ -120,7 +120,7 @@ def _fit(draft: Draft, analysis: Analysis, use: facts.Use, dtype: str) -> bool:
         kinds = (Kind.INT, Kind.FLOAT) if dtype == "float64" else (Kind.INT,)
         return all(analysis.value_of(use.module, operand).only(*kinds) for operand in operands)
     if use.role == "test":
-        return _has_autograph(draft, analysis, use.scope.host)
+        return _has_autograph(draft, scene, use)
     if use.role not in ("operand", "data"):
         return False
     wanted = use.partner.dtype if use.partner else None
@@ -141,10 +141,27 @@ def _of_same_operator(use: facts.Use) -> list[ast.expr]:
     return []
 
 
-def _has_autograph(draft: Draft, analysis: Analysis, function: Scope) -> bool:
+def _has_autograph(draft: Draft, scene: Scene, use: facts.Use) -> bool:
     """Keras 3 traces without AutoGraph, so a branch on a tensor needs a `tf.function` of its own."""
+    function = use.scope.host
     if not isinstance(function.node, ast.FunctionDef):
         return False
-    if not graphs.of_function(analysis.project, function):
-        draft.decorate(function.node, code("tf.function"))
+    if graphs.of_function(scene.project, function):
+        return True
+    if _hands_down_the_mode(scene, use) and "training" not in function.bindings:
+        return False
+    draft.decorate(function.node, code("tf.function"))
     return True
+
+
+def _hands_down_the_mode(scene: Scene, use: facts.Use) -> bool:
+    """A layer that is called without `training` takes it from the layer around it, unseen by `tf.function`.
+
+    Adding that parameter is no cure, since `fit` then passes a mode that it did not pass before.
+    """
+    calls = [
+        call for call in scene.walk.of(facts.Call) if call.receiver and call.receiver.may_be(values.KERAS)
+    ]
+    is_in_a_layer = scene.region.scope.name == "call" or any(call.node in use.via for call in calls)
+    inner = (call for call in calls if call.via[: len(use.via)] == use.via)
+    return is_in_a_layer and any(call.name == "()" and "training" not in call.keywords for call in inner)
