@@ -34,6 +34,13 @@ def node_of(loop: facts.Iteration) -> Loop:
     return loop.node
 
 
+def needed(loop: facts.Iteration) -> dict[str, tuple[Value | None, Value]]:
+    """What the loop carries that a later turn reads, or the code after it."""
+    node = node_of(loop)
+    names = flow.live_after(loop.module, node) | flow.needs([node])
+    return {name: sides for name, sides in loop.carried.items() if name in names}
+
+
 def unstacked(module: Module, node: ast.expr, over: Value) -> Edit | None:
     draft, label = Draft(module), f"unstacked `{module.brief(node)}`"
     if over.forms:

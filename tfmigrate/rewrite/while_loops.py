@@ -45,8 +45,7 @@ def _spelled_out(scene: Scene, loop: facts.Iteration) -> Edit | None:
                 return None
         case _:
             return None
-    needed = flow.live_after(loop.module, node) | flow.needs(body)
-    carried = [name for name in loop.carried if name in needed and name != counter]
+    carried = [name for name in loops.needed(loop) if name != counter]
     if not carried or counter == "_" or not _can_be_a_function(loop, counter, body):
         return None
     advance = naming.fresh(scene, "advance", "loop_body", scope=loop.scope)

@@ -49,7 +49,7 @@ def _exits(scene: Scene, loop: facts.Iteration) -> list[facts.Fact]:
 
 
 def _in_graph_loop(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
-    node, needed = loops.node_of(loop), _needed(loop)
+    node, needed = loops.node_of(loop), loops.needed(loop)
     if loop.over.forms:
         yield Hazard(
             loop, f"{loop.code} may go over a {min(loop.over.forms)} tensor, whose rows differ in shape."
@@ -114,12 +114,6 @@ def _can_start_in_python(loop: facts.Iteration, name: str, before: Value, after:
     if isinstance(loop.node, ast.While) and name in flow.reads(loop.node.test):
         return False
     return after.ranks == {0} and agree(before, after.but(kinds=frozenset({Kind.TENSOR})))
-
-
-def _needed(loop: facts.Iteration) -> dict[str, tuple[Value | None, Value]]:
-    node = loops.node_of(loop)
-    needed = flow.live_after(loop.module, node) | flow.needs([node])
-    return {name: sides for name, sides in loop.carried.items() if name in needed}
 
 
 def _unrolled(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
