@@ -25,6 +25,10 @@ PROGRAM = """
                 h = tf.tanh(0.1 * self.cell(h) @ w + seq[:, t])
             return h
 
+    class Halved({base}):
+        def __call__(self, seq):
+            return 0.5 * super().__call__(seq)
+
     net = {net}
 
     def step(x):
@@ -40,7 +44,14 @@ PROGRAM = """
         print(f"{{step(x):.4f}}")
     print(f"{{tf.reduce_sum(recur(x)):.4f}}")
 """
-USUALLY = {"taken": "seq[:, t, :]", "result": "h", "first": "", "encoded": "recur(x)", "net": "Net()"}
+USUALLY = {
+    "base": "tf.Module",
+    "taken": "seq[:, t, :]",
+    "result": "h",
+    "first": "",
+    "encoded": "recur(x)",
+    "net": "Net()",
+}
 LEVERS = (*USUAL, "padded steps", "graph loops", "xla")
 
 
@@ -78,6 +89,7 @@ def test_a_loop_of_the_step_itself_stops_at_any_length_and_rank(project):
         {"encoded": "recur(x[:, ::-1])"},
         {"first": "x = tf.cumsum(x, 1)"},
         {"encoded": "net(x) @ w", "net": "tf.keras.layers.GRU(3) if sys.argv[1:] else Net()"},
+        {"encoded": "net(x)", "base": "Net"},
     ],
     ids=str,
 )

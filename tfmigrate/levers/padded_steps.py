@@ -10,19 +10,19 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.interpret import argument_for
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Scope, last_word
+from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers import buffer, graph_loops, xla
 from tfmigrate.levers.base import Examples, Lever, Search
-from tfmigrate.rewrite import collecting, naming
+from tfmigrate.rewrite import collecting, naming, signature
 from tfmigrate.rewrite.code import Comment, Keyword, Part, code
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.plans import Plan
 
 _PADDING = """\
+{extra} = 2 ** {x}.shape[{axis}].bit_length() - {x}.shape[{axis}]
 {length} = tf.constant({x}.shape[{axis}])
 {padded} = tf.pad({x}, [{paddings}] + [[0, 0]] * ({x}.ndim - {axes}))"""
-_TO_A_POWER_OF_TWO = "[0, 2 ** {x}.shape[{axis}].bit_length() - {x}.shape[{axis}]]"
 
 
 @dataclass(frozen=True)
@@ -83,12 +83,9 @@ def _pad(scene: Scene, loop: facts.Iteration, steps: _Steps) -> Edit | None:
     draft.before(steps.loop.body[0], stop)
     for depth in reversed(range(len(loop.via))):
         enter = _only_entry(scene, loop, depth, scope)
-        if (
-            enter is None
-            or not isinstance(enter.node, ast.Call)
-            or not isinstance(scope.node, ast.FunctionDef)
-        ):
+        if enter is None:
             return None
+        assert isinstance(enter.node, ast.Call) and isinstance(scope.node, ast.FunctionDef)
         parameter = next((own for own in scope.parameters if own.arg == given.id), None)
         if (
             parameter is None
@@ -123,8 +120,9 @@ def _pad_in_region(
     if start == end or not is_own or any(map(flow.jumps, body[start : end - 1])):
         return False
     padded = naming.fresh(scene, "padded", f"padded_{given.id}")
-    holes: dict[str, Part] = {"x": given.id, "axis": steps.axis}
-    paddings: list[Part] = [*[code("[0, 0]")] * steps.axis, code(_TO_A_POWER_OF_TWO, **holes)]
+    extra = naming.fresh(scene, "extra", "extra_steps")
+    holes: dict[str, Part] = {"x": given.id, "axis": steps.axis, "extra": extra}
+    paddings: list[Part] = [*[code("[0, 0]")] * steps.axis, code("[0, {extra}]", extra=extra)]
     draft.before(
         body[start],
         Comment(f"XLA compiles for each shape, so `{given.id}` is padded to a power of two."),
@@ -143,12 +141,9 @@ def _only_entry(scene: Scene, loop: facts.Iteration, depth: int, function: Scope
     entries = [fact for fact in there if isinstance(fact, facts.Enter)]
     if {enter.function for enter in entries} != {function} or function.decorators:
         return None
-    if not isinstance(call, ast.Call) or not isinstance(function.node, ast.FunctionDef):
+    if not isinstance(call, ast.Call) or any(isinstance(fact, facts.Call) for fact in there):
         return None
-    if function.node.args.kwarg or not all(keyword.arg for keyword in call.keywords):
-        return None
-    is_direct = not any(isinstance(fact, facts.Call) for fact in there)
-    return entries[0] if is_direct and function.name in (last_word(call.func), "__call__") else None
+    return entries[0] if signature.takes_another_keyword(scene.project, function, call) else None
 
 
 def _reads(statements: list[ast.stmt], name: str) -> list[ast.Name]:

@@ -12,7 +12,7 @@ from tfmigrate.analysis.program.module import Module, Scope, last_word
 from tfmigrate.analysis.state import callers
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import code as templates
-from tfmigrate.rewrite import naming, order
+from tfmigrate.rewrite import naming, order, signature
 from tfmigrate.rewrite.code import Keyword, Part, assign, code, swapped
 from tfmigrate.rewrite.edit import Draft, Edit
 
@@ -27,7 +27,7 @@ def to_caller(scene: Scene, fact: facts.Fact) -> Edit | None:
         return None
     if scene.weight(fact.anchor) < (1 if scene.setting.aim.one_call else _WORTH_A_PARAMETER):
         return None
-    if function.node.args.kwarg or not _takes_keywords_from(scene, function, call):
+    if call not in module.index.homes or not _takes_a_keyword(scene, function, call):
         return None
     node = _with_conversions(scene, module, fact.node)
     top = next(statement for statement in function.body if module.contains(statement, node))
@@ -57,7 +57,7 @@ def attribute(scene: Scene, read: facts.Read) -> Edit | None:
     ):
         return None
     targets = [enter for enter in scene.found(facts.Enter, [read.anchor]) if enter.node is call]
-    if {enter.function for enter in targets} != {function} or not _is_called_by_name(function, call):
+    if {enter.function for enter in targets} != {function} or not _takes_a_keyword(scene, function, call):
         return None
     if not _is_steady_in_its_call(scene, read) or flow.reads(read.node) & flow.binds(*function.body):
         return None
@@ -78,10 +78,10 @@ def attribute(scene: Scene, read: facts.Read) -> Edit | None:
     return draft.edit(f"passed `{name}` into {function.name}")
 
 
-def _is_called_by_name(function: Scope, call: ast.Call) -> bool:
-    assert isinstance(function.node, ast.FunctionDef)
-    is_spelled_out = all(keyword.arg for keyword in call.keywords) and not function.node.args.kwarg
-    return is_spelled_out and last_word(call.func) == function.name and function.name != "call"
+def _takes_a_keyword(scene: Scene, function: Scope, call: ast.Call) -> bool:
+    """By its own name, so that the receiver is what stands before the dot."""
+    is_named = last_word(call.func) == function.name
+    return is_named and signature.takes_another_keyword(scene.project, function, call)
 
 
 def _is_steady_in_its_call(scene: Scene, read: facts.Read) -> bool:
@@ -100,18 +100,6 @@ def _is_steady_in_its_call(scene: Scene, read: facts.Read) -> bool:
         if isinstance(fact, facts.Call) and fact.effect == "unknown":
             return False
     return True
-
-
-def _takes_keywords_from(scene: Scene, function: Scope, call: ast.Call) -> bool:
-    """The call is in the same file, and goes straight to this very function."""
-    if (
-        call not in function.module.index.homes
-        or last_word(call.func) != function.name
-        or function.name == "call"
-    ):
-        return False
-    subclasses = scene.project.subclasses(function.owner_class) if function.owner_class else []
-    return not any(function.name in subclass.bindings for subclass in subclasses)
 
 
 def _own_name(function: Scope, statement: ast.stmt, node: ast.AST) -> str | None:
