@@ -184,8 +184,17 @@ def test_a_counter_that_fit_freezes_is_kept_in_a_variable(project):
     assert project.output() == "9.0\n"
 
 
-@pytest.mark.parametrize("mode", ["", ", training=None"])
-def test_a_repair_does_not_freeze_the_mode_that_a_layer_hands_down(project, mode):
+@pytest.mark.parametrize(
+    ("mode", "between"),
+    [
+        ("", ""),
+        (", training=None", ""),
+        ("", "    training = self.trainable"),
+        ("", "    return self.mix(x)\n            def mix(self, x, training=None):"),
+    ],
+    ids=["inherited", "a parameter", "a local", "a helper's parameter"],
+)
+def test_a_repair_does_not_freeze_the_mode_that_a_layer_hands_down(project, mode, between):
     project.write(f"""
         class Loud(tf.keras.layers.Layer):
             def call(self, x, training=None):
@@ -205,6 +214,7 @@ def test_a_repair_does_not_freeze_the_mode_that_a_layer_hands_down(project, mode
 
             def call(self, x{mode}):
                 self.calls += 1
+            {between}
                 x = self.loud(x)
                 if self.calls > 3:
                     x = x + 1.0

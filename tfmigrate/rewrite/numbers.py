@@ -148,7 +148,8 @@ def _has_autograph(draft: Draft, scene: Scene, use: facts.Use) -> bool:
         return False
     if graphs.of_function(scene.project, function):
         return True
-    if _hands_down_the_mode(scene, use) and "training" not in function.bindings:
+    is_told_the_mode = function.name == "call" and any(own.arg == "training" for own in function.parameters)
+    if not is_told_the_mode and _hands_down_the_mode(scene, use):
         return False
     draft.decorate(function.node, code("tf.function"))
     return True
