@@ -40,6 +40,7 @@ def convert(
     cache: bool = True,
     html: File | None = None,
     python: str | None = None,
+    allow_network: Words = (),
     force_exclude: bool = False,
     jobs: int = 1,
     pdb: bool = False,
@@ -50,7 +51,9 @@ def convert(
 
     choice = {"only": _words(only), "min_speedup": min_speedup, "horizon": horizon, "xla": xla}
     running = {"runs": _words(run), "python": python, "jobs": jobs, "debug": pdb, "budget": budget}
-    options = _options(paths, dialogue, force_exclude=force_exclude, verify=verify, **choice, **running)
+    options = _options(
+        paths, dialogue, allow_network, force_exclude=force_exclude, verify=verify, **choice, **running
+    )
     report = Path(html) if html else None
     if report:
         _check_page(report)
@@ -89,6 +92,7 @@ def check(
     shard: tuple[int, int] = (1, 1),
     budget: float | None = None,
     python: str | None = None,
+    allow_network: Words = (),
     force_exclude: bool = False,
     jobs: int = 1,
     pdb: bool = False,
@@ -100,7 +104,7 @@ def check(
     if not 1 <= shard[0] <= shard[1]:
         raise CannotProceed(f"--shard {shard[0]}/{shard[1]}: give it as I/N, with I from 1 to N.")
     running = {"runs": _words(run), "python": python, "jobs": jobs, "debug": pdb, "budget": budget}
-    options = _options(paths, dialogue, force_exclude=force_exclude, shard=shard, **running)
+    options = _options(paths, dialogue, allow_network, force_exclude=force_exclude, shard=shard, **running)
     known = _baseline(baseline, update_baseline)
     return command.check(options, command.Request(against, changed, strict, min_speedup, known))
 
@@ -127,6 +131,7 @@ def profile(
     *,
     budget: float | None = None,
     python: str | None = None,
+    allow_network: Words = (),
     force_exclude: bool = False,
     dialogue: Dialogue | None = None,
 ) -> Profile:
@@ -134,7 +139,7 @@ def profile(
     from tfmigrate.commands import profile as command
 
     settings = {"runs": _words(run), "python": python, "budget": budget, "force_exclude": force_exclude}
-    return command.profile(_options(paths, dialogue, **settings))
+    return command.profile(_options(paths, dialogue, allow_network, **settings))
 
 
 def explain(target: str, *, dialogue: Dialogue | None = None) -> Explanation:
@@ -150,7 +155,7 @@ def _words(given: Words) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def _options(paths: Paths, dialogue: Dialogue | None, **flags: Any) -> Options:
+def _options(paths: Paths, dialogue: Dialogue | None, allow_network: Words = (), **flags: Any) -> Options:
     given = tuple(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths or ["."]))
     flags = {name: value for name, value in flags.items() if value is not None}
     for name, least in _LEAST.items():
@@ -159,6 +164,7 @@ def _options(paths: Paths, dialogue: Dialogue | None, **flags: Any) -> Options:
     cwd = Path.cwd().resolve()
     root = discover.find_root(given, cwd)
     settings = subprojects.settings(root, given, all_rules()) | flags
+    settings["network"] = (*settings.get("network", ()), *_words(allow_network))
     options = Options.of(dialogue, root=root, cwd=cwd, paths=given, **settings)
     if recovered := writing.recover(root):
         options.dialogue.tell(f"Finished an interrupted write of {', '.join(recovered)}.")

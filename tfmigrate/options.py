@@ -32,6 +32,7 @@ class Running:
     python: str = ""
     link: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()  # folders that trials really write to
+    network: tuple[str, ...] = ()  # the servers that trials may reach
     shard: tuple[int, int] = (1, 1)
     jobs: int = 1
     debug: bool = False

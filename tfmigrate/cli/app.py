@@ -53,6 +53,10 @@ Python = Annotated[
         metavar="PATH", help="The interpreter for notebooks and `python`.  [default: the project's]"
     ),
 ]
+AllowNetwork = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HOST[:PORT]", help="Let every trial reach this server; `*` for all. Repeatable."),
+]
 ForceExclude = Annotated[bool, typer.Option("--force-exclude", help="Apply `exclude` to named files too.")]
 Formats = Annotated[Format, typer.Option("--format", help="What goes to stdout.")]
 PlainFormats = Annotated[PlainFormat, typer.Option("--format", help="What goes to stdout.")]
@@ -94,6 +98,7 @@ def convert(
     paths: Paths = None,
     run: Runs = None,
     python: Python = None,
+    allow_network: AllowNetwork = None,
     force_exclude: ForceExclude = False,
     write: Annotated[
         bool, typer.Option("--write/--dry-run", help="Apply the diff, or only print it.")
@@ -152,6 +157,7 @@ def convert(
             cache=not no_cache,
             html=html,
             python=python,
+            allow_network=allow_network or (),
             force_exclude=force_exclude,
             jobs=jobs,
             pdb=pdb,
@@ -172,6 +178,7 @@ def check(
     paths: Paths = None,
     run: Runs = None,
     python: Python = None,
+    allow_network: AllowNetwork = None,
     force_exclude: ForceExclude = False,
     against: Annotated[
         str | None, typer.Option(metavar="GIT_REF", help="Compare with this commit, and not with eager.")
@@ -215,6 +222,7 @@ def check(
             shard=(int(number), int(count)),
             budget=budget,
             python=python,
+            allow_network=allow_network or (),
             force_exclude=force_exclude,
             jobs=jobs,
             pdb=pdb,
@@ -257,6 +265,7 @@ def profile(
     paths: Paths = None,
     run: Runs = None,
     python: Python = None,
+    allow_network: AllowNetwork = None,
     force_exclude: ForceExclude = False,
     budget: Budget = None,
     output: PlainFormats = PlainFormat.text,
@@ -273,6 +282,7 @@ def profile(
             run or (),
             budget=budget,
             python=python,
+            allow_network=allow_network or (),
             force_exclude=force_exclude,
             dialogue=session,
         )

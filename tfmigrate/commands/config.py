@@ -21,6 +21,7 @@ _LISTS = {
     "exclude": "exclude",
     "link": "link",
     "writable": "writable",
+    "allow-network": "network",
     "ignore": "ignored",
 }
 _NUMBERS = {"tolerance": "tolerance", "budget": "budget", "min-speedup": "min_speedup", "horizon": "horizon"}
