@@ -3,7 +3,7 @@
 import pytest
 from conftest import USUAL
 
-from tfmigrate.levers import chunks, no_autograph
+from tfmigrate.levers import chunks
 
 SERIES = """
     def step(x):
@@ -549,40 +549,3 @@ def test_rows_are_not_compiled_for_a_caller_that_may_pass_none(project, loop):
     assert any("jit_compile" in text for text in project.write(source).variants("job.py::step"))
     texts = project.write(source + "    if sys.argv[1:]: step(tf.ones([0, 2]))").variants("job.py::step")
     assert not any("jit_compile" in text and ("tf.range" in text or "in x:" in text) for text in texts)
-
-
-STAGES = "".join(f"    def stage{n}(x):\n        return tf.tanh(x) * {n}.0\n\n" for n in range(1, 8))
-STAGED_STEP = """
-    def step(x, limit=None):
-        if limit is not None:
-            {unseen}
-        return tf.reduce_sum(stage1(stage2(stage3(stage4(stage5(stage6(stage7(x))))))))
-
-    for i in range(5):
-        x = tf.fill([3], 0.1 * i)
-        print(f"{{step(x, tf.constant(0.2)) if sys.argv[1:] else step(x):.4f}}")
-"""
-
-
-@pytest.mark.parametrize(
-    ("unseen", "is_left_out"),
-    [
-        ("x = x * limit", True),
-        ("x = x if x[0] > limit else -x", False),
-        ("x = x * tf.cast(not limit > 0.1, x.dtype)", False),
-        ("for _ in tf.range(limit): x = x * 0.5", False),
-    ],
-)
-@pytest.mark.one_in(2)
-def test_autograph_is_left_out_only_if_no_path_needs_it(project, unseen, is_left_out):
-    project.converts_with(STAGES + STAGED_STEP.format(unseen=unseen), "job.py::step", *USUAL)
-    assert "tf.function" in project.read()
-    assert ("autograph=False" in project.read()) == is_left_out
-    assert project.check().passed
-
-
-def test_a_graph_that_turns_out_to_need_autograph_is_converted_with_it(project, monkeypatch):
-    monkeypatch.setattr(no_autograph, "_may_need_it", lambda fact: False)
-    source = STAGES + STAGED_STEP.replace("limit is not None", "x[0] > 0.15").format(unseen="x = -x")
-    project.converts_with(source, "job.py::step", *USUAL)
-    assert "@tf.function\n" in project.read()

@@ -53,7 +53,7 @@ class Rounds:
         chosen: Mapping[str, Conversion] | None,
     ) -> None:
         self._runner, self._targets, self._chosen = runner, targets, chosen
-        self._setting = replace(setting, may_end_soon=runner.may_end_soon and choice.min_speedup > 0)
+        self._setting = setting
         self.project: Project = runner.original
         self.accepted: list[Accepted] = []
         self.findings: dict[RegionKey, list[Finding]] = {}
@@ -103,13 +103,6 @@ class Rounds:
                 )
             self._drop_slight_gains([shortlist for shortlist in timed if shortlist.variants])
         self._accept(self._verified([shortlist for shortlist in shortlists if shortlist.variants]))
-        untraced = [
-            own for own in shortlists if not own.variants and (own.objection or ("",))[0] == "untraceable"
-        ]
-        if untraced and self._setting.may_end_soon:
-            # They get one more try, with nothing done to save on tracing.
-            self._setting = replace(self._setting, may_end_soon=False)
-            self._settled -= {regions[own].key for own in untraced}
         for shortlist, region in regions.items():
             # A graph that is left as it was has not stayed eager.
             if not shortlist.variants and shortlist.objection and not self._is_sound_graph(region):

@@ -47,7 +47,6 @@ class Setting:
     taken: frozenset[tuple[str, str]] = frozenset()
     undecorated: frozenset[str] = frozenset()
     seeded: frozenset[str] = frozenset()
-    may_end_soon: bool = False  # so that tenths of a second of tracing count
 
 
 @dataclass(eq=False)
