@@ -211,10 +211,11 @@ class Survey:
     suspicions: tuple[Finding, ...] = ()  # what may be a bug
     strict: bool = False
     accepted: int = 0  # findings that the baseline holds
+    skipped: int = 0  # files that could not be read
 
     @property
     def passed(self) -> bool:
-        return not self.bugs and not (self.strict and self.suspicions)
+        return not self.bugs and not (self.strict and (self.suspicions or self.skipped))
 
 
 @dataclass(frozen=True)
@@ -237,11 +238,17 @@ class Verdict:
     is_empty_by_request: bool = False  # `--changed` or `--shard` left nothing to do
     suspicions: tuple[Finding, ...] = ()
     accepted: int = 0
+    skipped: int = 0
+    differed: int = 0  # graphs that were compared and differed, accepted or not
+
+    @property
+    def is_exercised(self) -> bool:
+        return bool(self.checked or self.differed) or self.is_empty_by_request
 
     @property
     def passed(self) -> bool:
-        exercised = bool(self.checked or self.accepted) or self.is_empty_by_request
-        return exercised and not self.failures and not (self.strict and (self.unreached or self.suspicions))
+        has_warnings = self.unreached or self.suspicions or self.skipped
+        return self.is_exercised and not self.failures and not (self.strict and has_warnings)
 
 
 @dataclass(frozen=True)

@@ -154,6 +154,8 @@ def _not_reached(item: Unreached, level: Level) -> Remark:
 
 def _besides(result: Survey | Verdict, warnings: int) -> str:
     said = f" {count(warnings, 'warning')}{', which --strict fails on' * result.strict}." if warnings else ""
+    if result.skipped:
+        said += f" {count(result.skipped, 'file')} skipped{', which --strict fails on' * result.strict}."
     return said + (
         f" The baseline accepts {count(result.accepted, 'other finding')}." if result.accepted else ""
     )
@@ -215,7 +217,7 @@ def _summary_of_check(verdict: Verdict) -> str:
         return f"Passed: {count(len(verdict.checked), 'region')} agreed on {count(calls, 'call')}."
     if verdict.failures:
         return f"Failed: {count(len(verdict.failures), 'problem')}."
-    if verdict.checked or verdict.accepted:
+    if verdict.is_exercised:
         return (
             f"Failed: {count(len(verdict.unreached), 'function')} not reached."
             if verdict.unreached
