@@ -56,6 +56,21 @@ def servers(tmp_path_factory):
         yield started
 
 
+def chosen(levers, then=()):
+    """Whether a lever is faster is for the benchmark to say, so tests make the choice themselves."""
+    timing = Timing(1e-2, 1e-3, 9, 11, 0.1, 1, 10)
+    return Conversion(
+        Place("job.py", 0, 1),
+        "",
+        (),
+        (),
+        "workload",
+        timing=timing,
+        levers=tuple(levers),
+        sequel_levers=tuple(then),
+    )
+
+
 class Project:
     """A user's project in a temporary folder."""
 
@@ -84,12 +99,7 @@ class Project:
         return outcome
 
     def convert_with(self, region, *levers, then=()):
-        """Whether a lever is faster is for the benchmark to say, so the choice is given here."""
-        timing = Timing(1e-2, 1e-3, 9, 11, 0.1, 1, 10)
-        chosen = Conversion(
-            Place("job.py", 0, 1), "", (), (), "workload", timing=timing, levers=levers, sequel_levers=then
-        )
-        outcome = convert(self.options(min_speedup=1.1), self.servers, {region: chosen})
+        outcome = convert(self.options(min_speedup=1.1), self.servers, {region: chosen(levers, then)})
         write.write(self.root, outcome.files)
         return outcome
 
@@ -137,6 +147,12 @@ class Project:
 
     def converts_faithfully(self, source=None, **settings):
         """Converts job.py, whose `other` run the tool never sees, and returns the outcome."""
+        outcome = self.stays_faithful(source, **settings)
+        assert outcome.files, f"Nothing was converted: {outcome.kept_eager or outcome.bugs}"
+        return outcome
+
+    def stays_faithful(self, source=None, **settings):
+        """For a program that may rightly be left alone. The test has to say what it expects of the outcome."""
         with self._same_output(source):
             return self.convert(**settings)
 

@@ -1,7 +1,8 @@
 """Look for wrong conversions among many generated programs: python tests/hunt.py 2000
 
-Every plan is accepted unverified, and the programs run in this process. Only where the two then differ does the real
-`convert` run, to see whether its verification would have let the plan through.
+One in four has state that changes late (`programs.py`), and the others meet an edge (`edges.py`). One of each region's
+plans is drawn and accepted unverified, and the programs run in this process. Only where the two then differ does the
+real `convert` run, with the same levers, to see whether its verification would have let the plan through.
 """
 
 import argparse
@@ -9,33 +10,64 @@ import contextlib
 import hashlib
 import json
 import os
+import random
 import runpy
 import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-from conftest import REPOSITORY, assert_same_text
-from programs import program
+import edges
+import programs
+from conftest import REPOSITORY, assert_same_text, chosen
 
+from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import sources, trials, workloads
 from tfmigrate.commands.convert import convert
+from tfmigrate.judge import sites
 from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Version
 from tfmigrate.options import Options
+from tfmigrate.plan import variants
 from tfmigrate.results import Coverage
 from tfmigrate.trial import workload
 from tfmigrate.trial.server import Servers
 
-BATCH = 250
+BATCH = 125
+FAILED = "failed: "
 
 
 class Unverified(Rounds):
+    """Any plan that would be timed could win on some machine."""
+
+    choose = random.Random()
+
+    def _needs_timing(self, region):
+        return False
+
     def _verified(self, shortlists):
-        return [Accepted(shortlist.variants[0], None, Coverage()) for shortlist in shortlists]
+        return [Accepted(self.choose.choice(own.variants), None, Coverage()) for own in shortlists]
+
+    def _with_sequel(self, item):
+        region = Region.find(self._analysis(), item.plan.region.key)
+        found = [
+            sequel.plan
+            for lever in (self._levers if region and not self.unrepaired else ())
+            for sequel in variants.sequels(item.plan, region, self._setting, self._levers, lever)
+        ]
+        if sequel := self.choose.choice([None, *found]):
+            self.project = sequel.project
+        return replace(item, sequel=sequel)
+
+
+def program(seed):
+    """The text of each file, and the argument of each unseen run."""
+    return edges.program(seed) if seed % 4 else (programs.program(seed), ["other"])
 
 
 @contextlib.contextmanager
@@ -47,10 +79,11 @@ def written(files):
 
 
 def options_for(root):
-    return Options.of(root=root, cwd=root, paths=(root,), runs=("python job.py",), min_speedup=0)
+    return Options.of(root=root, cwd=root, paths=(root,), runs=("python job.py",))
 
 
-def planned(files, servers):
+def planned(files, seed, servers):
+    """The new text of each file, and the choices that led to it."""
     with written(files) as root:
         options = options_for(root)
         loaded = sources.load(options.inputs)
@@ -59,19 +92,25 @@ def planned(files, servers):
             rounds = Unverified(
                 runner, options.choice, loaded.targets, Setting(("job.py",)), frozenset(), None
             )
+            rounds.choose.seed(seed)
             rounds.run()
-            return {path: module.text for path, module in rounds.project.modules.items()}
+            choices = {
+                sites.name_of(item.plan.region): chosen(
+                    item.plan.levers, item.sequel.levers if item.sequel else ()
+                )
+                for item in rounds.accepted
+            }
+            return {path: module.text for path, module in rounds.project.modules.items()}, choices
 
 
-def converted(files, servers):
+def converted(files, choices, servers):
     with written(files) as root:
-        return files | {
-            change.path: change.after.decode() for change in convert(options_for(root), servers).files
-        }
+        outcome = convert(options_for(root), servers, choices)
+        return files | {change.path: change.after.decode() for change in outcome.files}
 
 
 def output(root, *arguments):
-    """What the script prints, through Python or TensorFlow, and the class of its error."""
+    """What the script prints, through Python or TensorFlow, and its error."""
     import tensorflow as tf
 
     saved = os.dup(1), sys.stdout, sys.argv, list(sys.path), tf.keras.backend.epsilon()
@@ -82,7 +121,7 @@ def output(root, *arguments):
         try:
             runpy.run_path(str(root / "job.py"), run_name="__main__")
         except Exception as error:
-            print(f"failed: {str(error)[-300:]}")
+            print(f"{FAILED}{str(error)[-300:]}")
         finally:
             sys.stdout.flush()
             os.dup2(saved[0], 1)
@@ -94,57 +133,63 @@ def output(root, *arguments):
         return log.read()
 
 
-def outputs(files):
-    """Programs are seeded, so what one printed in an earlier hunt still holds."""
+def outputs(files, unseen):
+    """By run. Programs are seeded, so what one printed in an earlier hunt still holds."""
     known = Path(
         tempfile.gettempdir(),
         "tfmigrate-hunt",
-        hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest(),
+        hashlib.sha256(repr((sorted(files.items()), unseen)).encode()).hexdigest(),
     )
     if not known.exists():
         with written(files) as root:
-            printed = [output(root), output(root, "other")]
+            printed = {"seen": output(root)} | {argument: output(root, argument) for argument in unseen}
         known.parent.mkdir(exist_ok=True)
         known.write_text(json.dumps(printed))
     return json.loads(known.read_text())
 
 
 def difference(got, want):
-    for mode, new, old in zip(("seen", "unseen"), got, want, strict=True):
+    """Where the original fails, the other has to fail at the same point, in whatever words."""
+    for run, old in want.items():
+        new = got[run]
         try:
-            assert_same_text(new, old)
+            assert_same_text(*("".join(text.partition(FAILED)[:2]) for text in (new, old)))
         except (AssertionError, ValueError):
+            if FAILED in new:
+                return f"{run}: {new[new.index(FAILED) :]}"
             pairs = zip([*new.splitlines(), ""], [*old.splitlines(), ""], strict=False)
-            first = next(pair for pair in pairs if pair[0] != pair[1])
-            return f"{mode}: {new[new.index('failed: ') :] if 'failed: ' in new else first}"
+            return f"{run}: {next(pair for pair in pairs if pair[0] != pair[1])}"
     return None
 
 
-def verdict(seed, servers):
-    files = program(seed)
-    want = outputs(files)
-    if any("failed: " in text for text in want):
+def verdict(seed, servers, keep):
+    files, unseen = program(seed)
+    want = outputs(files, unseen)
+    if FAILED in want["seen"]:
         return "invalid", ""
-    texts = planned(files, servers)
+    texts, choices = planned(files, seed, servers)
     if texts == files:
         return "left alone", ""
-    how = difference(outputs(texts), want)
+    how = difference(outputs(texts, unseen), want)
     if how is None:
         return "converted", ""
-    texts = converted(files, servers)
-    if wrong := difference(outputs(texts), want):
+    texts = converted(files, choices, servers)
+    if wrong := difference(outputs(texts, unseen), want):
+        if keep:
+            (keep / f"{seed}.py").write_text(files["job.py"])
+            (keep / f"{seed}.converted.py").write_text(texts["job.py"])
         return "WRONG", wrong
     return "left alone" if texts == files else "converted", f"only verification caught it, {how}"
 
 
-def hunt(seeds):
+def hunt(seeds, keep):
     os.environ["TFMIGRATE_TRACEBACK"] = "1"
     counts = Counter()
     with Servers() as servers:
         servers.for_workload(workload.parse("python -m this", REPOSITORY))
         for seed in seeds:
             try:
-                word, detail = verdict(seed, servers)
+                word, detail = verdict(seed, servers, keep)
             except Exception as error:
                 word, detail = "FAILED", repr(error)
             counts[word] += 1
@@ -155,16 +200,22 @@ def hunt(seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("count", type=int)
+    parser.add_argument("count", type=int, nargs="?", default=0)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--seeds", type=int, nargs="+", help="these, in place of a range")
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--keep", type=Path, help="a folder for each wrong program and its conversion")
     options = parser.parse_args()
-    seeds = range(options.first, options.first + options.count)
-    size = min(BATCH, -(-options.count // options.jobs))
+    seeds = options.seeds or range(options.first, options.first + options.count)
+    if not seeds:
+        parser.error("give a count, or --seeds")
+    if options.keep:
+        options.keep.mkdir(parents=True, exist_ok=True)
+    size = min(BATCH, -(-len(seeds) // options.jobs))
     batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     # TensorFlow keeps something of every trace, so each batch gets a new process.
     with ProcessPoolExecutor(options.jobs, get_context("spawn"), max_tasks_per_child=1) as pool:
-        counts = sum(pool.map(hunt, batches), Counter())
+        counts = sum(pool.map(partial(hunt, keep=options.keep), batches), Counter())
     print(", ".join(f"{count} {word}" for word, count in counts.most_common()))
     return int(bool(counts["WRONG"] or counts["FAILED"]))
 

@@ -16,7 +16,7 @@ def test_random_programs_are_converted_and_never_wrongly(project, seeds):
     for seed in seeds:
         for name, text in program(seed).items():
             project.write(text, name, imports="")
-        outcome = project.converts_faithfully()
+        outcome = project.stays_faithful()
         assert not outcome.warnings, seed
         converted += bool(outcome.conversions)
     assert converted >= 0.75 * len(seeds)
