@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from tfmigrate.commands import explanations
 from tfmigrate.report import data, markdown, page, wording
 from tfmigrate.results import Conversion, Cost, Coverage, FileChange, Finding, Outcome, Place, Timing
 from tfmigrate.trial.timing import TimedCall, estimate
@@ -52,13 +53,27 @@ def test_an_annotation_is_one_line_whatever_the_text():
 
 
 def test_sarif_locations_are_uris():
-    (run,) = json.loads(data.as_sarif(OUTCOME))["runs"]
+    (run,) = json.loads(data.as_sarif(OUTCOME, explanations.texts()))["runs"]
     assert (
         run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "a%2C%20b%3Ac.py"
     )
     assert {result["ruleId"] for result in run["results"]} == {
         rule["id"] for rule in run["tool"]["driver"]["rules"]
     }
+
+
+def test_sarif_has_the_texts_and_links_that_github_shows():
+    texts = explanations.texts()
+    findings = tuple(Finding(PLACE, "step", name, HOSTILE, witness=Place("[b].py", 0, 7)) for name in texts)
+    (run,) = json.loads(data.as_sarif(replace(OUTCOME, kept_eager=findings), texts))["runs"]
+    assert len(run["tool"]["driver"]["rules"]) == len(texts) + 1
+    for rule in run["tool"]["driver"]["rules"]:
+        assert all(0 < len(rule[key]["text"]) <= 1024 for key in ("shortDescription", "fullDescription"))
+        assert "tfmigrate" in rule["help"]["text"]
+    result = run["results"][0]
+    assert result["relatedLocations"][0]["id"] == 1
+    assert re.findall(r"(?<!\\)\]\((\w+)\)", result["message"]["text"]) == ["1"]
+    assert result["message"]["text"].endswith(r"[\[b\].py:7:1](1).")
 
 
 def test_regions_of_one_name_are_told_apart_by_their_places():

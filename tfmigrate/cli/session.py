@@ -10,6 +10,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from tfmigrate.commands import explanations
 from tfmigrate.options import Dialogue
 from tfmigrate.report import data, markdown, regions, terminal
 from tfmigrate.results import Conversion, Explanation, Outcome, Profile, Result
@@ -122,8 +123,10 @@ class Session(Dialogue):
         if self.output == "markdown":
             return markdown.as_markdown(result)
         root = discover.find_root(paths or [Path()], Path.cwd().resolve())
-        writer = data.as_github if self.output == "github" else data.as_sarif
-        return writer(result, discover.place_in_repository(root))
+        folder = discover.place_in_repository(root)
+        if self.output == "github":
+            return data.as_github(result, folder)
+        return data.as_sarif(result, explanations.texts(), folder)
 
 
 def _write_out(content: bytes) -> None:

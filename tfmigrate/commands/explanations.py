@@ -11,6 +11,7 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.plan import variants
+from tfmigrate.report.data import RuleText
 from tfmigrate.rules import all_rules
 from tfmigrate.rules.base import Rule
 from tfmigrate.source import file
@@ -58,6 +59,19 @@ _VERDICTS = {
 def summaries() -> dict[str, str]:
     return {name: rule.summary for name, rule in all_rules().items()} | {
         name: texts[0] for name, texts in _VERDICTS.items()
+    }
+
+
+def texts() -> dict[str, RuleText]:
+    def more(name: str) -> str:
+        return f"See `tfmigrate explain {name}`."
+
+    return {
+        name: RuleText(rule.summary, rule.reason, f"{rule.advice} {more(name)}")
+        for name, rule in all_rules().items()
+    } | {
+        name: RuleText(summary, reason, f"{reason} {more(name)}")
+        for name, (summary, reason) in _VERDICTS.items()
     }
 
 

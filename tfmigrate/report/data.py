@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from tfmigrate import __version__
@@ -25,6 +26,19 @@ from tfmigrate.results import (
 )
 
 FORMAT_VERSION = 1
+
+
+class RuleText(NamedTuple):
+    summary: str
+    reason: str
+    advice: str
+
+
+_CONVERTIBLE = RuleText(
+    "This code can run as a graph",
+    "A graph runs many small ops for the cost of one call from Python.",
+    "`tfmigrate convert` verifies and times the change on your workload, and prints it as a diff.",
+)
 
 
 def as_json(result: Result) -> str:
@@ -103,24 +117,40 @@ def _location(place: Place, folder: str) -> dict[str, Any]:
     return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
 
 
-def as_sarif(result: Result, folder: str = "") -> str:
+def _sarif_text(words: str) -> str:
+    """In SARIF, braces are placeholders and square brackets links."""
+    return re.sub(r"[\\\[\]]", r"\\\g<0>", words).replace("{", "{{").replace("}", "}}")
+
+
+def _sarif_result(remark: Remark, folder: str) -> dict[str, Any]:
+    finding, text, related = remark.finding, _sarif_text(_message(remark)), []
+    if finding.witness:
+        # GitHub shows a related location only where the message links to it.
+        text += f" See also [{_sarif_text(str(finding.witness))}](1)."
+        related.append({"id": 1, **_location(finding.witness, folder)})
+    return {
+        "ruleId": finding.rule,
+        "level": remark.level,
+        "message": {"text": text},
+        "locations": [_location(finding.place, folder)],
+        "relatedLocations": related,
+    }
+
+
+def _sarif_rule(name: str, texts: RuleText) -> dict[str, Any]:
+    return {
+        "id": name,
+        "shortDescription": {"text": _sarif_text(f"{texts.summary}.")},
+        "fullDescription": {"text": _sarif_text(texts.reason)},
+        "help": {"text": _sarif_text(texts.advice)},
+    }
+
+
+def as_sarif(result: Result, texts: Mapping[str, RuleText], folder: str = "") -> str:
     """`folder` leads from the repository's root, where annotations are looked for, to the project's."""
-    remarks = _annotations(result)
-    results = []
-    for remark in remarks:
-        finding = remark.finding
-        result_of_one = {
-            "ruleId": finding.rule,
-            "level": remark.level,
-            # In SARIF, braces are placeholders and square brackets links.
-            "message": {
-                "text": re.sub(r"[\[\]]", r"\\\g<0>", _message(remark)).replace("{", "{{").replace("}", "}}")
-            },
-            "locations": [_location(finding.place, folder)],
-            "relatedLocations": [_location(finding.witness, folder)] if finding.witness else [],
-        }
-        results.append(result_of_one)
-    rules = [{"id": rule} for rule in sorted({remark.finding.rule for remark in remarks})]
+    remarks, texts = _annotations(result), {**texts, "convertible": _CONVERTIBLE}
+    results = [_sarif_result(remark, folder) for remark in remarks]
+    rules = [_sarif_rule(name, texts[name]) for name in sorted({remark.finding.rule for remark in remarks})]
     run = {
         "tool": {"driver": {"name": "tfmigrate", "version": __version__, "rules": rules}},
         "results": results,
