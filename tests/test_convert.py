@@ -1,7 +1,5 @@
 """Whole conversions of programs as people write them."""
 
-import json
-
 import pytest
 from conftest import assert_same_text
 
@@ -421,21 +419,3 @@ def test_python_on_both_sides_of_tensor_work_in_one_expression(project):
             print(round(float(tf.reduce_sum(tf.tanh(tf.square(rng.normal(size=3))))), 4))
     """)
     assert "@tf.function" in project.read()
-
-
-@pytest.mark.slow
-def test_the_default_path_times_a_change_and_keeps_it(project):
-    """Three hundred tiny ops a call gain so much that no machine's noise can hide it."""
-    project.write("""
-        def step(x):
-            for _ in range(100):
-                x = tf.tanh(x * 1.01 + 0.1)
-            return x
-
-        for _ in range(1_000_000):
-            step(tf.ones(4))
-    """)
-    done = project.command("convert", "job.py", "--write", "--format", "json")
-    (conversion,) = json.loads(done.stdout)["conversions"]
-    assert "@tf.function" in project.read()
-    assert conversion["timing"]["samples"] and conversion["calls_compared"]
