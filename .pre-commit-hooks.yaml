@@ -12,4 +12,5 @@
   language: system
   files: \.(py|ipynb)$
   pass_filenames: false
-  stages: [pre-push]
+  # pre-commit before 3.2 refuses the whole file over the name `pre-push`; later ones take both names.
+  stages: [push]

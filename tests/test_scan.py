@@ -184,11 +184,11 @@ def test_a_graph_with_no_decorator_is_scanned(project, name):
 
 
 def test_a_baseline_accepts_todays_findings_wherever_they_move(project):
-    def status():
-        return project.command("scan", "--baseline", "known.json").returncode
+    def status(*flags):
+        return project.command("scan", "--baseline", "known.json", *flags).returncode
 
     project.write(program("log.append(x)"))
-    assert status() == 0
+    assert status("--update-baseline") == 0
     project.write("\n\n# moved\n" + program("log.append(x)"), imports=IMPORTS + "import os\n")
     assert status() == 0
     project.write(program("log.append(x)\n    x += np.random.rand()"))

@@ -13,7 +13,7 @@ from typing import Any
 
 from tfmigrate.commands import accepted, subprojects
 from tfmigrate.errors import CannotProceed
-from tfmigrate.options import Dialogue, Options
+from tfmigrate.options import Dialogue, Inputs, Options
 from tfmigrate.report import page
 from tfmigrate.results import Explanation, Outcome, Profile, Survey, Verdict
 from tfmigrate.rules import all_rules
@@ -105,7 +105,7 @@ def check(
         raise CannotProceed(f"--shard {shard[0]}/{shard[1]}: give it as I/N, with I from 1 to N.")
     running = {"runs": _words(run), "python": python, "jobs": jobs, "debug": pdb, "budget": budget}
     options = _options(paths, dialogue, allow_network, force_exclude=force_exclude, shard=shard, **running)
-    known = _baseline(baseline, update_baseline)
+    known = _baseline(options.inputs, baseline, update_baseline)
     return command.check(options, command.Request(against, changed, strict, min_speedup, known))
 
 
@@ -122,7 +122,7 @@ def scan(
     from tfmigrate.commands import scan as command
 
     inputs = _options(paths, dialogue, force_exclude=force_exclude).inputs
-    return command.scan(inputs, strict, _baseline(baseline, update_baseline))
+    return command.scan(inputs, strict, _baseline(inputs, baseline, update_baseline))
 
 
 def profile(
@@ -171,13 +171,14 @@ def _options(paths: Paths, dialogue: Dialogue | None, allow_network: Words = (),
     return options
 
 
-def _baseline(file: File | None, update: bool) -> accepted.Request | None:
+def _baseline(inputs: Inputs, given: File | None, update: bool) -> accepted.Request | None:
+    file = inputs.baseline if given is None else Path(given)
     if file is None and update:
-        raise CannotProceed("--update-baseline needs --baseline FILE.")
+        raise CannotProceed("--update-baseline needs --baseline FILE, or `baseline` under [tool.tfmigrate].")
     if file is None:
         return None
-    request = accepted.Request(Path(file), update)
-    accepted.validate(request)
+    request = accepted.Request(file, update)
+    accepted.validate(request, inputs.root)
     return request
 
 

@@ -20,6 +20,7 @@ class Inputs:
     exclude: tuple[str, ...] = ()
     force_exclude: bool = False  # for named files too
     ignored: frozenset[str] = frozenset()  # rules; a sub-project's have its folder before them
+    baseline: Path | None = None  # of the findings that `scan` and `check` accept
     calls: tuple[tuple[str, str], ...] = ()  # what the project says that each of these library functions does
 
 

@@ -65,11 +65,9 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show TensorFlow'
 Debug = Annotated[bool, typer.Option("--pdb", help="Open a debugger where the workload fails.")]
 Baseline = Annotated[
     Path | None,
-    typer.Option(
-        metavar="FILE", help="Fail only on findings that are not in this file. A missing one is written."
-    ),
+    typer.Option(metavar="FILE", help="Fail only on findings that are not in this file."),
 ]
-Update = Annotated[bool, typer.Option("--update-baseline", help="Accept today's findings into the baseline.")]
+Update = Annotated[bool, typer.Option("--update-baseline", help="Write today's findings to the baseline.")]
 Jobs = Annotated[
     int,
     typer.Option(
@@ -235,7 +233,9 @@ def check(
 @app.command()
 def scan(
     paths: Paths = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail on warnings too, and on a file that was skipped.")
+    ] = False,
     force_exclude: ForceExclude = False,
     baseline: Baseline = None,
     update: Update = False,

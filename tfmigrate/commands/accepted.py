@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfmigrate.errors import CannotProceed
 from tfmigrate.results import Finding, Survey, Verdict
+from tfmigrate.rules import all_rules
 
 _VERSION = 1
 
@@ -31,7 +33,10 @@ class _Entry(NamedTuple):
 
 
 def of_survey(survey: Survey, request: Request, targets: Collection[str]) -> Survey:
-    errors, suspicions, notes = _sifted(survey.bugs, survey.suspicions, request, targets)
+    def was_looked_for(entry: _Entry) -> bool:
+        return entry.path in targets and entry.rule in all_rules()
+
+    errors, suspicions, notes = _sifted(survey.bugs, survey.suspicions, request, was_looked_for)
     accepted = len(survey.bugs) + len(survey.suspicions) - len(errors) - len(suspicions)
     return replace(
         survey, bugs=errors, suspicions=suspicions, accepted=accepted, warnings=survey.warnings + notes
@@ -39,35 +44,52 @@ def of_survey(survey: Survey, request: Request, targets: Collection[str]) -> Sur
 
 
 def of_verdict(verdict: Verdict, request: Request, targets: Collection[str]) -> Verdict:
-    errors, suspicions, notes = _sifted(verdict.failures, verdict.suspicions, request, targets)
+    """`targets` are the files that were checked in full."""
+    errors, suspicions, notes = _sifted(
+        verdict.failures, verdict.suspicions, request, lambda entry: entry.path in targets
+    )
     accepted = len(verdict.failures) + len(verdict.suspicions) - len(errors) - len(suspicions)
     return replace(
         verdict, failures=errors, suspicions=suspicions, accepted=accepted, warnings=verdict.warnings + notes
     )
 
 
-def validate(request: Request) -> None:
+def validate(request: Request, root: Path) -> None:
     """Before any long work."""
-    if request.file.exists():
-        _read(request.file)
-    elif not request.file.resolve().parent.is_dir():
-        raise CannotProceed(f"--baseline {request.file}: its folder does not exist.")
+    file = request.file
+    if file.exists():
+        _read(file)
+    elif not request.update:
+        raise CannotProceed(f"{file}: there is no such baseline. {_advice(file, root)}")
+    elif not file.resolve().parent.is_dir():
+        raise CannotProceed(f"{file}: the baseline's folder does not exist.")
+
+
+def _advice(missing: Path, root: Path) -> str:
+    if (root / missing).is_file():
+        return f"Did you mean {os.path.relpath(root / missing)}? `baseline` under [tool.tfmigrate] holds from any folder."
+    return "Correct the path, or write it with --update-baseline, which accepts today's findings."
 
 
 def _sifted(
-    errors: tuple[Finding, ...], suspicions: tuple[Finding, ...], request: Request, targets: Collection[str]
+    errors: tuple[Finding, ...],
+    suspicions: tuple[Finding, ...],
+    request: Request,
+    was_looked_for: Callable[[_Entry], bool],
 ) -> tuple[tuple[Finding, ...], tuple[Finding, ...], tuple[str, ...]]:
     """The errors and the warnings that are new, and what to say of the file."""
     file = request.file
-    known = _read(file) if file.exists() else None
-    if known is None or request.update:
-        today = Counter([*(_entry(f, "error") for f in errors), *(_entry(f, "warning") for f in suspicions)])
-        elsewhere = Counter(entry for entry in (known or Counter()).elements() if entry.path not in targets)
-        _write(file, (today | elsewhere).elements())
-        return (), (), (f"Wrote today's findings to {file}. Commit it, and only new ones will fail.",)
-    new_errors = [finding for finding in errors if not _take(known, finding, "error")]
-    new_suspicions = [finding for finding in suspicions if not _take(known, finding, "warning", "error")]
-    return tuple(new_errors), tuple(new_suspicions), ()
+    known = Counter[_Entry]() if request.update and not file.exists() else _read(file)
+    unmet = known.copy()
+    new_errors = [finding for finding in errors if not _take(unmet, finding, "error")]
+    new_suspicions = [finding for finding in suspicions if not _take(unmet, finding, "warning", "error")]
+    if not request.update:
+        return tuple(new_errors), tuple(new_suspicions), ()
+    # `scan` and `check` can share a file, so an entry that still applies keeps the level that the other gave it.
+    gone = Counter(filter(was_looked_for, unmet.elements()))
+    new = [*(_entry(f, "error") for f in new_errors), *(_entry(f, "warning") for f in new_suspicions)]
+    _write(file, [*(known - gone).elements(), *new])
+    return (), (), (f"Wrote today's findings to {file}. Commit it, and only new ones will fail.",)
 
 
 def _take(known: Counter[_Entry], finding: Finding, *levels: str) -> bool:
@@ -92,7 +114,7 @@ def _read(file: Path) -> Counter[_Entry]:
         raise CannotProceed(f"{file}:{error.lineno}: not a baseline, which is JSON: {error.msg}.") from error
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise CannotProceed(
-            f"{file}: not a baseline. Give --baseline a file that does not exist yet, and it is written."
+            f"{file}: not a baseline. --update-baseline writes one under a name that is free."
         ) from error
 
 

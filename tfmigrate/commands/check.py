@@ -45,7 +45,12 @@ class Request:
 def check(options: Options, request: Request, servers: Servers | None = None) -> Verdict:
     loaded = sources.load(options.inputs)
     result = _verdict(options, request, loaded, servers)
-    return accepted.of_verdict(result, request.baseline, loaded.targets) if request.baseline else result
+    skipped = loaded.warnings
+    result = replace(result, warnings=(*skipped, *result.warnings), skipped=len(skipped))
+    if request.baseline is None:
+        return result
+    is_partial = request.changed or request.against or options.running.shard[1] > 1
+    return accepted.of_verdict(result, request.baseline, () if is_partial else loaded.targets)
 
 
 def _verdict(options: Options, request: Request, loaded: Sources, servers: Servers | None) -> Verdict:
@@ -83,8 +88,7 @@ def _verdict(options: Options, request: Request, loaded: Sources, servers: Serve
         else:
             regions = audits.regions_of(runner, found)
             changes = audits.changes(runner, old, found, faults)
-        result = _compared(runner, request, changes, regions, faults)
-    return replace(result, warnings=(*loaded.warnings, *result.warnings))
+        return _compared(runner, request, changes, regions, faults)
 
 
 def _compared(
@@ -119,6 +123,7 @@ def _compared(
         unreached=tuple(not_reached(region) for region in idle),
         warnings=tuple(_cut_short(runner, workload) for workload in sorted(seen.cut_short)),
         strict=request.strict,
+        differed=len(seen.differed),
         suspicions=(*suspicions, *audits.doubts(seen, faults)),
     )
 

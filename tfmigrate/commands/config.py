@@ -127,10 +127,13 @@ def _setting(place: str, key: str, value: Any, rules: list[str]) -> tuple[str, A
         if not isinstance(value, str):
             raise CannotProceed(f"{place}: `python` has to be the path of an interpreter.")
         return key, value
+    if key == "baseline":
+        if not isinstance(value, str) or not value or "\0" in value:
+            raise CannotProceed(f"{place}: `baseline` has to be the path of a file.")
+        return key, Path(value)
     if key == "xla":
         if not isinstance(value, bool):
             raise CannotProceed(f"{place}: `xla` has to be true or false.")
         return key, value
-    raise CannotProceed(
-        f"{place}: unknown key `{key}` in [tool.tfmigrate]. {suggestion(key, [*_LISTS, *_NUMBERS, 'xla', 'python', 'calls'])}"
-    )
+    keys = [*_LISTS, *_NUMBERS, "baseline", "xla", "python", "calls"]
+    raise CannotProceed(f"{place}: unknown key `{key}` in [tool.tfmigrate]. {suggestion(key, keys)}")

@@ -31,6 +31,7 @@ def _survey(inputs: Inputs, loaded: sources.Sources, strict: bool) -> Survey:
     analysis = Analysis(loaded.project, Observations(), is_survey=True)
     errors, suspicions = bugs.distinct(sources.faults(inputs, loaded, analysis))
     candidates, blocked = outlook.of(selection.unobserved_regions(analysis, loaded.targets), setting)
+    skipped = tuple(loaded.warnings)
     return Survey(
-        candidates, blocked, errors, tuple(loaded.warnings), len(loaded.targets), suspicions, strict
+        candidates, blocked, errors, skipped, len(loaded.targets), suspicions, strict, skipped=len(skipped)
     )

@@ -17,11 +17,11 @@ from tfmigrate.source import discover
 def settings(root: Path, paths: Sequence[Path], rules: Iterable[str]) -> dict[str, Any]:
     """Lists hold for their own folder. The other keys of a sub-project hold when every path is in it."""
     real, rules = [path.resolve() for path in paths], list(rules)
-    merged = _with_python_from(root, config.read(root, rules))
+    merged = _with_paths_from(root, config.read(root, rules))
     for folder in _folders(root, real):
         name = folder.relative_to(root).as_posix()
         try:
-            own = _from_the_root(name, _with_python_from(folder, config.read(folder, rules)))
+            own = _from_the_root(name, _with_paths_from(folder, config.read(folder, rules)))
         except CannotProceed as error:
             raise CannotProceed(f"{name}/{error}") from error
         holds_all = all(path.is_relative_to(folder) for path in real)
@@ -46,7 +46,9 @@ def _names_us(path: Path) -> bool:
     return path.is_file() and os.access(path, os.R_OK) and b"tfmigrate" in path.read_bytes()
 
 
-def _with_python_from(folder: Path, own: dict[str, Any]) -> dict[str, Any]:
+def _with_paths_from(folder: Path, own: dict[str, Any]) -> dict[str, Any]:
+    if "baseline" in own:
+        own = own | {"baseline": Path(os.path.relpath(folder / own["baseline"]))}
     python = os.path.expanduser(own.get("python", ""))
     return own | {"python": str(folder / python)} if "/" in python else own
 
