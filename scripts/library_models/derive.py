@@ -43,7 +43,7 @@ _COPYING = frozenset(
     """
     all allclose amax amin any append arange argmax argmin argpartition argsort argwhere array_equal average bincount
     choose clip column_stack concat concatenate convolve copy corrcoef count_nonzero cov cross cumprod cumsum delete
-    digitize dot dstack eye flatnonzero full full_like histogram hstack identity inner insert interp isclose isin
+    digitize dot dstack eye flatnonzero full full_like hstack identity inner insert interp isclose isin
     isscalar kron linspace logspace max mean median min nanmax nanmean nanmedian nanmin nanstd nansum ndim nonzero
     norm ones ones_like outer pad percentile prod ptp quantile repeat roll searchsorted shape size sort stack std sum
     take take_along_axis tensordot tile trace tril triu unique var vstack where zeros zeros_like det inv solve
@@ -172,8 +172,6 @@ def _of_numpy(example):
     model = _writing(public.keys_of(function, "out"))
     if example.name.rpartition(".")[2] not in _COPYING:
         model = replace(model, aliases=ARGUMENTS)
-    if example.name == "numpy.array":
-        model = replace(model, aliases=frozenset())
     switches = ["overwrite_input", "copy"] if example.name == "numpy.nan_to_num" else ["overwrite_input"]
     if in_place_with := public.keys_of(function, *switches):
         model = replace(model, writes=model.writes | {0}, in_place_with=in_place_with)

@@ -24,6 +24,20 @@ KERAS_HOOKS = _words("""
 GRADIENTS = ("gradient", "jacobian", "batch_jacobian")  # a tape's methods
 SEEDERS = models.setters(Ambient.GLOBAL_SEED)
 
+# After these, a layer makes its constants anew. A checkpoint's `restore` only assigns to variables.
+LOADS = ("load_weights", "load_own_variables", "load_assets")
+LOADS_OF_KERAS_2 = ("set_weights",)
+_WITH_CONSTANTS = _words("""
+    Normalization Discretization IndexLookup IntegerLookup StringLookup TextVectorization FeatureSpace
+    load_model model_from_json
+""")  # fmt: skip
+
+
+def has_constants(name: str) -> bool:
+    """What this class or function makes may keep what it has learnt as plain tensors or tables."""
+    return name.rpartition(".")[2] in _WITH_CONSTANTS or name.startswith("keras.applications.EfficientNet")
+
+
 SYMBOLIC = "symbolic"
 # By how the names start. The first that fits counts.
 _FORMS = {

@@ -67,6 +67,7 @@ class Model:
     seed: frozenset[Key] = NOTHING
     xla_differences: frozenset[Xla] = frozenset()
     in_place_with: frozenset[Key] = NOTHING  # it writes its first argument only if given one of these
+    aliases_with: frozenset[Key] = NOTHING  # its result is a copy unless it is given one of these
     draws_with: frozenset[Key] = NOTHING  # it draws only if given one of these
     never_fails: bool = False  # no tensor values, in the right shapes, make the op raise
     changes_dtype: bool = False  # the op's result need not have the dtype of its first argument
@@ -120,6 +121,8 @@ class Model:
         model = self
         if self.in_place_with and self.in_place_with.isdisjoint(keys):
             model = replace(model, writes=model.writes - {0})
+        if self.aliases_with and self.aliases_with.isdisjoint(keys):
+            model = replace(model, aliases=NOTHING)
         if self.draws_with and self.draws_with.isdisjoint(keys):
             model = replace(model, xla_differences=model.xla_differences - {Xla.DRAWS_DIFFER})
         return model

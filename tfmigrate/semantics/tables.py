@@ -23,7 +23,8 @@ DERIVED = FOLDER / "derived.toml"
 WRITTEN = tuple(FOLDER / f"{name}.toml" for name in ("python", "numpy", "tensorflow", "keras"))
 REST = "*"
 SHORT_KEYS: dict[Key, Key] = {"self": RECEIVER, "*": EVERY_ARGUMENT}
-KEY_FIELDS = ("writes", "stores", "aliases", "shares_items", "calls", "seed", "in_place_with", "draws_with")
+_SWITCHES = ("in_place_with", "aliases_with", "draws_with")
+KEY_FIELDS = ("writes", "stores", "aliases", "shares_items", "calls", "seed", *_SWITCHES)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Comprehension, Loop, Module, Scope
 from tfmigrate.analysis.state import callers
 from tfmigrate.semantics import models
+from tfmigrate.semantics.model import Model
 
 _MAKERS = ("builtins.dict", "argparse.Namespace", "types.SimpleNamespace", "collections.defaultdict")
 _LITERALS = ast.List | ast.Dict | ast.Set | ast.Constant | ast.BinOp | Comprehension
@@ -119,7 +120,7 @@ def _is_fresh(analysis: Analysis, module: Module, node: ast.expr | None, seen: f
     name = analysis.project.resolve(module, node.func) or ""
     scope = analysis.project.scope(name)
     if scope is None:
-        model = models.of_function(name)
+        model = as_called(models.of_function(name), node)
         makes_state = model.effect == "create" or name in _MAKERS or name == "copy.deepcopy"
         return makes_state or (model.is_known and not model.aliases - {"out"} and not _may_pick(name))
     if scope.kind == "class":
@@ -130,6 +131,22 @@ def _is_fresh(analysis: Analysis, module: Module, node: ast.expr | None, seen: f
     return bool(results) and all(
         _returns_fresh(analysis, scope, result, seen | {scope}) for result in results
     )
+
+
+def as_called(model: Model, call: ast.Call) -> Model:
+    """The model for the arguments that a call spells out."""
+    if is_unpacking(call):
+        return model
+    keywords = (keyword for keyword in call.keywords if not _asks_for_a_copy(keyword))
+    return model.given([*range(len(call.args)), *(str(keyword.arg) for keyword in keywords)])
+
+
+def is_unpacking(call: ast.Call) -> bool:
+    return any(isinstance(node, ast.Starred) for node in call.args) or not all(k.arg for k in call.keywords)
+
+
+def _asks_for_a_copy(keyword: ast.keyword) -> bool:
+    return keyword.arg == "copy" and isinstance(keyword.value, ast.Constant) and keyword.value.value is True
 
 
 def _may_pick(name: str) -> bool:

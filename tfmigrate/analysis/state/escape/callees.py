@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Function, Module, Scope
+from tfmigrate.analysis.state import lifetime
 from tfmigrate.analysis.state.escape.path import SAME, SHARE, Move, key_of
 from tfmigrate.analysis.state.escape.trail import Trail
 from tfmigrate.semantics import models
@@ -132,7 +133,7 @@ def _is_one_function(module: Module, callee: ast.expr, found: Callees) -> bool:
 def _add_named(trail: Trail, found: Callees, name: str, call: ast.Call) -> None:
     scope = trail.project.scope(name)
     if scope is None:
-        found.library.append(LibraryCall(name, _of_function(trail, name), call))
+        found.library.append(LibraryCall(name, lifetime.as_called(_of_function(trail, name), call), call))
     elif scope.kind == "function":
         found.functions.append(scope)
     elif scope.kind == "class":

@@ -140,7 +140,7 @@ def is_copied_array(trail: Trail, module: Module, call: LibraryCall, given: ast.
     """NumPy copies the numbers out of a list, and an array's copy shares nothing with it."""
     value = trail.value(module, given)
     if call.model.returns is Kind.ARRAY and value.only(Kind.LIST, Kind.TUPLE):
-        return True
+        return not isinstance(module.parent(given), ast.Starred)
     return call.name in (".copy", "copy.copy") and value.only(Kind.ARRAY)
 
 
