@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word, root_name
-from tfmigrate.analysis.state import caches
+from tfmigrate.analysis.state import caches, lifetime
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import lazy
 from tfmigrate.analysis.witness.inspection import Inspection, is_plain_store
@@ -22,6 +22,12 @@ from tfmigrate.semantics.model import Ambient
 
 _ONCE = "would happen once, at trace time, and not on each call."
 _HAPPENS_ONCE = "happens once, at trace time, and not on each call."
+_BY_KEY = (".add", ".discard", ".setdefault", ".update")
+_CONVERSIONS = (
+    *(f"builtins.{name}" for name in ("list", "tuple", "dict", "set", "int", "float", "str", "sorted")),
+    "tensorflow.nest.flatten",
+    "numpy.asarray",
+)
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -155,12 +161,17 @@ def _of_change(case: Inspection, fact: facts.Fact) -> Iterator[Bug]:
     """What a call sets before it uses it, and nothing else reads, is scratch space."""
     message = f"{_statement(fact)} {_HAPPENS_ONCE}"
     word = lazy.set_by(fact) or ""
+    if _is_of_a_local(case, fact) or case.scratch.is_undone(word):
+        return
     if not isinstance(fact, facts.Write) or not is_plain_store(fact):
-        if not case.sets_first(word):
-            yield Bug.lost(fact, message, is_sure=not _is_an_item_set_alike(fact))
+        is_scratch = (
+            case.sets_first(word) or case.scratch.is_refilled(word) and not any(case.readers_of(fact))
+        )
+        if not is_scratch:
+            yield Bug.lost(fact, message, is_sure=not _leaves_the_same(fact))
         return
     if not case.sets_first(word) and not fact.value.is_constant:
-        yield Bug.lost(fact, message)
+        yield Bug.lost(fact, message, is_sure=not _only_converts(case, fact))
     elif fact.value.has_tensor and (readers := list(case.readers_of(fact))):
         witness = next(filter(None, (case.witness_of_reader(fact, reader) for reader in readers)), None)
         module, node = witness.site if witness else (readers[0].module, readers[0].node)
@@ -168,10 +179,30 @@ def _of_change(case: Inspection, fact: facts.Fact) -> Iterator[Bug]:
         yield Bug(fact, f"{message} {module.place(node)} {verb} it afterwards.", witness)
 
 
-def _is_an_item_set_alike(fact: facts.Fact) -> bool:
-    """`self.sizes[name] = 3` leaves the same behind whether it runs once or on every call."""
+def _is_of_a_local(case: Inspection, fact: facts.Fact) -> bool:
+    """It binds a `nonlocal` of a function that runs in the graph, and so starts anew in each call."""
+    return isinstance(fact.node, ast.Name) and fact.scope.lookup(fact.node.id) in case.functions
+
+
+def _leaves_the_same(fact: facts.Fact) -> bool:
+    """`self.sizes[name] = 3` and `seen.add(name)` leave the same behind whether they run once or on every call."""
+    if isinstance(fact, facts.Call):
+        is_keyed = fact.name in _BY_KEY and fact.receiver and fact.receiver.only(Kind.SET, Kind.DICT)
+        return bool(is_keyed) and all(_is_plain(value) for value in fact.arguments)
     is_counted = isinstance(fact.module.parent(fact.node), ast.AugAssign)
     return isinstance(fact, facts.Write) and not is_counted and not fact.value.has_tensor
+
+
+def _is_plain(value: values.Value) -> bool:
+    return not value.has_tensor and not value.holds(Kind.UNKNOWN)
+
+
+def _only_converts(case: Inspection, store: facts.Write) -> bool:
+    """`self.names = list(self.names)` changes nothing the second time."""
+    match lifetime.assigned(store.module, store.node):
+        case ast.Call(function, [given, *_]) if ast.unparse(given) == ast.unparse(store.node):
+            return case.analysis.project.resolve(store.module, function) in _CONVERSIONS
+    return False
 
 
 RULE = Rule(

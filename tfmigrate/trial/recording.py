@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +18,9 @@ STREAMS = ("stdout", "stderr")
 
 
 class Recording:
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
+    def __init__(self, trial: Trial, scratch_space: Collection[str] = ()) -> None:
+        """What `scratch_space` names, as `.attribute` or as a global, is left out of each call's values."""
+        self.trial, self._scratch_space = trial, scratch_space
 
     @cached_property
     def calls(self) -> dict[tuple[str, CallIndex], RecordedCall]:
@@ -25,7 +28,15 @@ class Recording:
         lines = path.read_text("utf-8").splitlines(keepends=True) if path.exists() else []
         # A trial that was killed may have left half a line.
         calls: list[RecordedCall] = [json.loads(line) for line in lines if line.endswith("\n")]
+        for call in calls if self._scratch_space else ():
+            for leaves in (call["inputs"], call["outputs"]):
+                for label in list(filter(self._is_scratch, leaves)):
+                    del leaves[label]
         return {(call["region"], call["index"]): call for call in calls}
+
+    def _is_scratch(self, label: str) -> bool:
+        names = re.findall(r"(?:^|\.)\w+", label)
+        return not label.startswith("the result") and any(name in self._scratch_space for name in names)
 
     @property
     def totals(self) -> Recorded:

@@ -293,7 +293,8 @@ class Project:
     def _mentions(self, function: Scope) -> Iterator[Use]:
         module, name = function.module, function.name
         if function.owner_class:
-            yield from self.attributes(module, name)
+            uses = self.attributes(module, name)
+            yield from (use for use in uses if not self._is_sought_above(*use, function.owner_class))
             return
         if function.parent is None:
             return
@@ -304,6 +305,22 @@ class Project:
             if other is not module:
                 nodes = _spellings(other, name)
                 yield from ((other, node) for node in nodes if self.resolve(other, node) == function.ref)
+
+    def _is_sought_above(self, module: Module, node: ast.Attribute, cls: Scope) -> bool:
+        """`super().name` and `Base.name` never mean the method of a class further down."""
+        if start := self.class_of_super(module, node.value):
+            return start in self.bases(cls)
+        named = self.scope(self.resolve(module, node.value) or "")
+        return named is not None and named in self.bases(cls)[1:]
+
+    def class_of_super(self, module: Module, node: ast.expr) -> Scope | None:
+        """The class after which `super()` or `super(Class, self)` starts to look."""
+        match node:
+            case ast.Call(ast.Name("super"), []):
+                return module.scope_of(node).host.owner_class
+            case ast.Call(ast.Name("super"), [cls, _]):
+                return self.scope(self.resolve(module, cls) or "")
+        return None
 
     def bases(self, cls: Scope) -> list[Scope | str]:
         """The class and its ancestors, nearest first; a library class ends a line as its dotted name."""

@@ -11,6 +11,7 @@ from functools import cached_property
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.facts import Walk
 from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Scope, last_word
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph
@@ -19,7 +20,8 @@ from tfmigrate.analysis.state.scene import Scene, Setting
 from tfmigrate.analysis.witness import lazy, order, routes, steps, writes
 from tfmigrate.analysis.witness.order import Order
 from tfmigrate.analysis.witness.runs import Runs, Witness
-from tfmigrate.analysis.witness.steps import Step
+from tfmigrate.analysis.witness.scratch import Scratch
+from tfmigrate.analysis.witness.steps import Climb, Step
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Inspection:
         holder, itself = (writes.path_at_entry(function, value) for value in (read.holder, read.value))
         if read.owner is function:
             return None  # an argument
+        if read.holder and read.holder.may_be(Kind.LAYER) and last_word(read.node) in lazy.BUILT:
+            return None
         if read.owner:
             rebindings = self._outside(writes.rebindings(analysis, read.owner, last_word(read.node)))
             found = order.between_runs(self.runs, None, _unless_alone(rebindings, read.owner), read.owner)
@@ -100,26 +104,66 @@ class Inspection:
     def _outside(self, found: Iterable[Step]) -> list[Step]:
         return [step for step in found if step.scope not in self.functions]
 
-    def readers_of(self, write: facts.Write) -> Iterator[Step]:
-        """The code outside the graph that reads what this stores, and has not set it itself."""
-        project, module, word = self.analysis.project, write.module, last_word(write.node)
-        if write.holder is None:
-            owner = module.scope_of(write.node).lookup(word)
+    @cached_property
+    def scratch(self) -> Scratch:
+        return Scratch(self.walk)
+
+    @cached_property
+    def scratch_space(self) -> dict[str, facts.Fact]:
+        """What each call fills in before it reads it, as `.attribute` or as a variable's name, with one change of it."""
+        found: dict[str, facts.Fact] = {}
+        for fact in self.walk.facts:
+            word = lazy.set_by(fact)
+            if word and (self.sets_first(word) or self.scratch.is_refilled(word)):
+                is_attribute = isinstance(lazy.target_of(fact), ast.Attribute)
+                found.setdefault("." * is_attribute + word, fact)
+        return found
+
+    def readers_of(self, change: facts.Fact) -> Iterator[Step]:
+        """The code outside the graph that reads what this changes, and has not set it itself."""
+        uses = self._uses_of(change)
+        writers = {step.scope for step in uses if not _only_reads(step)}
+        for step in uses:
+            has_its_own = step.scope in writers and step.scope.kind == "function"
+            if _only_reads(step) and step.scope not in self.functions and not has_its_own:
+                if not order.is_set_first(self.runs, step, self._setters(change)):
+                    yield step
+
+    def _holder_of(self, change: facts.Fact) -> Value | None:
+        """The object that has the attribute. None for a variable."""
+        target = lazy.target_of(change)
+        if isinstance(change, facts.Write) and change.node is target:
+            return change.holder
+        return next((read.holder for read in self.walk.of(facts.Read) if read.node is target), None)
+
+    def _uses_of(self, change: facts.Fact) -> list[Step]:
+        project, module, holder = self.analysis.project, change.module, self._holder_of(change)
+        word = last_word(lazy.target_of(change))
+        if holder is None:
+            owner = module.scope_of(change.node).lookup(word)
             uses = project.global_uses(owner, word) if owner else []
         else:
-            classes, named = project.classes(write.holder.refs), project.attributes(module, word)
+            classes, named = project.classes(holder.refs), project.attributes(module, word)
             uses = [u for u in named if any(routes.is_member(self.analysis, *u, cls) for cls in classes)]
-        setters = {other.scope_of(node).host for other, node in uses if not _is_load(node)}
-        for other, node in uses:
-            step = Step(other, node, steps.path_of(other.scope_of(node), getattr(node, "value", None)))
-            has_its_own = step.scope in setters and step.scope.kind == "function"
-            if _is_load(node) and step.scope not in self.functions and not has_its_own:
-                yield step
+        return [
+            Step(other, node, steps.path_of(other.scope_of(node), getattr(node, "value", None)))
+            for other, node in uses
+        ]
 
-    def witness_of_reader(self, write: facts.Write, reader: Step) -> Witness | None:
+    def _setters(self, change: facts.Fact) -> Climb:
+        """The calls that lead to a store, short of those that go through a graph and so store only once."""
+
+        def is_in_a_graph(step: Step) -> bool:
+            return bool(graphs.of(Region(self.analysis, step.scope)))
+
+        stores = [step for step in self._uses_of(change) if not _only_reads(step)]
+        return steps.climb(self.analysis, stores, is_in_a_graph)
+
+    def witness_of_reader(self, change: facts.Fact, reader: Step) -> Witness | None:
         if graphs.of(Region(self.analysis, reader.scope)):
             return Witness.of((reader.module, reader.node), reader)
-        return order.after_a_run(self.runs, writes.path_at_entry(self.graph.function, write.holder), reader)
+        subject = writes.path_at_entry(self.graph.function, self._holder_of(change))
+        return order.after_a_run(self.runs, subject, reader, self._setters(change))
 
 
 def is_plain_store(fact: facts.Fact) -> bool:
@@ -134,7 +178,9 @@ def _are_of_one(store: facts.Write, read: facts.Read) -> bool:
     return not store.holder.refs or not read.holder.refs or not store.holder.refs.isdisjoint(read.holder.refs)
 
 
-def _is_load(node: ast.AST) -> bool:
+def _only_reads(use: Step) -> bool:
+    parent = use.module.parent(use.node)
+    node = parent if isinstance(parent, ast.Subscript) and parent.value is use.node else use.node
     return isinstance(getattr(node, "ctx", None), ast.Load)
 
 

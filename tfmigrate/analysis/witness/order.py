@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program import flow
@@ -65,11 +66,25 @@ def _order(runs: Runs, calls: Climb, write: Step, own: Climb) -> Order | None:
     return Order(write) if any(not top.module.is_test for top in own.open) else None
 
 
-def after_a_run(runs: Runs, subject: Path | None, code: Step) -> Witness | None:
+def is_set_first(runs: Runs, code: Step, setters: Climb) -> bool:
+    """On every way to the code, one of the setters comes after the graph's last call."""
+    return not steps.climb(runs.analysis, [code], partial(_follows_a_setter, runs, setters)).tops
+
+
+def _follows_a_setter(runs: Runs, setters: Climb, step: Step) -> bool:
+    own = [setter.node for setter in setters.within(step.scope) if setter.node is not step.node]
+    if not any(flow.dominates(step.module, node, step.node) for node in own):
+        return False
+    return not any(
+        _leads_to(call, step, own) for call in runs.plain.within(step.scope) if call.node is not step.node
+    )
+
+
+def after_a_run(runs: Runs, subject: Path | None, code: Step, setters: Climb) -> Witness | None:
     """For code that reads what the graph is meant to have left behind."""
-    calls = runs.about(subject)
-    for step in steps.climb(runs.analysis, [code]).steps:
-        for call in calls.within(step.scope):
+    calls, is_set = runs.about(subject), partial(_follows_a_setter, runs, setters)
+    for step in steps.climb(runs.analysis, [code], is_set).steps:
+        for call in () if is_set(step) else calls.within(step.scope):
             is_apart = call.node is not step.node and _are_the_same(call.subject, step.subject)
             if is_apart and _leads_to(call, step, runs.renewals(step.scope, call, step)):
                 return Witness.of((code.module, code.node), step, call)

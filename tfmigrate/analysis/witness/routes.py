@@ -47,12 +47,31 @@ def _find(analysis: Analysis, function: Scope) -> Routes:
     found = callers.of(analysis, function) if is_sought else callers.Callers()
     if function.name in callers.CONSTRUCTORS:
         return Routes(tuple(found.called))
-    named = [use for use in found.called if not cls or is_member(analysis, *use, cls)]
-    passed = [use for use in found.passed if not cls or is_member(analysis, *use, cls)]
+    named = [use for use in found.called if _means(analysis, *use, function)]
+    passed = [use for use in found.passed if _means(analysis, *use, function)]
     handed_on = [call for use in passed for call in calls_of(analysis, *use)]
     is_run_by_instances = cls and function.name in ("__call__", "call")
     instances = _calls_of_instances(analysis, cls) if cls and is_run_by_instances else []
     return Routes(tuple(named), tuple(instances), tuple(handed_on))
+
+
+def _means(analysis: Analysis, module: Module, node: ast.expr, function: Scope) -> bool:
+    cls = function.owner_class
+    return not cls or is_member(analysis, module, node, cls) and not _is_hidden(analysis, module, node, cls)
+
+
+def _is_hidden(analysis: Analysis, module: Module, node: ast.expr, cls: Scope) -> bool:
+    """In each class that the holder may have, an override comes before the method of `cls`."""
+    assert isinstance(node, ast.Attribute)
+    project = analysis.project
+    if start := project.class_of_super(module, node.value):
+        holders = [base for base in project.bases(start)[1:] if isinstance(base, Scope)][:1]
+    elif own := receiver_class(module, node.value):
+        holders = [own]
+    else:
+        holders = project.classes(analysis.value_of(module, node.value).refs)
+    members = [project.member(holder, node.attr) for holder in holders]
+    return bool(members) and all(member and cls in project.bases(member[0])[1:] for member in members)
 
 
 def _calls_of_instances(analysis: Analysis, cls: Scope) -> list[Use]:

@@ -90,7 +90,7 @@ class Runs:
         return [*(make.node for make in self.makes.within(scope)), *rebound]
 
     @cached_property
-    def _plain(self) -> Climb:
+    def plain(self) -> Climb:
         return self.about(None)
 
     @cached_property
@@ -99,7 +99,7 @@ class Runs:
         graph = self.graph
         if graph.maker in (Maker.KERAS, Maker.DATASET):
             return Witness(graph.sources[0], frozenset({graph.module.path}))
-        found = self._plain
+        found = self.plain
         for run in found.steps:
             earlier = [other.node for other in found.within(run.scope) if other.carrier == run.carrier]
             if flow.is_repeated(run.module, run.node) or self._follows(run, earlier):

@@ -12,7 +12,7 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Module, Scope, last_word
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import escape, mutation
-from tfmigrate.analysis.witness import routes, steps
+from tfmigrate.analysis.witness import lazy, routes, steps
 from tfmigrate.analysis.witness.steps import Path, Step
 
 _MANY_FILES = 10
@@ -79,7 +79,7 @@ def settings(analysis: Analysis, subject: Path) -> list[Step]:
     module, found = subject.owner.module, []
     for node in module.index.stored_attributes:
         scope = module.scope_of(node)
-        target = steps.path_of(scope, _without_items(node.value))
+        target = steps.path_of(scope, lazy.without_items(node.value))
         if target is None or not _is_part(target, subject) or scope.host.name == "__init__":
             continue
         holder = analysis.value_of(module, node.value)
@@ -90,12 +90,6 @@ def settings(analysis: Analysis, subject: Path) -> list[Step]:
         ):
             found.append(Step(module, node, Path(target.owner, target.name, subject.attributes)))
     return found
-
-
-def _without_items(node: ast.AST) -> ast.AST:
-    while isinstance(node, ast.Subscript):
-        node = node.value
-    return node
 
 
 def _is_part(part: Path, whole: Path) -> bool:
@@ -115,4 +109,4 @@ def in_place(analysis: Analysis, read: Read) -> Iterator[Step]:
     for change in escape.Search(analysis, wants_proof=True).contents(read.module, read.node, keys).changes:
         module, node = change.site
         if change.is_sure:
-            yield Step(module, node, steps.path_of(module.scope_of(node), _without_items(change.target)))
+            yield Step(module, node, steps.path_of(module.scope_of(node), lazy.without_items(change.target)))
