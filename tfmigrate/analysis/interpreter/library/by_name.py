@@ -1,4 +1,4 @@
-"""`getattr` and `hasattr` read an attribute: the one that they name, or with a computed name, any."""
+"""Calls that read attributes: the one that `getattr` or `hasattr` names, or with a computed name or in a copy, any."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from tfmigrate.analysis.program.project import canonical
 
 # Nothing can be stored on these, or nothing that a program would read back by name.
 _FIXED = values.NUMBERS | {Kind.TENSOR, Kind.ARRAY, Kind.SHAPE, Kind.DTYPE, Kind.STR, Kind.NONE}
+_READ_EVERY_FIELD = ("copy.copy", "dataclasses.asdict", "dataclasses.astuple", "dataclasses.replace")
 
 
 def get(call: LibraryCall) -> Value | None:
@@ -36,6 +37,20 @@ def get(call: LibraryCall) -> Value | None:
 def has(call: LibraryCall) -> Value | None:
     holder = call.arguments.get(0)
     return holder and _read(call, holder, values.of(Kind.BOOL))
+
+
+def every_field(call: LibraryCall, result: Value) -> Value:
+    """A copy of an object, or a dict of its fields, has read them all."""
+    holder = call.arguments.get(0)
+    if call.name not in _READ_EVERY_FIELD or holder is None or holder.fresh or not holder.may_be(Kind.OBJECT):
+        return result
+    if isinstance(call.node, ast.Call) and 0 in call.arguments.nodes:
+        call.w.note(
+            facts.Read, call.node, values.UNKNOWN.but(origins=holder.origins | {call.node}), holder=holder
+        )
+        return result.but(origins=result.origins | {call.node})
+    call.w.note(facts.Call, call.node, call.name, "unknown", None, (), {}, result)
+    return result
 
 
 def _is_outside(call: LibraryCall, holder: Value) -> bool:
