@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Module, last_word
-from tfmigrate.analysis.state import layers, lifetime, mutation
+from tfmigrate.analysis.state import layers, lifetime, mutation, reloads
 from tfmigrate.analysis.state.mutation import LateSetting
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import order, writes
@@ -36,6 +36,11 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         word = last_word(call.func)
         users = _users_of_compile(scene, core) if word == "compile" else _users(scene, core, calls, holder)
         yield from (Hazard(fact, message) for fact in users)
+    for user, module, load in reloads.stale(scene.region, calls):
+        later = f"{module.place(load)} runs `{module.brief(load)}` later"
+        yield Hazard(
+            user, f"{later}, and a graph would keep the old statistics or vocabulary of {user.code}."
+        )
 
 
 def _of_setting(scene: Scene, core: Core, calls: list[facts.Call], setting: LateSetting) -> Iterator[Hazard]:

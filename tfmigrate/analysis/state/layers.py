@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from tfmigrate.analysis.interpreter import facts, fields, values
@@ -24,6 +24,7 @@ class Part:
     name: str
     model: Model
     has_seed: bool = False
+    made: tuple[Module, ast.Call] | None = None  # the call of the class or the function
 
 
 _OF_MODULES: WeakKeyDictionary[Module, list[Part]] = WeakKeyDictionary()
@@ -118,10 +119,11 @@ def _mentioned(analysis: Analysis, module: Module) -> Iterator[Part]:
         if name is None or "::" in name:
             continue
         model, call = models.of_function(name), call_of(module, node)
+        made = (module, call) if call else None
         if model.returns in values.KERAS:
-            yield _as_made(name, model, call)
+            yield replace(_as_made(name, model, call), made=made)
         elif model.effect in ("op", "draw") and (call is None or _is_symbolic(analysis, module, call)):
-            yield Part(name, model)
+            yield Part(name, model, made=made)
 
 
 def _as_made(name: str, model: Model, call: ast.Call | None) -> Part:
