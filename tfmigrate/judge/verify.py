@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from tfmigrate.judge import sites, whole_run
+from tfmigrate.judge import scratch_space, sites, whole_run
 from tfmigrate.judge.baseline import MAX_MEMORY_GROWTH
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner
@@ -195,7 +195,7 @@ def _call_by_call(
         seconds=runner.limits.budget / 3,
         vary_seconds=vary_seconds,
     )
-    recorder = _Recordings(runner, workload, settings)
+    recorder = _Recordings(runner, workload, settings, scratch_space.of(change))
     try:
         return recorder.compared(old, new)
     finally:
@@ -205,8 +205,10 @@ def _call_by_call(
 class _Recordings:
     """The first recording is the reference, which the later ones follow."""
 
-    def __init__(self, runner: Runner, workload: int, settings: RecordSettings) -> None:
-        self._runner, self._settings = runner, settings
+    def __init__(
+        self, runner: Runner, workload: int, settings: RecordSettings, scratch: frozenset[str]
+    ) -> None:
+        self._runner, self._settings, self._scratch = runner, settings, scratch
         self._workload = runner.baselines[workload].workload
         self._made: list[Recording] = []
 
@@ -228,7 +230,7 @@ class _Recordings:
 
     def _record(self, copy: ScratchCopy, nudge: bool = False) -> Recording:
         process = self._runner.launcher.start(self._workload, copy, {**self._settings, "nudge": nudge})
-        self._made.append(Recording(process.wait(self._runner.patience)))
+        self._made.append(Recording(process.wait(self._runner.patience), self._scratch))
         return self._made[-1]
 
     def _follow(self, reference: Recording) -> None:
