@@ -34,7 +34,7 @@ _TAKE_TEXT = {
 def masked(lines: list[str]) -> list[str]:
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     opening = lines[first].strip()
-    if opening.startswith("%%") and not _RUNS_ITS_CELL.fullmatch(opening):
+    if opening.startswith("%%") and not runs_its_cell(opening):
         return [*lines[:first], *_replaced(lines[first:], _as_python("\n".join(lines[first:])) or "pass")]
     if "".join(lines).strip() in ("ls", "pwd"):
         return [*lines[:first], *_replaced(lines[first:], _as_python(f"%{opening}") or "pass")]
@@ -44,6 +44,10 @@ def masked(lines: list[str]) -> list[str]:
         index, new = found
         result[index : index + len(new)] = new
     return result
+
+
+def runs_its_cell(line: str) -> bool:
+    return bool(_RUNS_ITS_CELL.fullmatch(line.strip()))
 
 
 def unmasked(line: str) -> str:

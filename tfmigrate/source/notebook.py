@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tfmigrate.errors import CannotProceed
-from tfmigrate.source import magics
+from tfmigrate.source import magics, prompts
 from tfmigrate.source.lines import Line
 
 CELL_MARK = "# \u2063cell "
@@ -20,7 +21,8 @@ _SPACE = re.compile(r"\s*")
 
 def to_text(path: str, document: str) -> str:
     return "".join(
-        f"{CELL_MARK}{number}\n" + "".join(line + "\n" for line in magics.masked(_lines(cell)))
+        f"{CELL_MARK}{number}\n"
+        + "".join(f"{line}\n" for line in magics.masked(prompts.cleaned(_lines(cell))))
         for number, cell in enumerate(_cells(path, document), 1)
         if cell.get("cell_type") == "code"
     )
@@ -32,7 +34,7 @@ def is_mark(line: str) -> bool:
 
 
 def split(text: str) -> dict[int, list[str]]:
-    """Each code cell's lines as the user wrote them, by the cell's position in the notebook."""
+    """Each code cell's lines as the user wrote them, less any indent and prompts, by the cell's position in the notebook."""
     cells: dict[int, list[str]] = {}
     current: list[str] = []
     for line in text.split("\n")[:-1]:
@@ -53,12 +55,36 @@ def locate(text: str, line: int) -> tuple[int, int]:
 
 def is_sourceless(lines: Sequence[str], line: int) -> bool:
     """IPython compiles a timed cell itself, and `inspect` finds no source for what that defines."""
+    return _opening(lines, line, _TIMED_CELL) is not None
+
+
+def is_in_timeit_cell(lines: Sequence[str], line: int) -> bool:
+    return _opening(lines, line, _TIMEIT_CELL) is not None
+
+
+def _opening(lines: Sequence[str], line: int, magic: re.Pattern[str]) -> int | None:
+    """The index of such a magic above a line, in its cell."""
     for index in reversed(range(line)):
         if lines[index].startswith(CELL_MARK):
             break
-        if _TIMED_CELL.match(lines[index].partition(magics.MARK)[2]):
-            return True
-    return False
+        if magic.match(lines[index].partition(magics.MARK)[2]):
+            return index
+    return None
+
+
+def with_timed_lines(rows: Sequence[Line], numbers: Collection[int]) -> list[Line]:
+    """Each of these lines is all the code of its cell. A `%%timeit` above it becomes a `%timeit` before it."""
+    result, lines = list(rows), [row.text for row in rows]
+    for number in sorted(numbers, reverse=True):
+        opening, row = _opening(lines, number, _TIMEIT_CELL), rows[number - 1]
+        if opening is None or is_mark(row.text):
+            continue
+        magic = magics.unmasked(lines[opening]).strip()
+        timed = _TIMEIT_CELL.fullmatch(f"={magic}")
+        if timed and not timed[1]:
+            result[number - 1] = replace(row, text=magics.masked([f"{magic[1:]} {row.text}"])[0])
+            del result[opening]
+    return result
 
 
 def timeit_spans(text: str) -> Iterator[tuple[int, int, str]]:
@@ -77,10 +103,10 @@ def with_lines(document: str, lines: Sequence[Line]) -> str:
     edited = split("".join(f"{line.text}\n" for line in lines))
     start = next(at for key, at, _ in _members(document, _skip(document, 0)) if key == "cells")
     for number, (_, at, end) in reversed(list(enumerate(_members(document, start), 1))):
-        cell = json.loads(document[at:end])
-        if number in edited and edited[number] != _lines(cell):
+        old = _lines(json.loads(document[at:end]))
+        if number in edited and edited[number] != prompts.cleaned(old):
             at, end = next((a, b) for key, a, b in _members(document, at) if key == "source")
-            source = _rewritten_source(document, at, end, edited[number])
+            source = _rewritten_source(document, at, end, prompts.as_before(old, edited[number]))
             document = document[:at] + source + document[end:]
     return document
 

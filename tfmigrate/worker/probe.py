@@ -68,7 +68,7 @@ class Probe:
             tree = ast.parse(importlib.util.decode_source(file.read()), path)
         flags = 0
         if path.endswith(".ipynb"):
-            kernel.without_uses(tree)
+            kernel.prepare(tree)
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         try:
             code: CodeType = compile(
