@@ -101,9 +101,3 @@ def assert_same_in_ipython(project, old, new):
     printed = [line for line in run.stdout.splitlines() if line.startswith("= ")]
     assert (run.returncode, "AutoGraph could not" in run.stdout + run.stderr) == (0, False)
     assert printed[: len(printed) // 2] == printed[len(printed) // 2 :] != []
-
-
-def test_the_report_says_which_cell_to_run_again(project):
-    step = LOOP.replace("for step in range(6)", "def step()")
-    outcome, _ = converted(project, START, step, "for _ in range(4):\n    step()")
-    assert "sets `w`, `x`, re-run cell 2" in " ".join(outcome.conversions[0].notes)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from tfmigrate.judge import sites
 from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Runner
 from tfmigrate.results import Conversion, Cost, Evidence, FileChange
-from tfmigrate.rewrite import apply
+from tfmigrate.rewrite import apply, cell_graphs
 from tfmigrate.rewrite.plans import Plan
 from tfmigrate.rules import all_rules
 from tfmigrate.semantics import catalog
@@ -37,44 +36,22 @@ def files(root: Path, before: Project, after: Project) -> tuple[FileChange, ...]
 
 
 def of_plan(plan: Plan, evidence: Evidence) -> Conversion:
-    region, before = plan.region, plan.region.project.modules
+    region, seen = plan.region, plan.region.analysis.observations
+    before, after = (cell_graphs.placed(project, seen).project for project in (region.project, plan.project))
     shown = "".join(
-        diff.shown(module.source, before[module.path].text, module.text) for module in plan.modules
+        diff.shown(module.source, before.modules[module.path].text, module.text)
+        for module in apply.changed(before, after)
     )
     return Conversion(
         region.place,
         region.name,
         plan.labels,
-        (*plan.notes, *_notes_on_cells(plan)),
+        plan.notes,
         evidence,
         id=sites.name_of(region),
         levers=tuple(sorted(plan.levers)),
         diff=shown,
     )
-
-
-def _notes_on_cells(plan: Plan) -> list[str]:
-    """A loop's graph is defined in the loop's own cell, and so is made anew with it."""
-    region, module = plan.region, plan.region.module
-    if not module.source.is_notebook or region.loop or region.is_graph:
-        return []
-    names, pending = set[str](), [region.node]
-    for node in pending:
-        for name in (part for part in ast.walk(node) if isinstance(part, ast.Name)):
-            if module.scope_of(name).lookup(name.id) is not module.scope:
-                continue
-            for binding in module.scope.bindings[name.id]:
-                if isinstance(binding, ast.FunctionDef) and binding not in pending:
-                    pending.append(binding)
-                elif isinstance(binding, ast.Name) and module.place(binding).cell != region.place.cell:
-                    names.add(name.id)
-    if not names:
-        return []
-    listed = ", ".join(f"`{name}`" for name in sorted(names))
-    return [
-        f"If you re-run a cell that sets {listed}, re-run cell {region.place.cell} too: a graph keeps the objects "
-        "that it was traced with."
-    ]
 
 
 def of_accepted(runner: Runner, item: Accepted, evidence: Evidence) -> Conversion:

@@ -33,6 +33,7 @@ from tfmigrate.judge.verdicts import not_reached
 from tfmigrate.options import Choice, Options
 from tfmigrate.plan import causes, selection, variants
 from tfmigrate.results import Conversion, Evidence, Outcome, Unreached
+from tfmigrate.rewrite import cell_graphs
 from tfmigrate.trial.deadline import Deadline, OutOfTime
 from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
@@ -137,13 +138,14 @@ def _outcome(runner: Runner, rounds: Rounds, diagnosis: Diagnosis, evidence: Evi
     regions = {key: Region.find(analysis, key) for key in rounds.findings if key not in faulty}
     found = {region: rounds.findings[key] for key, region in regions.items() if region}
     hottest = max((own.seconds for own in runner.observations.activity.values() if own.runs > 1), default=0)
+    written = cell_graphs.placed(rounds.project, runner.observations).project
     return Outcome(
         conversions=tuple(conversions.of_accepted(runner, item, evidence) for item in rounds.accepted),
         kept_eager=tuple(causes.of_regions(found, hottest)),
         bugs=errors,
         suspicions=suspicions,
         costs=conversions.costs(runner, rounds.accepted),
-        files=conversions.files(runner.launcher.root, runner.original, rounds.project),
+        files=conversions.files(runner.launcher.root, runner.original, written),
         device=runner.device,
         ran_out=rounds.ran_out,
     )

@@ -14,6 +14,7 @@ from tfmigrate.commands.sources import Sources
 from tfmigrate.options import Inputs
 from tfmigrate.plan import bugs, causes, selection, variants
 from tfmigrate.results import Outcome
+from tfmigrate.rewrite import cell_graphs
 from tfmigrate.rewrite.apply import Merge
 from tfmigrate.rewrite.plans import Plan
 
@@ -24,6 +25,10 @@ def convert(inputs: Inputs, loaded: Sources) -> Outcome:
     planned = list(_plans(inputs, loaded))
     worthwhile = [plan for plan in planned if plan.edited and plan.weight >= selection.LEAST_WEIGHT]
     plans, edited = _outermost(loaded.project, worthwhile)
+    notebooks = selection.using_tensorflow(
+        edited, [path for path in loaded.targets if path.endswith(".ipynb")]
+    )
+    written = cell_graphs.in_notebooks(edited, tuple(module.path for module in notebooks)).project
     covered = {key for plan in plans for key in plan.covered}
     unfinished = [plan for plan in planned if plan.region.key not in covered and plan.own_weight_left >= 2]
     errors, suspicions = bugs.distinct(sources.faults(inputs, loaded))
@@ -32,7 +37,7 @@ def convert(inputs: Inputs, loaded: Sources) -> Outcome:
         kept_eager=tuple(causes.of_regions({plan.region: plan.findings for plan in unfinished}, 0)),
         bugs=errors,
         suspicions=suspicions,
-        files=conversions.files(inputs.root, loaded.project, edited),
+        files=conversions.files(inputs.root, loaded.project, written),
         warnings=(*loaded.warnings, _UNVERIFIED),
     )
 

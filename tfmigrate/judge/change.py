@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.module import Module, position
@@ -13,6 +13,7 @@ from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge import sites
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.results import Place
+from tfmigrate.rewrite import cell_graphs
 from tfmigrate.semantics import catalog
 from tfmigrate.trial.compare import Difference
 from tfmigrate.trial.launch import ScratchCopy
@@ -28,6 +29,25 @@ class Change:
     regions: Sequence[Region]
     compiles: bool = False
     draws: bool = False  # as far as analysis can tell, a new graph has a random op
+    # Where the cells of the new version make a function's graph.
+    makers: Mapping[str, list[tuple[str, int, int]]] = field(default_factory=dict)
+
+    def as_written(self, runner: Runner) -> Change:
+        """With a notebook's graphs where the user will get them."""
+        old, new = (cell_graphs.placed(own.project, runner.observations) for own in (self.old, self.new))
+        regions = self.regions
+        if old.project is not self.old.project:
+            regions = [
+                Region.find(Analysis(old.project, own.analysis.observations), own.key) or own
+                for own in regions
+            ]
+        return replace(
+            self,
+            old=replace(self.old, project=old.project),
+            new=replace(self.new, project=new.project),
+            regions=regions,
+            makers=new.makers,
+        )
 
     @property
     def is_of_keras(self) -> bool:
@@ -43,6 +63,8 @@ class Change:
                 before, after = (sites.around_keras if self.is_of_keras else sites.around)(
                     region, twin, workload
                 )
+                if makers := self.makers.get(sites.name_of(region)):
+                    after = {**after, "wrappers": makers}
                 old_sites.append(before)
                 new_sites.append(after)
         baseline = runner.baselines[workload]
@@ -63,6 +85,7 @@ class Change:
         left_out = (before - self.old.eager) | self.new.eager
         found = [*graphs.existing(new, paths), *Version(new, self.old.eager).eager_graphs]
         functions = [graph.function for graph in found]
+        functions += filter(None, map(new.scope, self.makers))
         if self.is_of_keras:
             functions += [region.scope for region in self.regions]
         return [

@@ -73,7 +73,7 @@ def _from_the_clock(
     baseline = runner.baselines[index]
     plain = [item for item in own if not item.sequel]
     change = Change(Version(runner.original), Version(project), [item.plan.region for item in plain])
-    copy = replace(change.copies(runner, index)[1], caps=())
+    copy = replace(change.as_written(runner).copies(runner, index)[1], caps=())
     process = runner.launcher.start(baseline.workload, copy, ClockSettings(mode="clock", seconds=limit))
     trial = process.wait(limit + runner.limits.budget / 3)
     if trial.failure or trial.result is None:

@@ -281,6 +281,9 @@ class Rounds:
         return replace(item, timing=timing, sequel=sequel)
 
     def _change(self, plans: Sequence[Plan]) -> Change:
+        return self._as_planned(plans).as_written(self._runner)
+
+    def _as_planned(self, plans: Sequence[Plan]) -> Change:
         regions = [plan.region for plan in plans]
         # A graph with a bug is compared with its eager self. Until it is repaired, it stays eager on both sides.
         repaired = {ref for region in regions for ref in self._repaired_by(region)}
@@ -288,9 +291,8 @@ class Rounds:
         new = Version(
             apply.merged(self.project, [plan.project for plan in plans]), self.unrepaired - repaired
         )
-        return Change(
-            old, new, regions, any(plan.needs.compiles for plan in plans), any(plan.draws for plan in plans)
-        )
+        compiles, draws = any(plan.needs.compiles for plan in plans), any(plan.draws for plan in plans)
+        return Change(old, new, regions, compiles, draws)
 
     def _verified(self, shortlists: list[Shortlist]) -> list[Accepted]:
         """The largest set that agrees with the original. A region that differs falls back on its next variant."""
@@ -334,7 +336,7 @@ class Rounds:
         if not accepted:
             return
         plans = [item.plan for item in accepted]
-        change = self._change(plans)
+        change = self._as_planned(plans)
         self.project, self.unrepaired = change.new.project, change.new.eager
         self.accepted += accepted
         self._setting = _after(self._setting, plans)

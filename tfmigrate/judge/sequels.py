@@ -92,7 +92,7 @@ def _change(runner: Runner, sequel: Sequel) -> tuple[Runner, Change]:
     change = Change(
         Version(sequel.baseline), Version(sequel.plan.project), [region], sequel.plan.needs.compiles
     )
-    return replace(runner, observations=observations, baselines=tuple(baselines)), change
+    return replace(runner, observations=observations, baselines=tuple(baselines)), change.as_written(runner)
 
 
 def _gains(runner: Runner, rivals: Sequence[Sequel]) -> list[Timing | None]:

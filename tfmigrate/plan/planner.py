@@ -19,7 +19,7 @@ from tfmigrate.plan import fitting, hazards, measures
 from tfmigrate.plan.fitting import Fitted
 from tfmigrate.plan.hazards import Found
 from tfmigrate.results import Finding
-from tfmigrate.rewrite import apply, edit, render, undecorate, while_loops
+from tfmigrate.rewrite import apply, cell_graphs, edit, render, undecorate, while_loops
 from tfmigrate.rewrite.edit import Edit, Unwritable
 from tfmigrate.rewrite.plans import Needs, Plan
 from tfmigrate.rewrite.revision import Made, Revision
@@ -141,9 +141,26 @@ class _Attempt:
         if self._graph and self._graph.has_signature and not render.is_whole(scene, fitted.layout):
             return unconverted
         try:
-            return self._written(unconverted, revision, scene, fitted)
+            return self._in_cells(self._written(unconverted, revision, scene, fitted))
         except Unwritable:
             return unconverted
+
+    def _in_cells(self, plan: Plan) -> Plan:
+        """A notebook's cells have to be able to make the graph anew."""
+        region = self._original
+        placed = cell_graphs.placed(plan.project, region.analysis.observations)
+        if use := next(iter(placed.dropped.values()), None):
+            message = "Its graph could not be made in this cell, and would miss later changes to other cells."
+            advice = "Call it by its own name, from a loop in the cell."
+            finding = Finding(use.module.place(use.statement), region.name, "changing-state", message, advice)
+            return Plan(region, findings=(finding,), own_weight_left=plan.weight)
+        before = cell_graphs.placed(region.project, region.analysis.observations)
+        own = [places for ref, places in placed.makers.items() if ref not in before.makers]
+        if plan.draws_under_a_seed and any(len(places) > 1 for places in own):
+            # Each cell's graph would draw the same numbers.
+            setting = replace(self._setting, seeded=self._setting.seeded | {region.module.path})
+            return _Attempt(region, setting, self._levers, self._banned).run()
+        return plan
 
     def _written(self, base: Plan, revision: Revision, scene: Scene, fitted: Fitted) -> Plan:
         cores = fitted.layout.cores

@@ -70,6 +70,8 @@ def _can_be_a_default(scene: Scene, first: ast.Assign, name: str, reads: set[ast
         first not in module.tree.body
         or position(function.node) < position(first)
         or name in function.declared
+        # A default would keep the old variable when the cell that makes it runs again.
+        or module.place(first).cell != module.place(function.node).cell
     ):
         return False
     return any(module.contains(function.node, node) for node in reads)

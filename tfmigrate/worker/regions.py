@@ -11,8 +11,9 @@ import inspect
 import operator
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import FrameType, MethodType
 from typing import Any
 
 import tensorflow as tf
@@ -33,6 +34,7 @@ class RegionProbe(Probe):
         self.traces = internals.count_traces()
         self.replacements: dict[str, Any] = {}
         self.iterations: dict[int, int] = {}
+        self._probes: weakref.WeakSet[Any] = weakref.WeakSet()
         self.busy = False
         self.left_a_loop = False
         for site in self.sites.values():
@@ -53,9 +55,9 @@ class RegionProbe(Probe):
         caps = {line: cap for path, line, cap in self.job["caps"] if path == name}
         loops = [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.While))]
         for site in self.sites.values():
-            if site["kind"] == "wrappers":
+            if site["wrappers"]:
                 tree = _WrapperProbes(site, name).visit(tree)
-            elif site["kind"] == "function" and site["path"] == name:
+            if site["kind"] == "function" and site["path"] == name:
                 _probe_function(tree, site)
             elif site["kind"] == "statements" and site["path"] == name:
                 _probe_statements(tree, site)
@@ -119,9 +121,27 @@ class RegionProbe(Probe):
 
             probed.__signature__ = inspect.signature(target)  # type: ignore[attr-defined]
             internals.hide_from_autograph(probed)
+            self._probes.add(probed)
             return probed
 
         return decorate
+
+    def graph_of(self, region: str) -> Callable[[Any], Any]:
+        """For a graph that a cell makes of a probed function. Its calls count as the function's own."""
+
+        def decorate(target: Any) -> Any:
+            through = functools.partial(self.through, region)
+            if inspect.ismethod(target.python_function):
+                return _ProbedGraphFunction(_GraphOfMethod(target), through, target.python_function.__self__)
+            return _ProbedGraphFunction(target, through)
+
+        return decorate
+
+    def unprobed(self, function: Any) -> Any:
+        """AutoGraph converts what `tf.function` is given, and has to be given the user's own."""
+        if inspect.ismethod(function):
+            return MethodType(self.unprobed(function.__func__), function.__self__)
+        return function.__wrapped__ if function in self._probes else function
 
     def span(self, region: str) -> contextlib.AbstractContextManager[None]:
         self.replacements = {}
@@ -174,16 +194,29 @@ class _ProbedGraphFunction:
         return getattr(self._target.__get__(self._instance, type(self._instance)), name)
 
 
+class _GraphOfMethod:
+    """A `tf.function` of a bound method, as one that is yet to be bound."""
+
+    def __init__(self, graph: Any) -> None:
+        self._graph, self.python_function = graph, graph.python_function.__func__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self._graph
+
+
 class _WrapperProbes(ast.NodeTransformer):
     def __init__(self, site: ProbeSite, name: str) -> None:
-        self._id = site["id"]
+        self._id, self._has_own_probe = site["id"], site["kind"] == "function"
         self._ends = {(line, column) for path, line, column in site["wrappers"] if path == name}
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         end = (getattr(node, "end_lineno", 0), getattr(node, "end_col_offset", 0))
         if end not in self._ends:
             return self.generic_visit(node)
-        return ast.copy_location(ast.Call(probe_call("function", self._id), [node], []), node)
+        if self._has_own_probe:
+            node.args[0] = ast.Call(probe_call("unprobed").func, [node.args[0]], [])
+        probe = probe_call("graph_of" if self._has_own_probe else "function", self._id)
+        return ast.copy_location(ast.Call(probe, [node], []), node)
 
 
 def _probe_function(tree: ast.Module, site: ProbeSite) -> None:
