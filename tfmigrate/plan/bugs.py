@@ -22,6 +22,7 @@ from tfmigrate.rules import all_rules
 from tfmigrate.rules.base import Bug, Rule
 
 _OF_TRACING = ("tracing", "trace_count", "traced")
+_IF_IMPORTED = "If an import here means the file in another folder, and not a namesake:"
 
 
 @dataclass(frozen=True)
@@ -90,20 +91,23 @@ def _with_its_second_call(case: Inspection, bug: Bug) -> Bug:
 
 
 def _fault(case: Inspection, rule: Rule, bug: Bug) -> Fault:
-    fact, graph, witness = bug.fact, case.graph, bug.witness
+    fact, graph, witness, message = bug.fact, case.graph, bug.witness, bug.message
     module, node = cause = bug.cause or (fact.module, fact.node)
+    on_the_way = (enter.module.path for enter in case.walk.of(facts.Enter) if enter.node in fact.via)
+    own = {graph.module.path, graph.function.module.path, fact.module.path, module.path, *on_the_way}
+    paths = frozenset(own | (witness.paths if witness else set()))
+    if witness and case.analysis.project.rests_on_a_guess(paths):
+        witness, message = None, f"{_IF_IMPORTED} {message}"
     finding = Finding(
         fact.module.place(fact.node),
         case.scene.region.name,
         rule.name,
-        bug.message,
+        message,
         bug.advice or rule.advice,
         witness=witness.site[0].place(witness.site[1]) if witness else None,
         code=module.brief(module.statement(node)),
     )
-    on_the_way = (enter.module.path for enter in case.walk.of(facts.Enter) if enter.node in fact.via)
-    own = {graph.module.path, graph.function.module.path, fact.module.path, module.path, *on_the_way}
-    return Fault(graph, finding, cause, frozenset(own | (witness.paths if witness else set())), bool(witness))
+    return Fault(graph, finding, cause, paths, bool(witness))
 
 
 def _is_behind_a_decorator(case: Inspection, fact: Fact) -> bool:

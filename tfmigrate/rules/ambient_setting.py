@@ -40,7 +40,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
 
 def _hazard(fact: facts.Fact, site: Site, repair: Repair | None) -> Hazard:
     module, node = site
-    message = f"{fact.code} would keep what it read at trace time, but {module.place(node)} changes that."
+    message = f"{fact.code} would keep what it read at trace time, but {module.place(node)} may change that."
     return Hazard(fact, message, repair, unsteady=True)
 
 

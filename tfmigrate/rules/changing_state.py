@@ -10,8 +10,9 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, last_word
 from tfmigrate.analysis.state import caches, keys, mutation
-from tfmigrate.analysis.state.answers import Answer
+from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness import writes
 from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.rewrite import lift, loops, naming, records, signature, variables
 from tfmigrate.rewrite.code import path
@@ -36,14 +37,18 @@ def find(scene: Scene) -> Iterator[Hazard]:
         site = scene.changer(read)
         if (site is None and not _was_changed_in_place(read)) or (site and site[1] in settled):
             continue
-        where = (
-            f"{site[0].place(site[1])} changes it"
-            if site
-            else "the workload showed other contents from call to call"
-        )
+        where = _cause(scene, read, site) if site else "the workload showed other contents from call to call"
         message = f"{read.code} would keep the value that it had at trace time, but {where}."
         repair, otherwise = _repairs(scene, read)
         yield Hazard(read, message, repair, otherwise=otherwise, unsteady=True)
+
+
+def _cause(scene: Scene, read: facts.Read, site: Site) -> str:
+    module, node = site
+    is_late = scene.steadiness(read).answer is Answer.CHANGES
+    if is_late and writes.is_shown(scene.region.analysis, read, node):
+        return f"{module.place(node)} changes it"
+    return f"analysis cannot rule out a change through {module.place(node)}"
 
 
 def _is_own(scene: Scene, read: facts.Read) -> bool:
@@ -75,7 +80,7 @@ def _repairs(scene: Scene, read: facts.Read) -> tuple[Repair | None, Repair | No
     if value.path and not value.varies and _can_be_a_key(scene, value):
         key = Key(naming.snake(value.path.removeprefix("self.")), path(value.path), loops.root_of(value.path))
     # A float that changes at all tends to go on changing, and each value of a key costs a trace.
-    is_sure = mutation.steadiness(scene.region, read).answer is Answer.CHANGES
+    is_sure = scene.steadiness(read).answer is Answer.CHANGES
     if key and not (value.holds(Kind.FLOAT) and is_sure):
         return key, None
     passing = (

@@ -10,13 +10,27 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
+from tfmigrate.analysis.program import loaders
+from tfmigrate.analysis.program.loaders import Load
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.errors import CannotProceed
 
 _FRAMEWORKS = ("tensorflow", "numpy", "keras", "tf_keras")
 _UNINDENTED_LINE = re.compile(r"\n(?=[\w@])")
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+_CHANGE_OF_PATH = re.compile(r"sys\.path\.(?:insert|append|extend)\(.*")
+
+
+class _Nearness(NamedTuple):
+    """How likely a folder is to be first on an importer's `sys.path`, with the weightiest sign first."""
+
+    is_beside: bool
+    is_put_on_the_path: bool
+    shared_folders: int
+    is_above: bool
+    has_no_twin: bool  # a file of the importer's own name marks a copy of the same program
 
 
 def is_library(name: str) -> bool:
@@ -43,9 +57,53 @@ class Imports:
                 paths[".".join([self._package, *parts]).removesuffix(".__init__")].append(path)
         return paths
 
-    def named(self, name: str) -> str | None:
-        """Any file that a dotted name can mean."""
-        return next(iter(self._by_suffix.get(name, ())), None)
+    @cached_property
+    def _folders(self) -> dict[str, set[str]]:
+        """By its last name. One that has no `__init__.py` can be imported all the same."""
+        found: dict[str, set[str]] = defaultdict(set)
+        for folder in {posixpath.dirname(path) for path in self._modules}:
+            while folder:
+                found[posixpath.basename(folder)].add(folder)
+                folder = posixpath.dirname(folder)
+        return found
+
+    def named(self, name: str, importer: str) -> str | None:
+        """The nearest of the files that a dotted name can mean."""
+        return self._nearest(self._by_suffix.get(name, []), name, importer)
+
+    def _nearest(self, paths: list[str], name: str, importer: str) -> str | None:
+        if len(paths) < 2:
+            return next(iter(paths), None)
+        return max(paths, key=lambda path: self._nearness(_home(path, name), importer))
+
+    def _nearness(self, home: str, importer: str) -> _Nearness:
+        folder, file = posixpath.split(importer)
+        shared = posixpath.commonpath([home, folder])
+        return _Nearness(
+            is_beside=home == folder,
+            is_put_on_the_path=posixpath.basename(home) in self._added_folders(importer),
+            shared_folders=len(shared.split("/")) if shared else 0,
+            is_above=shared == home,
+            has_no_twin=file == "__init__.py" or posixpath.join(home, file) not in self._modules,
+        )
+
+    def _added_folders(self, importer: str) -> list[str]:
+        """The words in the strings of its lines that change `sys.path`."""
+        text = self._modules[importer].text if importer in self._modules else ""
+        lines = " ".join(_CHANGE_OF_PATH.findall(text)) if "sys.path" in text else ""
+        return re.findall(r"""(?<=["'/])[\w-]+(?=["'/])""", lines)
+
+    def guesses(self, importer: str) -> set[str]:
+        """The files that its imports are taken to mean, though a namesake or a library may as well be meant."""
+        found = set()
+        for name, level in _names_imported(self._modules[importer]):
+            path = None if level or self._is_through_root(name) else self.find(name, importer)
+            near = self._nearness(_home(path, name), importer) if path else None
+            if path and near and not near.is_above and not near.is_put_on_the_path:
+                others = (other for other in self._candidates(name, importer) if other != path)
+                is_tied = any(self._nearness(_home(other, name), importer) == near for other in others)
+                found |= {path} if is_tied or not near.has_no_twin else set()
+        return found
 
     def _is_through_root(self, name: str) -> bool:
         return bool(self._package) and name.partition(".")[0] == self._package
@@ -55,11 +113,26 @@ class Imports:
         if level:
             return self._relative(name, importer, level)
         if self._is_through_root(name):
-            return self.named(name)
-        candidates = [
-            path for path in self._by_suffix.get(name, ()) if self._is_visible(path, name, importer)
-        ]
-        return max(candidates, key=lambda path: len(posixpath.commonprefix([path, importer])), default=None)
+            return self.named(name, importer)
+        path = self._nearest(self._candidates(name, importer), name, importer)
+        return None if path is None or self._is_behind_a_folder(path, name, importer) else path
+
+    def _candidates(self, name: str, importer: str) -> list[str]:
+        return [path for path in self._by_suffix.get(name, ()) if self._is_visible(path, name, importer)]
+
+    def _is_behind_a_folder(self, path: str, name: str, importer: str) -> bool:
+        """The importer has a package of that name, without `__init__.py`, in its own folder or one above."""
+        if importer.startswith(posixpath.join(_home(path, name), "")):
+            return False
+        homes = (
+            folder.removesuffix(name)
+            for folder in self._folders.get(name, ())
+            if f"{folder}/__init__.py" not in self._modules and not importer.startswith(f"{folder}/")
+        )
+        near = self._nearness(_home(path, name), importer)
+        return any(
+            importer.startswith(home) and self._nearness(home.rstrip("/"), importer) > near for home in homes
+        )
 
     def _relative(self, name: str, importer: str, level: int) -> str | None:
         upwards = [".."] * (level - 1)
@@ -89,18 +162,43 @@ class Imports:
         return graph
 
     @cached_property
-    def _importers(self) -> dict[str, set[str]]:
+    def loads(self) -> list[Load]:
+        return [
+            load for module in self._modules.values() for load in loaders.in_module(module, self._modules)
+        ]
+
+    def _with_loads(self, loads: Iterable[Load]) -> dict[str, set[str]]:
+        graph = dict(self._imported)
+        for load in loads:
+            graph[load.module.path] = graph[load.module.path] | load.paths
+        return graph
+
+    @cached_property
+    def _surely_loaded(self) -> dict[str, set[str]]:
+        return self._with_loads(load for load in self.loads if load.is_named)
+
+    @cached_property
+    def _perhaps_loaded(self) -> dict[str, set[str]]:
+        return self._with_loads(self.loads)
+
+    @cached_property
+    def _loaded_by(self) -> dict[str, set[str]]:
         graph: dict[str, set[str]] = defaultdict(set)
-        for path, imported in self._imported.items():
-            for other in imported:
+        for path, loaded in self._perhaps_loaded.items():
+            for other in loaded:
                 graph[other].add(path)
         return graph
 
     def imported_by(self, paths: Iterable[str]) -> set[str]:
-        return _closure(paths, self._imported)
+        return _closure(paths, self._surely_loaded)
 
-    def importing(self, paths: Iterable[str]) -> set[str]:
-        return _closure(paths, self._importers)
+    def in_a_process_with(self, paths: Iterable[str]) -> set[str]:
+        return _closure(_closure(paths, self._loaded_by), self._perhaps_loaded)
+
+
+def _home(path: str, name: str) -> str:
+    """The folder that has to be on `sys.path` for the name to mean this file."""
+    return _stem(path)[: -len(name)].rstrip("/")
 
 
 def _stem(path: str) -> str:

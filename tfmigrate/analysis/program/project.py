@@ -6,9 +6,11 @@ import ast
 import builtins
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 
+from tfmigrate.analysis.program import loaders
 from tfmigrate.analysis.program.imports import Imports, is_library
+from tfmigrate.analysis.program.loaders import Load
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.errors import CannotProceed
 from tfmigrate.semantics.declarations import Declared
@@ -56,6 +58,7 @@ class Project:
         self.unparsable: dict[str, str] = base.unparsable if base else {}
         self._base = base
         self._aliases_open = 0
+        self._loads: list[Load] | None = None
         self._resolved: dict[ast.AST, str | None] = {}
         self._references: dict[Scope, list[Use]] = {}
         self._related: dict[str, list[Module]] = {}
@@ -111,7 +114,20 @@ class Project:
         return self._related[module.path]
 
     def related_to_any(self, paths: Iterable[str]) -> list[Module]:
-        return [self.modules[path] for path in sorted(self.imported_by(self._imports.importing(paths)))]
+        return [self.modules[path] for path in sorted(self._imports.in_a_process_with(paths))]
+
+    def loads_of(self, module: Module) -> list[Load]:
+        """The calls that may bring a module in without an `import`."""
+        if self._loads is None:
+            loading = dict.fromkeys(load.module.path for load in self._imports.loads)
+            self._loads = [
+                load for path in loading for load in loaders.in_module(self.modules[path], self.modules)
+            ]
+        return [load for load in self._loads if module.path in load.paths]
+
+    def rests_on_a_guess(self, paths: Set[str]) -> bool:
+        """One of these files is only taken to be the one that another of them imports."""
+        return any(not paths.isdisjoint(self._imports.guesses(path)) for path in paths)
 
     def mentioning(self, module: Module, word: str) -> list[Module]:
         """The related modules in which a search of the tree for this word can find anything."""
@@ -165,7 +181,11 @@ class Project:
             if isinstance(node, ast.Name):
                 self._resolved[node] = self.resolve_name(module.scope_of(node), node.id)
             elif isinstance(node, ast.Attribute) and (base := self.resolve(module, node.value)):
-                self._resolved[node] = self._member(base, node.attr)
+                self._resolved[node] = (
+                    self._member(base, node.attr)
+                    if "::" in base
+                    else self._library_member(module, base, node.attr)
+                )
         return self._resolved[node]
 
     def resolve_name(self, scope: Scope, name: str, seen: frozenset[str] = frozenset()) -> str | None:
@@ -234,8 +254,6 @@ class Project:
         return f"{path}::" if path else canonical(name)
 
     def _member(self, base: str, name: str, seen: frozenset[str] = frozenset()) -> str | None:
-        if "::" not in base:
-            return self._library_member(base, name)
         scope, ref = self.scope(base), f"{base}{name}"
         if scope is None or scope.kind != "module" or ref in seen:
             return None
@@ -248,12 +266,12 @@ class Project:
         path = self.find_module(name, scope.module.path, 1)
         return path and f"{path}::"
 
-    def _library_member(self, base: str, name: str) -> str:
+    def _library_member(self, importer: Module, base: str, name: str) -> str:
         dotted = f"{base}.{name}"
         if is_library(base):
             return canonical(dotted)
         # A package without `__init__.py` has no file of its own, but its modules do.
-        path = self._imports.named(dotted)
+        path = self._imports.named(dotted, importer.path)
         return f"{path}::" if path else canonical(dotted)
 
     def global_uses(self, owner: Scope, name: str) -> list[Use]:

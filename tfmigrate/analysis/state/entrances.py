@@ -40,11 +40,15 @@ def find(analysis: Analysis, scope: Scope, region: ast.AST) -> Entrances:
             sites = [(current.module, current.node)]
             found.assumed += sites
         for module, node in sites:
-            if module not in imported and _runs_on_import(module, node):
+            if module.scope_of(node).host.kind == "function":
+                continue
+            runs = _runs_as_a_script(project, module)
+            if module not in imported and not _is_only_for_a_script(module, node):
                 imported.add(module)
-                importers = list(imports(project, module))
-                found.assumed += importers
-                sites += importers
+                runs += imports(project, module)
+            runs = [site for site in dict.fromkeys(runs) if site not in found.assumed]
+            found.assumed += runs
+            sites += runs
         observed = map(project.scope, sorted(analysis.observations.of_function(current).callers))
         outer = [*(module.scope_of(node).host for module, node in sites), *filter(None, observed)]
         scopes += [caller for caller in dict.fromkeys(outer) if caller not in seen]
@@ -83,6 +87,7 @@ def _add_callers(analysis: Analysis, function: Scope, found: Entrances) -> list[
         assumed += _instances(project, function)
     if callers.has_other_decorator(project, function) or (is_unnamed and _can_be_looked_up(function)):
         assumed.append((function.module, function.node))
+    assumed += _lookups_after_a_load(project, function, is_unnamed)
     found.called += called
     found.passed += passed
     found.assumed += assumed
@@ -101,15 +106,42 @@ def _can_be_looked_up(function: Scope) -> bool:
     return any(name in function.module.index.names for name in ("globals", "locals", "getattr", "eval"))
 
 
-def _runs_on_import(module: Module, node: ast.AST) -> bool:
-    if module.scope_of(node).host.kind == "function":
-        return False
+def _lookups_after_a_load(project: Project, function: Scope, is_unnamed: bool) -> list[Site]:
+    """Code that has loaded a file may take a function from it, and call that at any time."""
+    module, name = function.module, function.called_as
+    loads = project.loads_of(module) if module.scope in (function.parent, _around_class(function)) else []
+    if not loads:
+        return []
+    is_taken = is_unnamed or any(not project.resolve(*use) for use in project.attributes(module, name))
+    return [
+        (load.module, load.call)
+        for load in loads
+        if is_taken or _has_text(load.module, name) or load.shares_its_globals and load.module.mentions(name)
+    ]
+
+
+def _around_class(function: Scope) -> Scope | None:
+    return function.owner_class.parent if function.owner_class and function.name == "__init__" else None
+
+
+def _has_text(module: Module, word: str) -> bool:
+    return f'"{word}"' in module.text or f"'{word}'" in module.text
+
+
+def _runs_as_a_script(project: Project, module: Module) -> list[Site]:
+    return [(load.module, load.call) for load in project.loads_of(module) if load.runs_as_a_script]
+
+
+def _is_only_for_a_script(module: Module, node: ast.AST) -> bool:
     tests = [outer.test for outer in module.enclosing(node) if isinstance(outer, ast.If)]
-    return not any("__name__" in flow.reads(test) for test in tests)
+    return any("__name__" in flow.reads(test) for test in tests)
 
 
 def imports(project: Project, module: Module) -> Iterator[Site]:
-    """The statements that import a module."""
+    """The statements that import a module, and the calls that load it by its name or may run it."""
+    for load in project.loads_of(module):
+        if load.is_named or load.runs_as_a_script:
+            yield load.module, load.call
     parts = module.path.removesuffix(".py").removesuffix("/__init__").split("/")
     for other in project.mentioning(module, parts[-1]):
         for statement in other.index.imports:

@@ -14,6 +14,7 @@ from tfmigrate.analysis.interpreter.values import Value
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import mutation
+from tfmigrate.analysis.state.answers import Site, Verdict
 from tfmigrate.analysis.state.region import Region
 
 _LITTLE_WORK, _SELDOM = 10, 10
@@ -57,7 +58,7 @@ class Scene:
     # Names promised to edits that have not been applied yet.
     promised: dict[str, ast.AST] = field(default_factory=dict)
 
-    _changers: dict[tuple[ast.AST, frozenset[str]], mutation.Site | None] = field(default_factory=dict)
+    _verdicts: dict[tuple[ast.AST, frozenset[str]], Verdict] = field(default_factory=dict)
 
     @property
     def taken(self) -> set[str]:
@@ -88,11 +89,15 @@ class Scene:
     def is_observed(self) -> bool:
         return bool(self.region.analysis.observations)
 
-    def changer(self, read: facts.Read) -> mutation.Site | None:
+    def changer(self, read: facts.Read) -> Site | None:
+        """Some code that can make this read give another value later, or that may."""
+        return self.steadiness(read).site
+
+    def steadiness(self, read: facts.Read) -> Verdict:
         key = (read.node, read.holder.refs if read.holder else frozenset())
-        if key not in self._changers:
-            self._changers[key] = mutation.changer(self.region, read)
-        return self._changers[key]
+        if key not in self._verdicts:
+            self._verdicts[key] = mutation.steadiness(self.region, read)
+        return self._verdicts[key]
 
     def value_after(self, statements: list[ast.stmt], name: str) -> Value:
         """What a name holds once a run of the region's statements has ended."""

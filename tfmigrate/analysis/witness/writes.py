@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import values
@@ -20,6 +21,24 @@ _MANY_FILES = 10
 
 def path_at_entry(function: Scope, value: Value | None) -> Path | None:
     return steps.path_of(function, ast.parse(value.path, mode="eval").body) if value and value.path else None
+
+
+def is_shown(analysis: Analysis, read: Read, node: ast.AST) -> bool:
+    """Whether `node` does write to what is read, and not only may."""
+    name = last_word(read.node)
+    holders = (analysis.project.scope(ref) for ref in (read.holder.refs if read.holder else ()))
+    owners = [read.owner] if read.owner else [scope for scope in holders if scope and scope.kind == "module"]
+    found = itertools.chain(
+        (step for owner in owners for step in rebindings(analysis, owner, name)),
+        (step for step in stores(analysis, read, None) if _has_a_known_holder(analysis, step)),
+        in_place(analysis, read),
+    )
+    return any(step.node is node for step in found)
+
+
+def _has_a_known_holder(analysis: Analysis, store: Step) -> bool:
+    holder = store.node.args[0] if isinstance(store.node, ast.Call) else getattr(store.node, "value", None)
+    return holder is not None and not analysis.value_of(store.module, holder).may_be(Kind.UNKNOWN)
 
 
 def rebindings(analysis: Analysis, owner: Scope, name: str) -> list[Step]:

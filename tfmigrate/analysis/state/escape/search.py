@@ -41,7 +41,8 @@ class Search:
 
         def start(trail: Trail) -> None:
             for module, node in variables.namespaces(trail, owner):
-                trail.follow("onward", module, node, Path())
+                if not variables.only_gives_members(trail.project, module, node):
+                    trail.follow("onward", module, node, Path())
 
         return self._run(owner, True, start)
 

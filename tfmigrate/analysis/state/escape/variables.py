@@ -105,6 +105,26 @@ def namespaces(trail: Trail, owner: Scope) -> list[Use]:
     return known[owner, trail.wants_proof]
 
 
+def only_gives_members(project: Project, module: Module, node: ast.expr) -> bool:
+    """A module that is loaded by name, of which the code only calls or reads what it has."""
+    if not isinstance(node, ast.Call) or project.resolve(module, node.func) not in _FIND_MODULES:
+        return False
+    match module.parent(node):
+        case ast.Assign([ast.Name(name) as target]) if owner := module.scope_of(target).lookup(name):
+            uses = [use for use in project.global_uses(owner, name) if use[1] is not target]
+            return not project.copies(owner, name) and all(_is_looked_into(*use) for use in uses)
+    return _is_looked_into(module, node)
+
+
+def _is_looked_into(module: Module, node: ast.expr) -> bool:
+    match module.parent(node):
+        case ast.Attribute(_, name, ast.Load()):
+            return not name.startswith("__")
+        case ast.Call(ast.Name("getattr" | "hasattr"), [holder, *_]):
+            return holder is node
+    return False
+
+
 def _own_globals(owner: Scope) -> Iterator[Use]:
     module = owner.module
     for name in ("globals", "vars", "locals"):
@@ -123,6 +143,9 @@ def _given_to_setattr(project: Project, owner: Scope) -> Iterator[Use]:
 def _in_other_modules(project: Project, owner: Scope) -> Iterator[Use]:
     module = owner.module
     yield from _looked_up(project, module)
+    for loader in dict.fromkeys(load.module for load in project.loads_of(module)):
+        made = project.calls_to(module, "importlib.util.module_from_spec")
+        yield from ((other, call) for other, call in made if other is loader)
     importers = {other: None for other, _ in entrances.imports(project, module)}
     for other in importers:
         for node in _imported_names(other):

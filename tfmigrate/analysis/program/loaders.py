@@ -1,0 +1,112 @@
+"""Calls that bring a file's code into the process without an `import`: `importlib`, `runpy` and `exec`."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.errors import CannotProceed
+
+# Each, and the position of the argument that says which file.
+_IMPORTERS = {"import_module": 0, "__import__": 0, "spec_from_file_location": 1, "SourceFileLoader": 1}
+_RUNNERS = {"run_module": 0, "run_path": 0, "exec": 0}
+_POSITIONS = _IMPORTERS | _RUNNERS
+_CALL = re.compile(rf"\b(?:{'|'.join(_POSITIONS)})\(")
+_READS = ("read", "read_text", "read_bytes")
+
+
+@dataclass(frozen=True)
+class Load:
+    """`paths` are the project's files that it may load. Unless it `is_named`, that is only all that fit."""
+
+    module: Module
+    call: ast.Call
+    paths: frozenset[str]
+    is_named: bool
+
+    @property
+    def runs_as_a_script(self) -> bool:
+        """Each time anew, and perhaps as `__main__`."""
+        return last_word(self.call.func) in _RUNNERS
+
+    @property
+    def shares_its_globals(self) -> bool:
+        return last_word(self.call.func) == "exec"
+
+
+def in_module(module: Module, paths: Collection[str]) -> Iterator[Load]:
+    if not any(map(module.text.__contains__, _POSITIONS)) or not _CALL.search(module.text):
+        return
+    try:
+        calls = [node for node in module.index.homes if isinstance(node, ast.Call)]
+    except CannotProceed:
+        return
+    others = [path for path in paths if path.endswith(".py") and path != module.path]
+    for call in calls:
+        if given := _given(module, call):
+            texts = list(_texts(module, given))
+            named = frozenset(path for path in others if any(_names(text, path) for text in texts))
+            if named or _is_spelled_out(given, texts):
+                yield Load(module, call, named, is_named=True)
+            else:
+                fitting = frozenset(path for path in others if _start(given) in _dotted(path))
+                yield Load(module, call, fitting, is_named=False)
+
+
+def _given(module: Module, call: ast.Call) -> ast.expr | None:
+    word = last_word(call.func)
+    if word not in _POSITIONS:
+        return None
+    if word == "exec":
+        scope = module.scope_of(call).host
+        reads = (node for name in _READS for node in module.index.attributes.get(name, ()))
+        if not isinstance(call.func, ast.Name) or not any(module.contains(scope.node, n) for n in reads):
+            return None
+    given = [*call.args, *(keyword.value for keyword in call.keywords)]
+    return next(iter(given[_POSITIONS[word] :]), None)
+
+
+def _texts(module: Module, given: ast.expr) -> Iterator[str]:
+    """The strings in an expression, and in those that its names are set from."""
+    sources = [given]
+    for source in sources:
+        for node in ast.walk(source):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield node.value
+            elif isinstance(node, ast.Name) and (owner := module.scope_of(node).lookup(node.id)):
+                found = (_source(module.parent(binding)) for binding in owner.bindings[node.id])
+                sources += [new for new in found if new and new not in sources]
+
+
+def _source(binder: ast.AST | None) -> ast.expr | None:
+    match binder:
+        case ast.Assign(_, value) | ast.For(_, value) | ast.comprehension(_, value) | ast.withitem(value):
+            return value
+    return None
+
+
+def _is_spelled_out(given: ast.expr, texts: list[str]) -> bool:
+    """It names a library, or a file that is no code of the project's."""
+    return isinstance(given, ast.Constant) or any(re.search(r"\w\.py$", text) for text in texts)
+
+
+def _dotted(path: str) -> str:
+    return "." + path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def _names(text: str, path: str) -> bool:
+    dotted = _dotted(text.lstrip("./"))
+    return dotted != "." and _dotted(path).endswith(dotted)
+
+
+def _start(given: ast.expr) -> str:
+    """`.models.`, of `f"models.{name}"`."""
+    match given:
+        case ast.JoinedStr([first, *_]) | ast.BinOp(first) | ast.Call(ast.Attribute(first, "format")):
+            return _start(first)
+        case ast.Constant(str(text)):
+            return _dotted(re.split("[{%]", text)[0].lstrip("./"))
+    return ""
