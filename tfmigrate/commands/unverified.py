@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tfmigrate.analysis.interpreter.guesses import NoRun
 from tfmigrate.analysis.interpreter.interpret import Analysis
-from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import conversions, sources, workloads
@@ -44,7 +44,7 @@ def convert(inputs: Inputs, loaded: Sources) -> Outcome:
 
 def _plans(inputs: Inputs, loaded: Sources) -> Iterator[Plan]:
     project, setting = loaded.project, Setting(ignored=inputs.ignored)
-    for region in selection.unobserved_regions(Analysis(project, Observations()), loaded.targets):
+    for region in selection.unobserved_regions(Analysis(project, NoRun()), loaded.targets):
         entries = (region.module.path,) if workloads.is_script(project, region.module) else ()
         plan = variants.plainest(region, replace(setting, entry_scripts=entries))
         setting = replace(

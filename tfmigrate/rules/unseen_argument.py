@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmigrate.analysis.interpreter import values
+from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.code import Part, code
@@ -13,12 +13,27 @@ from tfmigrate.rules.base import Hazard, Rule
 from tfmigrate.semantics import catalog
 
 _CLASSES = {Kind.TENSOR: "tf.Tensor", Kind.VARIABLE: "tf.Variable", Kind.ARRAY: "np.ndarray"}
+_NEED_A_VALUE = ("test", "format", "iterate", "python")
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    """With no run. A setting that comes from outside the project is taken for no tensor."""
+    for use in () if scene.region.analysis.may_guess else scene.walk.of(facts.Use):
+        if use.role in _NEED_A_VALUE and use.value.may_be(Kind.UNKNOWN) and not use.value.external:
+            yield Hazard(
+                use, f"Only a run would show whether {use.code} is a tensor, whose value a graph lacks."
+            )
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for given in (given for given in core.inputs if given.nodes):
         fact = scene.fact_at(given.nodes[0])
-        if any(catalog.SYMBOLIC in leaf.forms for leaf in given.value.leaves()):
+        if not scene.region.analysis.may_guess and given.value.holds(Kind.UNKNOWN):
+            message = (
+                f"Only a run would show what `{given.name}` is, and a graph treats each type in its own way."
+            )
+            yield from (Hazard(scene.fact_at(node), message) for node in given.nodes)
+        elif any(catalog.SYMBOLIC in leaf.forms for leaf in given.value.leaves()):
             message = (
                 f"`{given.name}` may come from `keras.Input`, and a graph cannot take a symbolic tensor."
             )
@@ -55,9 +70,11 @@ RULE = Rule(
     name="unseen-argument",
     summary="A caller that did not run may pass what no graph can take",
     reason="A graph cannot take the symbolic tensor that `keras.Input` gives. Where some caller may pass one, or passes "
-    "a value that neither analysis nor the workload showed, any call with something other than a tensor runs eagerly.",
-    advice="Add a `--run` that reaches the other caller, or make the function a Keras layer.",
+    "a value that neither analysis nor the workload showed, any call with something other than a tensor runs eagerly. "
+    "Under `--no-verify`, code stays in Python where it rests on a type that analysis does not show.",
+    advice="Convert with a workload that reaches every caller, or make the function a Keras layer.",
     example=_BLOCK + "        print(step(tf.keras.Input([3])).shape)\n",
     harmless=_BLOCK,
+    find=find,
     at_boundary=at_boundary,
 )

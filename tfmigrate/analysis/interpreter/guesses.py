@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from tfmigrate.analysis.interpreter import values
+from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.analysis.program.project import Project
@@ -16,6 +17,14 @@ _SUGGESTED_BY = {
     "assign_add": Kind.VARIABLE, "append": Kind.LIST,
 }  # fmt: skip
 _TAKE_PYTHON_VALUES = ("constant", "stack", "concat", "add_n")
+
+
+class NoRun(Observations):
+    """For edits that no run will check: a wrong guess would be written."""
+
+
+def are_allowed(observations: Observations) -> bool:
+    return not isinstance(observations, NoRun)
 
 
 def from_uses(project: Project, owner: Scope, name: str) -> Value | None:

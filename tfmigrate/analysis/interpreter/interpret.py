@@ -51,6 +51,7 @@ class Analysis:
         """A survey is what `scan` makes: no edit rests on it, so each of its questions gets a small, fixed effort."""
         self.is_survey = is_survey
         self.project, self.observations = project, observations
+        self.may_guess = guesses.are_allowed(observations)
         self._solver = Solver(observations.passed, _SURVEY_QUESTIONS if is_survey else _QUESTIONS)
         self._stores: dict[tuple[Scope, str], list[tuple[Module, ast.expr]]] = {}
         self._shared = (0, Budget(_SURVEY_BUDGET))
@@ -145,7 +146,7 @@ class Analysis:
             return value
         if value.doubtful or value.kinds - {Kind.UNKNOWN}:
             return value
-        guess = guesses.from_uses(self.project, owner, node.id)
+        guess = guesses.from_uses(self.project, owner, node.id) if self.may_guess else None
         return seen or guess or (value if value.kinds else values.UNKNOWN)
 
     def value_of_global(self, owner: Scope, name: str, seen: Value | None) -> Value:
@@ -184,7 +185,7 @@ class Analysis:
         )
         if seen:
             return values.widened(seen, passed)
-        if self.observations or not values.known(passed).kinds:
+        if self.observations or not self.may_guess or not values.known(passed).kinds:
             return passed
         # With no run to go by, the callers that can be worked out stand for the others.
         return values.known(passed)

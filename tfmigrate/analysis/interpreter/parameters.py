@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpreter.walker import Surroundings
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.analysis.program.project import Project, Use, call_of
 
-# With no run, nothing is verified, and a sample of the callers will do.
+# Where no edit rests on it, a sample of the callers will do.
 _SAMPLED_CALLS = 40
 
 
@@ -60,6 +60,8 @@ def passed(analysis: Surroundings, function: Scope, parameter: ast.arg, seen: Va
     if not options:
         return _without_callers(analysis, function, parameter, seen)
     value = values.detached(values.join_all(options))
+    if not guesses.are_allowed(analysis.observations) and any(_hand_overs(analysis, function)):
+        return values.join(value, values.EXTERNAL)
     if seen is None:
         return value
     if seen.only(values.DATA) and _is_handed_on_unrun(analysis, function):
@@ -69,7 +71,7 @@ def passed(analysis: Surroundings, function: Scope, parameter: ast.arg, seen: Va
 
 def _options(analysis: Surroundings, function: Scope, parameter: ast.arg) -> Iterator[Value]:
     sites = analysis.call_sites(function)
-    if not analysis.observations:
+    if not analysis.observations and guesses.are_allowed(analysis.observations):
         sites = sites[:_SAMPLED_CALLS]
     default = signatures.default_of(function, parameter)
     for module, call in sites:
@@ -114,17 +116,19 @@ def _without_callers(
     analysis: Surroundings, function: Scope, parameter: ast.arg, seen: Value | None
 ) -> Value:
     default = signatures.default_of(function, parameter)
-    if seen or default is None or guesses.from_uses(analysis.project, function, parameter.arg):
+    if seen or default is None or not guesses.are_allowed(analysis.observations):
+        return values.EXTERNAL
+    if guesses.from_uses(analysis.project, function, parameter.arg):
         return values.EXTERNAL
     return values.detached(analysis.value_of(function.module, default))
 
 
 def _is_handed_on_unrun(analysis: Surroundings, function: Scope) -> bool:
     """Code that did not run gives the function to other code, which may call it with anything."""
-    if function.owner_class:
-        return False
-    for module, node in analysis.project.references(function):
+    return any(analysis.is_unrun(module, node) for module, node in _hand_overs(analysis, function))
+
+
+def _hand_overs(analysis: Surroundings, function: Scope) -> Iterator[Use]:
+    for module, node in () if function.owner_class else analysis.project.references(function):
         if isinstance(module.parent(node), ast.Call | ast.keyword) and not call_of(module, node):
-            if analysis.is_unrun(module, node):
-                return True
-    return False
+            yield module, node
