@@ -19,8 +19,9 @@ from tfmigrate.rewrite.cores import Core, Key
 from tfmigrate.rules.base import Bug, Hazard, Rule
 
 _SET_BY_COMPILE = ("optimizer", "loss", "metrics", "compute_loss", "compiled_loss", "compiled_metrics")
-# Setting a learning rate assigns to a variable, and the others are read only by `fit`.
-_HARMLESS = ("learning_rate", "lr", "stop_training", "history")
+# Setting a learning rate to a number assigns to a variable, and the others are read only by `fit`.
+_RATES = ("learning_rate", "lr")
+_HARMLESS = (*_RATES, "stop_training", "history")
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
@@ -29,7 +30,9 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     if not calls:
         return
     for setting in mutation.late_settings(scene.region):
-        if setting.name not in _HARMLESS:
+        if setting.name in _RATES and _sets_a_schedule(scene, setting):
+            yield from _of_schedule(calls, setting)
+        elif setting.name not in _HARMLESS:
             yield from _of_setting(scene, core, calls, setting)
     for module, call, holder in mutation.late_rebuilds(scene.region):
         message = f"{module.place(call)} runs `{module.brief(call)}` later, and a graph would not see what that does."
@@ -41,6 +44,23 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         yield Hazard(
             user, f"{later}, and a graph would keep the old statistics or vocabulary of {user.code}."
         )
+
+
+def _sets_a_schedule(scene: Scene, setting: LateSetting) -> bool:
+    given = lifetime.assigned(setting.module, setting.node)
+    if given is None or not setting.holder.may_be(Kind.OPTIMIZER):
+        return False
+    return scene.region.analysis.value_of(setting.module, given).may_be(Kind.LOSS, Kind.FUNCTION)
+
+
+def _of_schedule(calls: list[facts.Call], setting: LateSetting) -> Iterator[Hazard]:
+    """An optimizer has no public name for its schedule, by which a graph could tell a new one."""
+    place = setting.module.place(setting.node)
+    for call in calls:
+        if call.receiver and call.receiver.may_be(Kind.OPTIMIZER):
+            yield Hazard(
+                call, f"{place} gives the optimizer a schedule later, and a graph would keep the old rate."
+            )
 
 
 def _of_setting(scene: Scene, core: Core, calls: list[facts.Call], setting: LateSetting) -> Iterator[Hazard]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from tfmigrate.analysis.interpreter import choices, facts, library, operators, signatures, values
+from tfmigrate.analysis.interpreter import called_back, choices, facts, library, operators, signatures, values
+from tfmigrate.analysis.interpreter.called_back import kind_of_instance as kind_of_instance
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Frame, Walker
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.program.project import Project
-from tfmigrate.semantics import models
 
 MAX_DEPTH = 20
 GRAPH_DECORATOR = "tensorflow.function"
@@ -73,6 +73,7 @@ def _library_method(w: Walker, node: ast.AST, receiver: Value, name: str, argume
         return values.NOTHING
     result = library.method(w, node, receiver, name, arguments)
     result = choices.of_method(w, receiver, name, arguments, result)
+    called_back.by_method(w, node, receiver, name)
     if receiver.doubtful and receiver.may_be(Kind.UNKNOWN) and not receiver.only(Kind.UNKNOWN):
         return values.join(result, _unknown(w, node, f".{name}", receiver, arguments))
     return result
@@ -110,8 +111,7 @@ def _call_keras(w: Walker, node: ast.AST, callee: Value, arguments: Arguments) -
         if callee.only(Kind.LAYER) and followed.kinds:
             result = values.join(followed, result) if inner.method else followed
     library.follow_callbacks(w, node)
-    if w.recording:
-        _follow_unrun_callbacks(w, node, callee)
+    called_back.by_call(w, node, callee)
     return result
 
 
@@ -119,30 +119,6 @@ def _as_keras_passes(arguments: Arguments) -> Arguments:
     """Keras converts NumPy inputs, and fills in `training` and `mask` itself."""
     converted = [values.TENSOR if value.only(Kind.ARRAY) else value for value in arguments.positional]
     return Arguments(converted, arguments.keywords, {}, arguments.spread or values.of(Kind.BOOL, Kind.NONE))
-
-
-def _follow_unrun_callbacks(w: Walker, node: ast.AST, callee: Value) -> None:
-    """Walk the project's layers and activations that a model may have been built with, but was not seen to run."""
-    if not w.observations:
-        return
-    arguments = _as_keras_passes(Arguments([values.TENSOR]))
-    for scope in filter(None, map(w.project.scope, sorted(callee.callbacks))):
-        function = values.of(Kind.FUNCTION, refs=frozenset({scope.ref}))
-        if scope.kind == "class":
-            instance = values.of(kind_of_instance(w.project, scope), refs=function.refs)
-            function = operators.method(w, instance, "__call__" if instance.only(Kind.OBJECT) else "call")
-        for body in filter(None, map(w.project.scope, sorted(function.refs))):
-            if not w.observations.of_function(body).runs and body not in w.stack:
-                with w.guarded(node):
-                    enter(w, node, body, function, arguments)
-
-
-def kind_of_instance(project: Project, cls: Scope) -> Kind:
-    for base in project.bases(cls):
-        kind = models.of_function(base).returns if isinstance(base, str) else None
-        if kind and kind in values.KERAS:
-            return kind
-    return Kind.OBJECT
 
 
 def _construct(w: Walker, node: ast.AST, cls: Scope, arguments: Arguments) -> Value:

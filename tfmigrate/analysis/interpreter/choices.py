@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import ast
 
-from tfmigrate.analysis.interpreter import attributes, operators, values
+from tfmigrate.analysis.interpreter import attributes, handed, operators, values
+from tfmigrate.analysis.interpreter.handed import Role
 from tfmigrate.analysis.interpreter.values import CALLABLES, CONTAINERS, Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
 from tfmigrate.analysis.program.module import Scope
@@ -15,6 +16,10 @@ from tfmigrate.analysis.program.project import canonical
 
 _LOOK_UPS = ("get", "pop", "setdefault", "popleft")
 _BY_NAME = ("builtins.eval", "importlib.import_module", "builtins.__import__", "pydoc.locate")
+_BY_NAME_OR_ITSELF = tuple(
+    f"keras.{family}.get"
+    for family in ("activations", "constraints", "losses", "metrics", "optimizers", "regularizers")
+)
 _SYMBOLIC = ("keras.Input", "keras.layers.Input")
 # Whatever a name picks from one of these is of the same sort as the one that was seen.
 _ALIKE = ("keras.", "tensorflow.")
@@ -37,10 +42,12 @@ def of_function(w: Walker, node: ast.AST, name: str, arguments: Arguments, resul
         return _of_getattr(w, given[0], given[1], result)
     if name in _BY_NAME and given and not given[0].is_constant and w.observations:
         return values.settled(result, values.DOUBTFUL)
+    if name in _BY_NAME_OR_ITSELF and given and (own := handed.code_in(given[0])):
+        result = values.join(result, given[0].but(kinds=given[0].kinds & CALLABLES, refs=own))
     if name in _SYMBOLIC:
         return values.TENSOR.but(doubtful=True, forms=result.forms) if w.observations else result
     result = _with_dtypes(name.rpartition(".")[2], arguments, given, result)
-    result = _with_callbacks(w, given, _picked(given, result))
+    result = _with_callbacks(_called_with_it(arguments), _picked(given, result))
     return result if name.startswith("tensorflow.") else _with_doubt(given, result)
 
 
@@ -61,7 +68,7 @@ def of_keras_call(w: Walker, callee: Value, arguments: Arguments, result: Value)
         result = _with_floats(result, _FLOATS) if _is_default_dtype_chosen(w) else result
     if any(leaf.doubtful for value in given for leaf in value.leaves()):
         # A symbolic tensor remembers the layers that it went through, for the model that is made of it.
-        result = _with_callbacks(w, [callee, *given], result.but(doubtful=True))
+        result = _with_callbacks([callee, *given], result.but(doubtful=True))
     return result
 
 
@@ -164,18 +171,17 @@ def _with_doubt(given: list[Value], result: Value) -> Value:
     return result
 
 
-def _with_callbacks(w: Walker, given: list[Value], result: Value) -> Value:
+def _with_callbacks(given: list[Value], result: Value) -> Value:
     is_symbolic = result.doubtful and result.may_be(Kind.TENSOR)
-    if not is_symbolic and not result.may_be(Kind.LAYER):
+    if not is_symbolic and not result.may_be(values.KERAS):
         return result
-    return result.but(callbacks=result.callbacks.union(*map(code_in, given)))
+    return result.but(callbacks=result.callbacks.union(*map(handed.code_in, given)))
 
 
-def code_in(value: Value) -> frozenset[str]:
-    """The project's functions and classes that a library may run once it is given this value."""
-    own = frozenset(ref for ref in value.refs if "::" in ref and not ref.endswith("::"))
-    held = code_in(value.item) if value.item else frozenset()
-    return own | held | value.callbacks
+def _called_with_it(arguments: Arguments) -> list[Value]:
+    """Less a weight's initializer, regularizer and constraint, which run at other times."""
+    own = [value for key, value in arguments.each() if handed.role_of(key) in (Role.PART, Role.RATE)]
+    return [*own, arguments.spread] if arguments.spread else own
 
 
 def _with_dtypes(name: str, arguments: Arguments, given: list[Value], result: Value) -> Value:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from tfmigrate.analysis.interpreter import (
     assignment,
     attributes,
+    called_back,
     conditions,
     facts,
     indexing,
@@ -30,7 +31,9 @@ def evaluate(w: Walker, node: ast.expr) -> Value:
         case ast.Constant():
             return values.constant(node.value)
         case ast.Attribute():
-            return narrowing.narrowed(w.module, node, attributes.read(w, node))
+            value = attributes.read(w, node)
+            called_back.by_attribute(w, node)
+            return narrowing.narrowed(w.module, node, value)
         case ast.Call():
             callee = w.evaluate(node.func)
             return w.call(node, callee, _arguments(w, node))
