@@ -71,6 +71,10 @@ class Dialogue:
     def confirm(self, question: str) -> bool:
         return False
 
+    def permit(self, question: str) -> bool:
+        """Like `confirm`, for what `--yes` does not answer."""
+        return False
+
     def progress(self, message: str, *, is_minor: bool = False) -> None:
         """Say what is being done. A minor step is not worth a line in a log file."""
 

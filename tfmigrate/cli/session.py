@@ -59,6 +59,9 @@ class Session(Dialogue):
     def confirm(self, question: str) -> bool:
         return self._yes or (sys.stdin.isatty() and self._answer(f"{question} [y/N]") == "y")
 
+    def permit(self, question: str) -> bool:
+        return sys.stdin.isatty() and self.errors.is_terminal and self._answer(f"{question} [y/N]") == "y"
+
     def review(self, conversions: Sequence[Conversion]) -> Sequence[Conversion]:
         if not self._is_interactive:
             return conversions
