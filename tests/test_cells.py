@@ -22,7 +22,6 @@ METHOD = "class Trainer:\n" + "".join(
 )
 EPOCH = "\n    def epoch(self):\n        return max(float(self.step(x)) for _ in range(2))\n"
 SHOW = 'print(f"= {float(loss):.3f}")'
-WEIGHTS = 'print(f"= {float(tf.reduce_sum(model.weights[0])):.3f}")'
 IMPORTED = "import tensorflow as tf\n\n\n" + STEP.replace("(x):", "(model, optimizer, penalty, x):")
 TRAIN = "def train(count):\n    for _ in range(count):\n        loss = step(x)\n    return loss"
 RENEWED = "step = tf.function(step.python_function)"
@@ -98,6 +97,10 @@ NOTEBOOKS = {
         "run_graph = tf.function(run)",
     ),
     "defined twice": ([STEP, loop("step(x)"), BRANCHING, loop("step(x)")], "= tf.function(step)"),
+    "under timeit": (
+        [SPLIT, "%%timeit -n 1 -r 1\nfor _ in range(2):\n    step(x)", loop("step(x)")],
+        "global _step_graph\n",
+    ),
     "imported": (
         ["from steps import step", loop("step(model, optimizer, penalty, x)")],
         "= tf.function(step)",
@@ -144,8 +147,22 @@ def test_a_decorator_is_enough_where_no_graph_can_go_stale(project, cells):
     assert planned(project, *cells) == [f"@tf.function\n{cells[0]}", *cells[1:]]
 
 
-def test_a_graph_that_an_object_would_keep_is_not_made(project):
+def test_a_function_that_an_object_keeps_calls_its_graph_by_name(project):
     holder = "class Runner:\n    def __init__(self, run):\n        self.run = run\n\n\nrunner = Runner(step)"
-    bend = "def bend(x):\n    return tf.reduce_sum(tf.tanh(x) * tf.exp(-x))"
-    cells = [STEP, holder, loop("runner.run(x)"), bend, loop("bend(x)")]
-    assert planned(project, *cells) == [*cells[:3], f"@tf.function\n{bend}", cells[4]]
+    step = STEP.replace("(x):", "():")
+    definition, _, use = planned(project, step, holder, loop("runner.run()"))
+    assert definition.startswith("def step():\n    return _step_graph()")
+    assert "_step_graph = tf.function(_step_graph.python_function)" in use
+
+
+def test_a_cell_may_meet_a_later_definition_of_its_step(project):
+    _, first, _, second = planned(project, SPLIT, loop("step(x)"), SPLIT, loop("step(x)"))
+    assert 'if "_step_graph_2" in globals():\n    _step_graph_2 = tf.function(' in first
+    assert "\n_step_graph = tf.function(" in second and "\n_step_graph_2 = tf.function(" in second
+
+
+def test_two_cells_do_not_get_graphs_that_draw_the_same_numbers(project):
+    noisy = STEP.replace("- 1.0", "- tf.random.normal(tf.shape(model(x)))")
+    _, definition, *_ = planned(project, "tf.random.set_seed(0)", noisy, loop("step(x)"), loop("step(x)"))
+    eager, _, graph = definition.partition("@tf.function")
+    assert "tf.random" in eager and "apply_gradients" in graph

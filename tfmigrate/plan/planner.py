@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import or_
@@ -20,12 +20,14 @@ from tfmigrate.plan.fitting import Fitted
 from tfmigrate.plan.hazards import Found
 from tfmigrate.results import Finding
 from tfmigrate.rewrite import apply, cell_graphs, edit, render, undecorate, while_loops
+from tfmigrate.rewrite.cores import Layout
 from tfmigrate.rewrite.edit import Edit, Unwritable
 from tfmigrate.rewrite.plans import Needs, Plan
 from tfmigrate.rewrite.revision import Made, Revision
 
 _MAX_ROUNDS = 60
 _MAX_ATTEMPTS = 8
+_Write = Callable[[Scene, Layout, Sequence[Option]], render.Rendering]
 
 
 class _Useless(Exception):
@@ -141,7 +143,11 @@ class _Attempt:
         if self._graph and self._graph.has_signature and not render.is_whole(scene, fitted.layout):
             return unconverted
         try:
-            return self._in_cells(self._written(unconverted, revision, scene, fitted))
+            plan = self._written(unconverted, revision, scene, fitted, render.render)
+            if cell_graphs.placed(plan.project, scene.region.analysis.observations).dropped:
+                # Whoever holds the function, it looks its core up by name.
+                plan = self._written(unconverted, revision, scene, fitted, render.split)
+            return self._in_cells(plan)
         except Unwritable:
             return unconverted
 
@@ -162,7 +168,7 @@ class _Attempt:
             return _Attempt(region, setting, self._levers, self._banned).run()
         return plan
 
-    def _written(self, base: Plan, revision: Revision, scene: Scene, fitted: Fitted) -> Plan:
+    def _written(self, base: Plan, revision: Revision, scene: Scene, fitted: Fitted, usual: _Write) -> Plan:
         cores = fitted.layout.cores
         in_graph = [statement for core in cores for statement in core.statements]
         inside = list(scene.found(facts.Fact, in_graph))
@@ -174,7 +180,7 @@ class _Attempt:
         added = self._added_options(scene, inside)
         options = [*(self._graph.options if self._graph else ()), *added.values()]
         writers = [lever for lever in self._levers if lever.write]
-        write = (writers and writers[0].write) or render.render
+        write = (writers and writers[0].write) or usual
         rendering = write(scene, fitted.layout, options)
         if rendering is None:
             return Plan(self._original)

@@ -45,6 +45,7 @@ class _Maker:
     module: Module
     before: ast.stmt
     parts: tuple[Part, ...]
+    is_current: bool = True  # run in order, the name means this function there
 
 
 def placed(project: Project, observations: Observations) -> Placed:
@@ -149,7 +150,7 @@ def _calls(analysis: Analysis, function: Scope, own: callers.Callers) -> list[tu
 
 
 def _has_room(module: Module, loop: ast.stmt) -> bool:
-    """In a `%%timeit` cell each repeat would trace, which only a loop repays."""
+    """In a `%%timeit` cell each repeat would trace, which only a compound statement may repay."""
     return not notebook.is_in_timeit_cell(module.lines, position(loop)[0]) or hasattr(loop, "body")
 
 
@@ -191,34 +192,44 @@ def _renewals(analysis: Analysis, graph: Graph, uses: list[CellUse]) -> list[_Ma
     if cell_uses.is_kept_elsewhere(analysis, function):
         return None
     makers = []
-    for use in (use for use in uses if _is_current(definition, use)):
+    for use in uses:
+        above = _definitions_above(definition, use)
+        is_current = above[-1:] == [definition.node]
+        # A method is matched by its name alone, so a use that another class answers is none.
+        if not is_current and (function.owner_class or not (above or use.is_out_of_order)):
+            continue
         spelling = _spelling(analysis, function, use)
-        if spelling is None or notebook.is_in_timeit_cell(use.module.lines, position(use.statement)[0]):
+        if spelling is None or not _has_room(use.module, use.statement):
             return None
-        makers.append(_Maker(function, use.module, use.statement, _renewal(graph, *spelling)))
+        setup, target = spelling
+        if isinstance(target, str) and notebook.is_in_timeit_cell(use.module.lines, use.statement.lineno):
+            setup = [code("global {name}", name=target)]
+        statement = _renewal(graph, target, is_defined=bool(above))
+        makers.append(_Maker(function, use.module, use.statement, (*setup, statement), is_current))
     return makers
 
 
-def _is_current(definition: Scope, use: CellUse) -> bool:
-    """Of the definitions of its name, it is the last above the use."""
+def _definitions_above(definition: Scope, use: CellUse) -> list[ast.AST]:
     if definition.module is not use.module:
-        return True
-    bindings = use.module.scope.bindings[definition.name]
-    above = [binding for binding in bindings if position(binding) < position(use.statement)]
-    return max(above, key=position, default=None) is definition.node
+        return [definition.node]
+    bindings = sorted(use.module.scope.bindings[definition.name], key=position)
+    return [binding for binding in bindings if position(binding) < position(use.statement)]
 
 
-def _renewal(graph: Graph, setup: list[Part], target: Part) -> tuple[Part, ...]:
+def _renewal(graph: Graph, target: Part, is_defined: bool) -> Part:
     function = graph.function
+    name = (function.owner_class or function).name
     made = _made_of(graph, attribute(target, "python_function"))
     if function.has_decorator("staticmethod"):
         made = code("staticmethod({made})", made=made)
-    statement: Part = assign(target, made)
-    if len(function.module.scope.bindings[(function.owner_class or function).name]) > 1:
+    tests: list[Part] = [] if is_defined else [code("{name} in globals()", name=Text(name))]
+    if len(function.module.scope.bindings[name]) > 1:
         # Another cell gives the name something else, and may have run since.
-        pattern = "if hasattr({holder}, {name}):\n    {statement}"
-        statement = code(pattern, holder=target, name=Text("python_function"), statement=statement)
-    return (*setup, statement)
+        tests.append(code("hasattr({target}, {name})", target=target, name=Text("python_function")))
+    statement: Part = assign(target, made)
+    for test in reversed(tests):
+        statement = code("if {test}:\n    {statement}", test=test, statement=statement)
+    return statement
 
 
 def _spelling(analysis: Analysis, function: Scope, use: CellUse) -> tuple[list[Part], Part] | None:
@@ -272,11 +283,16 @@ def _import_name(project: Project, importer: Module, module: Module) -> str | No
 def _written(project: Project, draft: Draft, makers: list[_Maker], dropped: dict[str, CellUse]) -> Placed:
     changes = {}
     explained: set[ast.stmt] = set()
-    for maker in makers:
+    renewed: set[tuple[ast.stmt, str]] = set()
+    for maker in sorted(makers, key=lambda maker: not maker.is_current):
+        if not maker.is_current and (maker.before, maker.function.name) in renewed:
+            continue
+        renewed.add((maker.before, maker.function.name))
         why = [] if maker.before in explained else [_WHY]
         explained.add(maker.before)
         draft.in_module(maker.module).before(maker.before, *why, *maker.parts)
-        changes[draft.changes[-1]] = maker
+        if maker.is_current:
+            changes[draft.changes[-1]] = maker
     applied = apply.applied(project, draft.edit().changes)
     places: dict[str, list[tuple[str, int, int]]] = defaultdict(list)
     for change, maker in changes.items():

@@ -103,11 +103,22 @@ def with_gaps(statements: Sequence[ast.stmt]) -> list[Part]:
 def render(
     scene: Scene, layout: Layout, options: Sequence[Option], prelude: Prelude | None = None
 ) -> Rendering:
-    if scene.module.is_sourceless(scene.region.node):
-        options = [*options, Option("autograph", "False")]
     if prelude is None and is_whole(scene, layout):
-        return Rendering(Draft(scene.module).decorate(scene.region.node, decorator(options)).edit())
-    return _Writer(scene, options, prelude).write(layout)
+        graph = decorator(_completed(scene, options))
+        return Rendering(Draft(scene.module).decorate(scene.region.node, graph).edit())
+    return split(scene, layout, options, prelude)
+
+
+def split(
+    scene: Scene, layout: Layout, options: Sequence[Option], prelude: Prelude | None = None
+) -> Rendering:
+    """With a new function for each core, even where a decorator would be enough."""
+    return _Writer(scene, _completed(scene, options), prelude).write(layout)
+
+
+def _completed(scene: Scene, options: Sequence[Option]) -> Sequence[Option]:
+    is_sourceless = scene.module.is_sourceless(scene.region.node)
+    return [*options, Option("autograph", "False")] if is_sourceless else options
 
 
 class _Writer:

@@ -25,15 +25,20 @@ _PASSED_OVER = {
 _INSTALLS = re.compile(r"\b(pip3?|conda|mamba|apt|apt-get)\b.*\b(un)?install\b")
 
 
-def prepare(tree: ast.Module) -> None:
+def without_uses(tree: ast.Module) -> None:
+    """They are there for analysis, and IPython does not take them."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call):
+            node.keywords = [keyword for keyword in node.keywords if keyword.arg != MAGIC_USES]
+
+
+def compiled(tree: ast.Module, path: str) -> CodeType:
     """IPython compiles each statement alone, so it takes a `global` or a `__future__` import anywhere."""
     futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
     others = [node for node in tree.body if node not in futures and not isinstance(node, ast.Global)]
     tree.body = [*futures, *others]
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Call):
-            # These are there for analysis, and IPython does not take them.
-            node.keywords = [keyword for keyword in node.keywords if keyword.arg != MAGIC_USES]
+    code: CodeType = compile(tree, path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return code
 
 
 def run(code: CodeType, main: ModuleType) -> None:

@@ -66,17 +66,13 @@ class Probe:
             return None
         with open(path, "rb") as file:
             tree = ast.parse(importlib.util.decode_source(file.read()), path)
-        flags = 0
-        if path.endswith(".ipynb"):
-            kernel.prepare(tree)
-            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         try:
-            code: CodeType = compile(
-                self._probed(tree, self.files[path]), path, "exec", flags, dont_inherit=True
-            )
+            if path.endswith(".ipynb"):
+                kernel.without_uses(tree)
+                return kernel.compiled(self._probed(tree, self.files[path]), path)
+            return compile(self._probed(tree, self.files[path]), path, "exec", dont_inherit=True)
         except RecursionError:
             return None  # past the limit on nesting, so it has no region to probe
-        return code
 
     def _probed(self, tree: ast.Module, name: str) -> ast.Module:
         places = {(line, column) for path, line, column in self.job["undecorated"] if path == name}

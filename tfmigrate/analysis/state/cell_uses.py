@@ -25,6 +25,7 @@ class CellUse:
 
     module: Module
     statement: ast.stmt
+    is_out_of_order: bool = False  # only after another cell has defined a name on the way once more
 
 
 def cell_of(module: Module, node: ast.AST) -> int:
@@ -69,11 +70,20 @@ def in_other_cells(analysis: Analysis, function: Scope, notebooks: Collection[Mo
             makers = direct if function.parent and function.parent.kind == "function" else set()
         later = set(_through_variables(analysis, module, direct)) if is_handed_on else set()
         done = {cell_of(module, statement) for statement in makers}
-        for statement in sorted(direct | later, key=position):
+        in_order = direct | later
+        others = _of_redefined(analysis, module, ways.functions) - in_order
+        for statement in (*sorted(in_order, key=position), *sorted(others, key=position)):
             if cell_of(module, statement) not in done:
                 done.add(cell_of(module, statement))
-                found.append(CellUse(module, statement))
+                found.append(CellUse(module, statement, statement in others))
     return found
+
+
+def _of_redefined(analysis: Analysis, module: Module, functions: list[Scope]) -> set[ast.stmt]:
+    """The statements that use the name of one of these functions, whichever definition they were written for."""
+    own = [f for f in functions if f.parent is module.scope and len(module.scope.bindings[f.name]) > 1]
+    uses = (node for f in own for other, node in analysis.project.references(f) if other is module)
+    return {top_statement(module, node) for node in uses if _is_in_a_cell(module, node)}
 
 
 def _is_in_a_cell(module: Module, node: ast.AST) -> bool:
