@@ -47,7 +47,7 @@ def convert(
     dialogue: Dialogue | None = None,
 ) -> Outcome:
     """Rewrite, verify and time the code. The result's `diff` is the patch; only `write` changes a file."""
-    from tfmigrate.commands import offers
+    from tfmigrate.commands import offers, trials
 
     choice = {"only": _words(only), "min_speedup": min_speedup, "horizon": horizon, "xla": xla}
     running = {"runs": _words(run), "python": python, "jobs": jobs, "debug": pdb, "budget": budget}
@@ -57,7 +57,7 @@ def convert(
     report = Path(html) if html else None
     if report:
         _check_page(report)
-    outcome = offers.reviewed(options, offers.measured(options, report, cache))
+    outcome = trials.asking(options, lambda own: offers.reviewed(own, offers.measured(own, report, cache)))
     patch = diff.unified(outcome.files, options.inputs.root, options.inputs.cwd)
     outcome = replace(
         outcome,
@@ -100,13 +100,15 @@ def check(
 ) -> Verdict:
     """Run every `tf.function` as a graph and eagerly. The result has `passed`."""
     from tfmigrate.commands import check as command
+    from tfmigrate.commands import trials
 
     if not 1 <= shard[0] <= shard[1]:
         raise CannotProceed(f"--shard {shard[0]}/{shard[1]}: give it as I/N, with I from 1 to N.")
     running = {"runs": _words(run), "python": python, "jobs": jobs, "debug": pdb, "budget": budget}
     options = _options(paths, dialogue, allow_network, force_exclude=force_exclude, shard=shard, **running)
     known = _baseline(options.inputs, baseline, update_baseline)
-    return command.check(options, command.Request(against, changed, strict, min_speedup, known))
+    request = command.Request(against, changed, strict, min_speedup, known)
+    return trials.asking(options, lambda own: command.check(own, request))
 
 
 def scan(
@@ -137,9 +139,10 @@ def profile(
 ) -> Profile:
     """Run each workload once, and say where its time goes."""
     from tfmigrate.commands import profile as command
+    from tfmigrate.commands import trials
 
     settings = {"runs": _words(run), "python": python, "budget": budget, "force_exclude": force_exclude}
-    return command.profile(_options(paths, dialogue, allow_network, **settings))
+    return trials.asking(_options(paths, dialogue, allow_network, **settings), command.profile)
 
 
 def explain(target: str, *, dialogue: Dialogue | None = None) -> Explanation:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.errors import NetworkNeeded
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.options import Dialogue, Inputs, Options, Running
 from tfmigrate.trial import confinement, scratch
@@ -14,6 +17,21 @@ from tfmigrate.trial.deadline import NEVER, Deadline
 from tfmigrate.trial.launch import Launcher
 from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
+
+Result = TypeVar("Result")
+
+
+def asking(options: Options, command: Callable[[Options], Result]) -> Result:
+    """Starts over with each server that the user allows."""
+    while True:
+        try:
+            return command(options)
+        except NetworkNeeded as need:
+            network = options.running.network
+            if need.address in network or not options.dialogue.permit(need.question):
+                raise
+            options.dialogue.tell(f"To allow it without being asked, pass --allow-network {need.address}.")
+            options = replace(options, running=replace(options.running, network=(*network, need.address)))
 
 
 def launcher_for(
@@ -25,12 +43,26 @@ def launcher_for(
     project: Project,
     deadline: Deadline = NEVER,
 ) -> Launcher:
+    def place(path: str, line: int) -> str:
+        return str(project.modules[path].source.place(line)).removesuffix(":1")
+
     files = list(project.modules)
     launcher = Launcher(
-        servers, inputs.root, folder, files, dialogue.log, running.link, running.writable, deadline
+        servers,
+        inputs.root,
+        folder,
+        files,
+        dialogue.log,
+        running.link,
+        running.writable,
+        deadline,
+        running.network,
+        place,
     )
     if launcher.method == "none":
         dialogue.warn(confinement.UNPROTECTED)
+    if not confinement.can_filter() and "*" not in running.network:
+        dialogue.warn(confinement.UNFILTERED)
     return launcher
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import ast
 import os
 import re
-from dataclasses import replace
-from pathlib import Path
 
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
@@ -21,7 +19,6 @@ from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
 
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
-_READ_AT_IMPORT = ("TF_", "KERAS_", "CUDA_", "XLA_", "OMP_")
 # How long a launcher may take to start its first Python command, and how long one may run before the next.
 _LAUNCHER_SECONDS, _STEP_SECONDS = 100.0, 15.0
 
@@ -37,7 +34,7 @@ def choose(inputs: Inputs, running: Running, dialogue: Dialogue, sources: Source
         chosen += (
             _launched(inputs, running, dialogue, sources, given) if given.kind == "launcher" else [given]
         )
-    return [_with_own_environment(inputs.root, sources.project, found) for found in chosen]
+    return chosen
 
 
 def _choose(inputs: Inputs, running: Running, dialogue: Dialogue, sources: Sources) -> list[Workload]:
@@ -109,34 +106,3 @@ def _acts_at_top_level(module: Module) -> bool:
         if is_for_its_effect or (isinstance(node.func, ast.Name) and node.func.id in own):
             return True
     return False
-
-
-def _with_own_environment(root: Path, project: Project, found: Workload) -> Workload:
-    """Workers import TensorFlow before the script runs, so what it sets for that import is set for them."""
-    entry = found.entry
-    if entry is None or not entry.is_relative_to(root):
-        return found
-    module = project.modules.get(entry.relative_to(root).as_posix())
-    if module is None or not project.parses(module):
-        return found
-    settings = filter(None, map(_environment_setting, module.tree.body))
-    wanted = [(name, value) for name, value in settings if _is_read_at_import(name)]
-    return replace(found, environment=(*found.environment, *wanted))
-
-
-def _is_read_at_import(name: str) -> bool:
-    return name.startswith(_READ_AT_IMPORT) and "LOG_LEVEL" not in name
-
-
-def _environment_setting(statement: ast.stmt) -> tuple[str, str] | None:
-    match statement:
-        case ast.Assign([ast.Subscript(ast.Attribute(_, "environ"), key)], value):
-            pass
-        case ast.Expr(ast.Call(ast.Attribute(ast.Attribute(_, "environ"), "setdefault"), [key, value])):
-            pass
-        case _:
-            return None
-    match key, value:
-        case ast.Constant(str(name)), ast.Constant(str(setting)):
-            return name, setting
-    return None

@@ -30,6 +30,8 @@ def workload_failure(project: Project, workload: Workload, trial: Trial) -> str:
     last_words = trial.tail("stderr", 600) if "CalledProcessError" in trial.failure.summary else ""
     is_refused = bool(_REFUSED.search(trial.failure.summary + last_words))
     how = "could not write where it wanted to" if is_refused else "fails as it is, before any conversion"
+    if trial.failure.is_for_memory:
+        return f"`{workload.command}` cannot be tried here: {trial.failure.summary}. Give it less data or a smaller batch."
     lines = [f"`{workload.command}` {how}:"]
     for path, number in trial.failure.frames[-3:]:
         module = project.modules[path]
@@ -56,5 +58,7 @@ def _hints(summary: str) -> Iterator[str]:
         yield f"The left side has {columns} columns and the right side {rows} rows; a matmul needs the two to be equal."
     elif _KERAS_2.search(summary):
         yield "This looks like Keras 2 code. Install tf-keras, and put TF_USE_LEGACY_KERAS=1 before the command."
+    elif summary.startswith(("MlflowException", "CommError")) or "offline" in summary:
+        yield "In trials, MLflow and W&B run offline. To read from a tracker's server, pass --allow-network HOST."
     elif summary.startswith("EOFError"):
         yield "Workloads have no standard input. Give it what it needs as arguments or in a file."

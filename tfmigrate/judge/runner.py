@@ -6,8 +6,6 @@ import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import psutil
-
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program.module import position
@@ -21,11 +19,13 @@ from tfmigrate.judge.baseline import Baseline
 from tfmigrate.options import Dialogue, Limits, Running
 from tfmigrate.rewrite import variables
 from tfmigrate.source import notebook
+from tfmigrate.trial import memory
 from tfmigrate.trial.launch import Launcher, ScratchCopy, Trial
 from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.messages import ObserveSettings, ProbeSite, TimeitSpan
 
 _GRACE_SECONDS = 30
+_USUAL_PEAK_BYTES = 600_000_000  # of a small program with TensorFlow loaded
 _WORTH_WAITING_FOR = 1 / 20  # of the budget
 _SHORT_RUN_SECONDS = 200  # of the original
 
@@ -71,8 +71,7 @@ class Runner:
         """How many fit into the memory that is free. A GPU's is taken to hold one."""
         if self.device != "CPU":
             return 1
-        largest = max(baseline.peak_bytes for baseline in self.baselines)
-        return max(psutil.virtual_memory().available // (2 * largest), 1)
+        return memory.room_for(max(baseline.peak_bytes for baseline in self.baselines))
 
     def observed(self, workloads: Sequence[Workload], targets: Sequence[str], version: Version) -> Runner:
         observations = Observations()
@@ -147,12 +146,13 @@ class Runner:
     def _first_trials(
         self, workloads: Sequence[Workload], targets: Sequence[str], version: Version
     ) -> Iterator[tuple[Workload, Trial]]:
-        seconds, jobs = self.limits.budget / 3, self.running.jobs
+        seconds, waiting, largest = self.limits.budget / 3, list(workloads), _USUAL_PEAK_BYTES
         observed = self._worth_observing(targets)
         tapes = baseline.tapes_by_loop(self.original, observed)
-        for start in range(0, len(workloads), jobs):
-            started = []
-            for workload in workloads[start : start + jobs]:
+        while waiting:
+            jobs = min(self.running.jobs, memory.room_for(largest))
+            started, batch, waiting = [], waiting[:jobs], waiting[jobs:]
+            for workload in batch:
                 self.dialogue.progress(f"Running {workload.command}")
                 settings = ObserveSettings(
                     mode="observe",
@@ -166,8 +166,12 @@ class Runner:
                 started.append(
                     (workload, settings, self.launcher.start(workload, self.copy_of(version), settings))
                 )
-            for workload, settings, process in started:
-                trial = process.wait(seconds + _GRACE_SECONDS)
+            ended = [process.wait(seconds + _GRACE_SECONDS) for _, _, process in started]
+            for (workload, settings, _), trial in zip(started, ended, strict=True):
+                if trial.failure and trial.failure.is_for_memory and len(batch) > 1:
+                    alone = self.launcher.start(workload, self.copy_of(version), settings)
+                    trial = alone.wait(seconds + _GRACE_SECONDS)
+                largest = max(largest, trial.peak_bytes)
                 if trial.failure and baseline.was_shortened(trial):
                     trial = self._unshortened(workload, version, settings)
                 yield workload, trial

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 import os
@@ -16,12 +17,15 @@ from pathlib import Path
 from rich.text import Text
 
 from tfmigrate.errors import CannotProceed
-from tfmigrate.trial import confinement, scratch
+from tfmigrate.trial import addresses, confinement, scratch, trackers
+from tfmigrate.trial.addresses import Allowed
 from tfmigrate.trial.deadline import NEVER, Deadline
+from tfmigrate.trial.gate import Gate, Need, Rules
 from tfmigrate.trial.scratch import Prepared
 from tfmigrate.trial.server import Server, Servers
 from tfmigrate.trial.turns import Turns
 from tfmigrate.trial.workload import Workload
+from tfmigrate.worker import startup
 from tfmigrate.worker.messages import (
     Command,
     Ending,
@@ -62,6 +66,7 @@ class Failure:
     summary: str
     frames: tuple[tuple[str, int], ...] = ()
     is_from_tracing: bool = False
+    is_for_memory: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,10 +108,12 @@ class TrialProcess:
     mode: str
     deadline: Deadline
     turns: Turns
+    refusal: Callable[[Need], CannotProceed]
+    again: Callable[[Trial], TrialProcess | None]  # if the trial has shown that it has to start differently
     started: float = field(default_factory=time.monotonic)
 
     def wait(self, seconds: float) -> Trial:
-        """Raises `OutOfTime` at the command's deadline."""
+        """Raises `OutOfTime` at the command's deadline, and `NetworkNeeded`."""
         limit, problem = time.monotonic() + seconds, None
         while (status := self.server.status(self.pid, 0.1)) is None:
             self.deadline.check()
@@ -119,7 +126,15 @@ class TrialProcess:
                 self.server.kill(self.pid)
         for name in ("tree", "overlays", "tmp"):
             shutil.rmtree(self.folder / name, ignore_errors=True)
-        trial = self._left_behind() or Trial(self.folder, None, Failure(problem or _death(status)))
+        if need := self.server.gate.need_of(self.pid):
+            raise self.refusal(need)
+        if size := self.server.outgrown.pop(self.pid, 0):
+            problem = f"it needed more memory than was free, and was stopped at {size // 10**6:,} MB"
+        trial = self._left_behind() or Trial(
+            self.folder, None, Failure(problem or _death(status), is_for_memory=bool(size))
+        )
+        if again := self.again(trial):
+            return again.wait(seconds)
         self.log(trial.tail("stderr", 20_000))
         self.log(f"The {self.mode} trial ended after {time.monotonic() - self.started:.1f} s: {trial.ending}")
         return trial
@@ -149,6 +164,8 @@ class Launcher:
         link: Sequence[str] = (),
         writable: Sequence[str] = (),
         deadline: Deadline = NEVER,
+        network: Sequence[str] = (),
+        place: Callable[[str, int], str] = "{}:{}".format,
     ) -> None:
         self.deadline, self.turns = deadline, Turns()
         self._started: list[TrialProcess] = []
@@ -159,13 +176,35 @@ class Launcher:
         self._writable = [_writable_folder(root, name) for name in writable]
         inside = [str(path.relative_to(root)) for path in self._writable if path.is_relative_to(root)]
         self._layout = scratch.survey(root, (*link, *inside), folder, shares_large=self.method == "overlay")
+        self._covered = confinement.usually_written(root, (target for _, target in self._layout.links))
+        moves_in = (folder.resolve(), *self._writable) if self.method == "landlock" else ()
+        self._rules, self._place = Rules(Allowed.of(network), str(folder.resolve()), moves_in), place
+        self._plugins = trackers.install(folder / "plugins")
+        self._at_import: dict[Workload, dict[str, str | None]] = {}
 
     def start(self, workload: Workload, copy: ScratchCopy, settings: Settings) -> TrialProcess:
-        folder = self._prepare(workload, copy, settings)
-        server = self._servers.for_workload(workload)
+        server = self._servers.for_workload(workload, self._at_import.get(workload))
+        folder = self._prepare(workload, copy, settings, server.gate)
         pid = server.start(folder, self.deadline)
+
+        def refusal(need: Need) -> CannotProceed:
+            by = (
+                f", at {self._place(*need.place)}"
+                if need.place
+                else f", through {need.program}" * bool(need.program)
+            )
+            return addresses.needed(workload.command, need.address, by)
+
+        def again(trial: Trial) -> TrialProcess | None:
+            if settings["mode"] == "time" or workload.kind == "launcher":
+                return None  # those are followed while they run
+            has_learned = self._learn_settings(trial, workload) or self.cover_more(trial)
+            return self.start(workload, copy, settings) if has_learned else None
+
         self._started.append(
-            TrialProcess(server, pid, folder, self._log, settings["mode"], self.deadline, self.turns)
+            TrialProcess(
+                server, pid, folder, self._log, settings["mode"], self.deadline, self.turns, refusal, again
+            )
         )
         return self._started[-1]
 
@@ -176,13 +215,47 @@ class Launcher:
     def debug(self, workload: Workload, copy: ScratchCopy, message: str) -> None:
         """Run it again on the user's own terminal, with a debugger waiting for its failure."""
         print(message, file=sys.stderr)
-        self._servers.attached(workload, self._prepare(workload, copy, PlainSettings(mode="debug")))
+        with contextlib.closing(Gate()) as gate:
+            self._servers.attached(
+                workload, self._prepare(workload, copy, PlainSettings(mode="debug"), gate), gate
+            )
 
     def changes_of(self, process: TrialProcess) -> Prepared:
         return self._layout.changes_in(self._tree(process.folder))
 
     def as_real(self, text: str, process: TrialProcess) -> str:
         return text.replace(str(self._tree(process.folder)), str(self.root))
+
+    def added_to(self, workload: Workload) -> dict[str, str]:
+        """The settings that its trials get."""
+        own = {**os.environ, **dict(workload.environment)}
+        return {
+            **trackers.environment(own, self._rules.allowed, self._plugins),
+            "PYTEST_ADDOPTS": f"{os.environ.get('PYTEST_ADDOPTS', '')} {_PYTEST_OPTIONS}",
+        }
+
+    def _learn_settings(self, trial: Trial, workload: Workload) -> bool:
+        if (path := trial.folder / startup.FILE).exists():
+            tree = str(self._tree(trial.folder))
+            found = json.loads(path.read_text("utf-8"))
+            self._at_import[workload] = {
+                k: own and own.replace(tree, str(self.root)) for k, own in found.items()
+            }
+            self._log(f"It sets {', '.join(found)} before it imports TensorFlow.")
+            return True
+        self._at_import.setdefault(workload, {})
+        return False
+
+    def cover_more(self, trial: Trial) -> bool:
+        """Whether it failed to write to a folder that later trials will have an overlay on."""
+        if self.method != "overlay" or not trial.failure:
+            return False
+        said = (trial.failure.summary, *reversed(trial.tail("stderr", 600).splitlines()))
+        folder = next(filter(None, map(confinement.refused_folder, said)), None)
+        if folder is None or folder in self._covered:
+            return False
+        self._covered.add(folder)
+        return True
 
     def _tree(self, folder: Path) -> Path:
         return folder / "tree" / self.root.relative_to(self.root.anchor)
@@ -204,7 +277,8 @@ class Launcher:
             self._layout.surround(tree)
         return seen_at
 
-    def _prepare(self, workload: Workload, copy: ScratchCopy, settings: Settings) -> Path:
+    def _prepare(self, workload: Workload, copy: ScratchCopy, settings: Settings, gate: Gate) -> Path:
+        gate.follow(self._rules)
         folder = self._folder / str(next(self._numbers))
         tree = self._copy(folder, workload, copy.overlay)
         for stream in ("stdout", "stderr"):
@@ -212,9 +286,14 @@ class Launcher:
         writable = [self._folder, *self._writable]
         if settings["mode"] == "time":
             writable.append(Path(settings["socket"]).parent.resolve())
+            gate.admit(settings["socket"])
+        sockets = [gate.path, *self._rules.allowed.paths]
         job = Job(
-            command=self._command(workload, tree),
-            confinement=confinement.of(self.method, writable, self._tree(folder), self.root),
+            command=self._command(workload, tree, folder),
+            confinement=confinement.of(
+                self.method, writable, self._tree(folder), self.root, self._covered, sockets
+            ),
+            gate=gate.path,
             root=str(tree),
             real_root=str(self.root),
             files={str(tree / name): name for name in self._files},
@@ -231,7 +310,8 @@ class Launcher:
         (folder / "job.json").write_text(json.dumps(job), "utf-8")
         return folder
 
-    def _command(self, workload: Workload, tree: Path) -> Command:
+    def _command(self, workload: Workload, tree: Path, folder: Path) -> Command:
+        at_import = self._at_import.get(workload)
         cwd, target = workload.cwd, workload.target
         if not cwd.is_relative_to(self.root) and tree != self.root:
             cwd, target = self.root, str(workload.entry or target)
@@ -240,8 +320,11 @@ class Launcher:
             target=self._moved(target, tree),
             arguments=[self._moved(argument, tree) for argument in workload.arguments],
             cwd=self._moved(str(cwd), tree),
-            environment={"PYTEST_ADDOPTS": f"{os.environ.get('PYTEST_ADDOPTS', '')} {_PYTEST_OPTIONS}"},
+            environment=self.added_to(workload) | trackers.folders(folder / "trackers"),
             is_pytest=workload.is_pytest,
+            plugins=str(self._plugins),
+            at_import=at_import
+            and {k: own and own.replace(str(self.root), str(tree)) for k, own in at_import.items()},
         )
 
     def _moved(self, word: str, tree: Path) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from tfmigrate.errors import CannotProceed
-from tfmigrate.trial import interpreters, workload
+from tfmigrate.trial import interpreters, trackers, workload
 from tfmigrate.trial.launch import Launcher, ScratchCopy, TrialProcess
 from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.messages import PlainSettings
@@ -33,6 +33,7 @@ def started_by(
     limit: float,
 ) -> list[Workload]:
     """Each comes with the files that earlier steps made. One that runs for `patience` seconds is the last."""
+    typed = given
     settings = {"UV_NO_SYNC": "1", **interpreters.environment_of(Path(given.target).name, given.cwd)}
     given = replace(given, environment=(*settings.items(), *given.environment))
     process = launcher.start(given, ScratchCopy(), PlainSettings(mode="plain"))
@@ -42,7 +43,7 @@ def started_by(
     while process.server.status(process.pid, _POLL_SECONDS) is None and time.monotonic() < deadline:
         for python in _pythons(process.pid, seen):
             with contextlib.suppress(psutil.Error, CannotProceed):
-                own = _as_workload(python, launcher, process)
+                own = _as_workload(python, launcher, process, launcher.added_to(given))
                 if is_wanted(own):
                     python.suspend()
                     seen.add(python)
@@ -52,6 +53,8 @@ def started_by(
                         python.resume()
     process.stop()
     trial = process.wait(limit)
+    if not found and launcher.cover_more(trial):
+        return started_by(launcher, typed, is_wanted, is_all, patience, limit)
     if not found:
         said = "".join(f"\n  | {line[:200]}" for line in trial.tail("stderr").strip().splitlines()[-12:])
         raise CannotProceed(
@@ -71,7 +74,9 @@ def _pythons(pid: int, seen: set[psutil.Process]) -> Iterator[psutil.Process]:
                     yield process
 
 
-def _as_workload(python: psutil.Process, launcher: Launcher, process: TrialProcess) -> Workload:
+def _as_workload(
+    python: psutil.Process, launcher: Launcher, process: TrialProcess, added: dict[str, str]
+) -> Workload:
     def real(text: str) -> str:
         return launcher.as_real(text, process)
 
@@ -84,7 +89,7 @@ def _as_workload(python: psutil.Process, launcher: Launcher, process: TrialProce
     interpreter = str(cwd / program) if os.sep in program else shutil.which(program, path=path) or program
     own = [
         (name, value)
-        for name, value in environment.items()
+        for name, value in trackers.without_ours(environment, added).items()
         if name not in _INCIDENTAL and os.environ.get(name) != value
     ]
     found = workload.parse(shlex.join([interpreter, *words]), cwd)

@@ -10,36 +10,44 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tfmigrate.errors import CannotProceed
+from tfmigrate.trial import addresses, confinement, memory
+from tfmigrate.trial.confinement import BOOT
 from tfmigrate.trial.deadline import Deadline
+from tfmigrate.trial.gate import Gate
 from tfmigrate.trial.workload import Workload
+from tfmigrate.worker import startup
 from tfmigrate.worker.messages import ServerEvent
 
-BOOT = Path(__file__).parent.parent / "worker" / "boot.py"
 _IMPORT_SECONDS = 300
 _CLOSING_SECONDS = 5
 
 
 class Server:
-    def __init__(self, workload: Workload, environment: dict[str, str]) -> None:
+    def __init__(self, workload: Workload, environment: dict[str, str], is_bare: bool) -> None:
         self._interpreter = workload.interpreter
+        self.gate = Gate()
+        self.outgrown: dict[int, int] = {}  # the bytes of each trial that was ended for its memory
         self._channel, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._pending = b""
         self._ready = False
         self._started: list[int] = []
         self._ended: dict[int, int] = {}
-        self._running: set[int] = set()
-        kind = "--bare" if workload.kind == "launcher" else "--tensorflow"
+        self.running: set[int] = set()
+        kind = "--bare" if is_bare else "--tensorflow"
+        command = [workload.interpreter, *workload.flags, str(BOOT), kind, str(theirs.fileno())]
         with theirs:
             try:
                 # In its own session, so that Ctrl-C reaches only us and we stop it in order.
                 self._process = subprocess.Popen(
-                    [workload.interpreter, *workload.flags, str(BOOT), kind, str(theirs.fileno())],
+                    confinement.filtered(command, self.gate.path),
                     cwd=workload.cwd,
                     env=environment,
                     stdin=subprocess.DEVNULL,
@@ -49,7 +57,9 @@ class Server:
                     start_new_session=True,
                 )
             except OSError as error:
+                self.gate.close()
                 raise CannotProceed(f"cannot start {workload.interpreter}: {error.strerror}.") from error
+        self.gate.server = self._process.pid
 
     def start(self, folder: Path, deadline: Deadline) -> int:
         """Fork a trial for the job in `folder` and return its process id."""
@@ -62,6 +72,7 @@ class Server:
                     f"{self._interpreter} took over {_IMPORT_SECONDS} s to import TensorFlow."
                 )
             self._receive(1)
+            self._check_own_need()
         self._channel.sendall(json.dumps(str(folder)).encode() + b"\n")
         while not self._started:
             self._receive(1)
@@ -74,11 +85,11 @@ class Server:
         return self._ended.get(pid)
 
     def kill(self, pid: int) -> None:
-        if pid in self._running:
+        if pid in self.running:
             _kill_group(pid)
 
     def close(self) -> None:
-        for pid in self._running:
+        for pid in self.running:
             _kill_group(pid)
         self._channel.close()
         if self._ready:
@@ -88,6 +99,12 @@ class Server:
         _kill_group(self._process.pid)
         self._process.wait()
         self._log.close()
+        self.gate.close()
+
+    def _check_own_need(self) -> None:
+        """Python runs `sitecustomize` and `.pth` files as it starts, and TensorFlow imports plugins."""
+        if need := self.gate.need_of():
+            raise addresses.needed(self._interpreter, need.address, " as it starts")
 
     def _receive(self, wait: float) -> None:
         if not select.select([self._channel], [], [], wait)[0]:
@@ -96,6 +113,7 @@ class Server:
         with contextlib.suppress(ConnectionResetError):
             data = self._channel.recv(65536)
         if not data:
+            self._check_own_need()
             self._log.seek(0)
             said = self._log.read().decode(errors="replace").strip()[-1500:]
             raise CannotProceed(f"{self._interpreter} stopped unexpectedly.\n{said}".strip())
@@ -106,10 +124,10 @@ class Server:
     def _handle(self, message: ServerEvent) -> None:
         if message["event"] == "started":
             self._started.append(message["pid"])
-            self._running.add(message["pid"])
+            self.running.add(message["pid"])
             self._ended.pop(message["pid"], None)
         elif message["event"] == "ended":
-            self._running.discard(message["pid"])
+            self.running.discard(message["pid"])
             self._ended[message["pid"]] = message["status"]
         elif message["problem"]:
             raise CannotProceed(
@@ -125,35 +143,61 @@ class Servers:
     def __init__(self, verbose: bool = False) -> None:
         self._verbose = verbose
         self._servers: dict[tuple[Any, ...], Server] = {}
+        self._is_over = threading.Event()
+        self._warden = threading.Thread(target=self._cap_memory, daemon=True)
 
     def __enter__(self) -> Servers:
+        self._warden.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._is_over.set()
+        self._warden.join()
         while self._servers:
             self._servers.popitem()[1].close()
 
-    def for_workload(self, workload: Workload) -> Server:
+    def for_workload(self, workload: Workload, at_import: Mapping[str, str | None] | None = None) -> Server:
         """Starts importing at once, so asking early hides the import behind other work."""
         environment = self._environment(workload)
+        # An import may read and write in a folder that it is given, and only a trial is confined and has the copy.
+        has_folder = any(
+            name.endswith("_HOME") or os.sep in (own or "") for name, own in (at_import or {}).items()
+        )
+        is_bare = workload.kind == "launcher" or has_folder
+        settings = "" if is_bare else json.dumps(at_import or {}, sort_keys=True)
+        if settings:
+            environment[startup.VARIABLE] = settings
         relative_path = any(
             not os.path.isabs(p) for p in environment.get("PYTHONPATH", "/").split(os.pathsep)
         )
         key = (
             workload.interpreter,
-            workload.kind == "launcher",
+            settings,
             workload.flags,
             workload.environment,
             relative_path and workload.cwd,
         )
         if key not in self._servers:
-            self._servers[key] = Server(workload, environment)
+            self._servers[key] = Server(workload, environment, is_bare)
         return self._servers[key]
 
-    def attached(self, workload: Workload, folder: Path) -> None:
+    def attached(self, workload: Workload, folder: Path, gate: Gate) -> None:
         """Run one job in the foreground. Its output goes to stderr, since stdout is for the diff."""
         command = [workload.interpreter, *workload.flags, str(BOOT), "--job", str(folder)]
-        subprocess.run(command, cwd=workload.cwd, env=self._environment(workload), stdout=2, check=False)
+        command, environment = confinement.filtered(command, gate.path), self._environment(workload)
+        with subprocess.Popen(command, cwd=workload.cwd, env=environment, stdout=2) as process:
+            gate.server = process.pid
+
+    def _cap_memory(self) -> None:
+        """Trials share what is free. When that is nearly used up, the largest is ended."""
+        cap = memory.Cap()
+        while not self._is_over.wait(cap.seconds_to_spare):
+            trials = {pid: server for server in list(self._servers.values()) for pid in tuple(server.running)}
+            if cap.is_passed(is_idle=not trials) and (largest := memory.largest(trials)):
+                pid, size = largest
+                trials[pid].outgrown[pid] = size
+                _kill_group(pid)
+                memory.wait_for_release(pid)
 
     def _environment(self, workload: Workload) -> dict[str, str]:
         # Left to itself, each trial would claim all the memory of a GPU.

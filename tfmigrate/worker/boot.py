@@ -15,6 +15,10 @@ if __name__ == "__main__":
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if sys.argv[1] == "--job":
         importlib.import_module(spec.name + ".entry").run(sys.argv[2])
+    elif sys.argv[1] == "--filtered":
+        importlib.import_module(spec.name + ".seccomp").start(sys.argv[2], sys.argv[3], sys.argv[4:])
+    elif sys.argv[1] == "--filter":
+        importlib.import_module(spec.name + ".seccomp").install()
     elif sys.argv[1] == "--confinement":
         importlib.import_module(spec.name + ".entry").try_confinement(*sys.argv[2:])
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import json
@@ -9,7 +10,7 @@ import os
 import sys
 import tempfile
 
-from . import mounts, orphans
+from . import mounts, orphans, startup
 from .messages import Confinement, Job
 
 
@@ -18,6 +19,7 @@ def run(folder: str) -> None:
         job: Job = json.load(file)
     if job["settings"]["mode"] != "debug":
         _redirect_streams(folder)
+    _give_way_for_memory()
     confine(job["confinement"], folder)
     orphans.end_with_parent()
     orphans.adopt()
@@ -29,12 +31,14 @@ def run(folder: str) -> None:
     sys.dont_write_bytecode = True
     if command["kind"] == "launcher":
         os.execvp(command["target"], [command["target"], *command["arguments"]])
+    sys.path.append(command["plugins"])
+    startup.apply(command["at_import"] or {})
     importlib.import_module(".job", __package__).run(job, folder)
 
 
 def confine(confinement: Confinement, folder: str) -> None:
     if confinement["method"] == "overlay":
-        mounts.enter(folder, confinement["writable"], confinement["tree"], confinement["root"])
+        mounts.enter(folder, confinement)
     elif confinement["method"] == "landlock":
         _apply_landlock(confinement)
 
@@ -50,6 +54,12 @@ def _apply_landlock(confinement: Confinement) -> None:
     rules = landlock.Ruleset(writes)
     rules.allow("/dev", "/proc", *confinement["writable"])
     rules.apply()
+
+
+def _give_way_for_memory() -> None:
+    """If memory runs out before tfmigrate sees it coming, Linux ends a trial and nothing of the user's."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")
 
 
 def _redirect_streams(folder: str) -> None:

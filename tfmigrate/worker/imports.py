@@ -23,7 +23,20 @@ def install(real_root: str, root: str, compile_probed: Callable[[str], CodeType 
     class EditableInstallFinder:
         """`pip install -e` finds packages through `sys.path` or through a finder of its own."""
 
+        def __init__(self) -> None:
+            self._sought: set[str] = set()
+
         def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+            # Another finder may ask all the others too, and so this one again.
+            if name in self._sought:
+                return None
+            self._sought.add(name)
+            try:
+                return self._in_copy(name, path, target)
+            finally:
+                self._sought.discard(name)
+
+        def _in_copy(self, name: str, path: Any, target: Any) -> Any:
             for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
                 spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
                 if spec is None:

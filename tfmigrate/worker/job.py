@@ -18,7 +18,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from . import imports, internals, kernel, postmortem, repeatable, writers
+from . import imports, internals, kernel, postmortem, repeatable, sockets, startup, writers
 from .clock import Clock
 from .messages import Ending, Error, Job, Result
 from .observe import Observer
@@ -59,7 +59,9 @@ def run(job: Job, folder: str) -> None:
     if isinstance(probe, (Recorder, Watcher)):
         repeatable.quieten_predict()
     probe.start()
+    sockets.guard(job["gate"], job["files"])
     atexit._clear()
+    startup.begin(folder if job["command"]["at_import"] is None else None)
     error = _run_workload(job, probe)
     if os.getpid() != worker:
         _flush()

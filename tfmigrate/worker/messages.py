@@ -8,6 +8,7 @@ from .observation import Observation
 
 WorkloadKind = Literal["script", "module", "code", "notebook", "launcher"]
 ConfinementMethod = Literal["overlay", "landlock", "none"]  # the best first
+Way = Literal["tcp", "udp", "unix", "name"]  # of reaching a server; the last looks its name up
 # In a notebook's text, the keyword under which a magic's call lists what the magic reads.
 MAGIC_USES = "tfmigrate_uses"
 # "enough": the probe had what it came for. "retracing": it gave up on a region that was traced on most calls.
@@ -33,11 +34,16 @@ class Command(TypedDict):
     cwd: str
     environment: dict[str, str]
     is_pytest: bool
+    plugins: str  # a folder for the end of `sys.path`
+    # What it changes in the environment before it imports TensorFlow; None until a trial has shown that.
+    at_import: dict[str, str | None] | None
 
 
 class Confinement(TypedDict):
     method: ConfinementMethod
     writable: list[str]  # folders that take real writes
+    covered: list[str]  # folders whose writes an overlay takes
+    sockets: list[str]  # that have to work under one
     tree: str  # the scratch copy, which an overlay shows at `root`
     root: str
     library: str  # the file of the Landlock package
@@ -109,7 +115,11 @@ class RecordSettings(TypedDict):
     vary_seconds: float
 
 
-class WatchSettings(TypedDict):
+class _SometimesWatched(TypedDict, total=False):
+    is_delayed: bool  # it pauses at some calls, which shows what depends on a real clock
+
+
+class WatchSettings(_SometimesWatched):
     mode: Literal["watch"]
     guarded: list[
         tuple[str, int, int]
@@ -144,6 +154,7 @@ Settings = Union[ObserveSettings, RecordSettings, WatchSettings, TimeSettings, C
 class Job(TypedDict):
     command: Command
     confinement: Confinement
+    gate: str  # the socket on which to ask before reaching a server
     root: str  # where the trial sees its copy
     real_root: str
     files: dict[str, str]  # the project's name for each file of the scratch copy
@@ -265,6 +276,17 @@ class Sample(TypedDict):
     traces: int
     cold: bool  # the first of a turn, which finds the caches as the other side left them
     builds: bool  # it made variables, as the first use of a layer or an optimizer does
+
+
+class Question(TypedDict):
+    """May this process reach a server? The answer is `y`, `?` if nobody is there now, or nothing."""
+
+    pid: int
+    way: Way
+    host: str
+    port: int | None
+    found: list[str]  # the addresses that the name turned out to have
+    place: tuple[str, int] | None
 
 
 class Ready(TypedDict):

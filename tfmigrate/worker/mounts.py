@@ -1,6 +1,7 @@
-"""Give this process a file system of its own: the real one, read-only, under overlays that take its writes.
+"""Give this process a file system of its own: the real one, read-only, with overlays where it may want to write.
 
 Linux lets any user do that in a new user namespace, unless the distribution or a container forbids it.
+The kernel's overlayfs.rst forbids layers that overlap, so the upper ones are on a tmpfs, which no lower one can hold.
 """
 
 from __future__ import annotations
@@ -13,36 +14,44 @@ import struct
 import sys
 from collections.abc import Iterator, Sequence
 
+from .messages import Confinement
+
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
 _MS_BIND, _MS_REC, _MS_PRIVATE = 0x1000, 0x4000, 0x40000
 _SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = 442, -100, 0x8000, 1
-# Devices and sockets do not work through an overlay, and no workload has a reason to write to the rest.
-_LEFT_READ_ONLY = {"/proc", "/sys", "/dev", "/run", "/usr", "/etc", "/boot", "/snap"}
-_MAX_OVERLAYS, _MAX_DEPTH = 100, 3
+_MAX_OVERLAYS, _MAX_DEPTH = 30, 3
+UPPERS: dict[
+    str, str
+] = {}  # for each folder that an overlay covers, the one that holds what was written there
 
 
-def enter(folder: str, writable: Sequence[str], tree: str, root: str) -> None:
+def enter(folder: str, confinement: Confinement) -> None:
     """Afterwards `tree` is seen at `root`, and what was there at `folder`/real. Only `writable` takes real writes.
 
     The process must have one thread.
     """
+    writable, tree, root = confinement["writable"], confinement["tree"], confinement["root"]
     is_in_user_namespace = _unshare()
     _mount("none", "/", flags=_MS_REC | _MS_PRIVATE)
-    covered = list(_coverable())[:_MAX_OVERLAYS]
+    covered = list(_coverable(confinement["covered"]))[:_MAX_OVERLAYS]
     for path in writable:
         _bind(path, path)
     _set_read_only("/", True, _AT_RECURSIVE)
     for path in (*writable, "/proc"):
         _set_read_only(path, False)
+    os.mkdir(f"{folder}/overlays")
+    _mount("tmpfs", f"{folder}/overlays", "tmpfs", options="mode=700")
 
     # An overlay hides what is mounted below it, so these are held open and mounted again.
     with contextlib.ExitStack() as stack:
         own, copy = (stack.enter_context(_held(path)) for path in (folder, tree))
-        # Under an overlay, a library that is loaded already would look like another file.
-        kept = {path: stack.enter_context(_held(path)) for path in (sys.prefix, *writable)}
+        # Under an overlay, a library that is loaded already would look like another file, and a socket is dead.
+        sockets = filter(os.path.exists, confinement["sockets"])
+        kept = {path: stack.enter_context(_held(path)) for path in (sys.prefix, *writable, *sockets)}
         for number, path in enumerate(covered):
             with contextlib.suppress(OSError):  # it stays read-only
                 _overlay(path, f"{own}/overlays/{number}", is_in_user_namespace)
+                UPPERS[path] = f"{folder}/overlays/{number}/upper"
         for path, handle in kept.items():
             _bind(handle, path)
         os.mkdir(f"{folder}/real")
@@ -70,19 +79,18 @@ def _unshare() -> bool:
     return True
 
 
-def _coverable() -> Iterator[str]:
-    """The largest folders with nothing mounted inside them."""
+def _coverable(wanted: Sequence[str]) -> Iterator[str]:
+    """The largest folders of these with nothing mounted inside them. None is inside another."""
     with open("/proc/self/mountinfo", "rb") as file:
         escaped = [line.split()[4] for line in file]
     points = [os.fsdecode(re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), p)) for p in escaped]
-    pending = [*_folders_in("/"), "/dev/shm"]
-    for path in pending:
-        if path in _LEFT_READ_ONLY:
-            continue
+    pending, found = [(path, 1) for path in sorted(wanted)], []
+    for path, depth in pending:
         if not any(point.startswith(path + "/") for point in points):
-            yield path
-        elif path.count("/") < _MAX_DEPTH:
-            pending += _folders_in(path)
+            found.append(path)
+        elif depth < _MAX_DEPTH:
+            pending += [(inner, depth + 1) for inner in _folders_in(path)]
+    return (path for path in dict.fromkeys(found) if not any(path.startswith(outer + "/") for outer in found))
 
 
 def _folders_in(path: str) -> list[str]:
@@ -97,8 +105,7 @@ def _overlay(path: str, layers: str, is_in_user_namespace: bool) -> None:
     os.mkdir(f"{layers}/work")
     os.chmod(f"{layers}/upper", os.stat(path).st_mode | 0o700)
     with _held(path) as lower:
-        # Without `volatile`, the end of each trial would wait for the whole disk to be synced.
-        options = f"lowerdir={lower},upperdir={layers}/upper,workdir={layers}/work,volatile"
+        options = f"lowerdir={lower},upperdir={layers}/upper,workdir={layers}/work"
         _mount("overlay", path, "overlay", options=options + ",userxattr" * is_in_user_namespace)
 
 

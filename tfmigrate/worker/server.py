@@ -17,7 +17,7 @@ import socket
 import sys
 import traceback
 
-from . import entry, orphans
+from . import entry, orphans, startup
 from .messages import Ended, Ready, ServerEvent, Started
 
 # The worker uses private names of TensorFlow, so a version that it was never run on is not trusted.
@@ -47,6 +47,7 @@ def serve(descriptor: int, with_tensorflow: bool) -> None:
 
 
 def _import_tensorflow() -> str | None:
+    startup.apply(json.loads(os.environ.pop(startup.VARIABLE)))
     try:
         version = importlib.import_module("tensorflow").__version__
     except Exception as error:
