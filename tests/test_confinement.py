@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from plain_trials import printed
 from test_faults import JOB, is_alive, wait_until
 
 from tfmigrate.errors import CannotProceed
@@ -119,3 +120,19 @@ def test_the_page_replaces_only_a_report(project, name):
     done = project.command("convert", "--no-verify", "--html", name)
     assert (done.returncode, project.read(), project.read("notes.txt")) == (2, before, "mine")
     assert name in done.stderr
+
+
+def test_overlays_cover_only_what_is_written_and_hold_none_of_their_layers(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFMIGRATE_CONFINEMENT", "overlay")
+    if confinement.method() != "overlay":
+        pytest.skip("this kernel has no overlay")
+    monkeypatch.setattr(confinement, "usually_written", lambda root, linked: {root})
+    folder = precious(tmp_path / "runs")
+    project.write(f"""
+        import os
+        tf.io.write_file({str(folder / "model")!r}, "new")
+        uppers = sys.modules["_tfmigrate_worker.mounts"].UPPERS
+        print(sorted(uppers), {{os.stat(upper).st_dev for upper in uppers.values()}} & {{{tmp_path.stat().st_dev}}})
+    """)
+    assert printed(project) == f"{[str(project.root), str(folder)]} set()\n"
+    assert (folder / "model").read_text() == "old"

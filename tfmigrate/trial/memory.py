@@ -45,9 +45,10 @@ class Cap:
     def is_passed(self, is_idle: bool) -> bool:
         left = free()
         if is_idle:
-            self._reserve = min(_RESERVE_SHARE * left, _MAX_RESERVE)
-        self.seconds_to_spare = min(max((left - self._reserve) / _BYTES_A_SECOND, 0.01), 1.0)
-        return left < self._reserve
+            self._without_trials = left
+        reserve = min(_RESERVE_SHARE * self._without_trials, _MAX_RESERVE)
+        self.seconds_to_spare = min(max((left - reserve) / _BYTES_A_SECOND, 0.01), 1.0)
+        return left < reserve
 
 
 def largest(trials: Iterable[int]) -> tuple[int, int] | None:
