@@ -13,7 +13,7 @@ from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers.base import Examples, Lever, Tried
 from tfmigrate.rewrite import naming, order
-from tfmigrate.rewrite.code import code
+from tfmigrate.rewrite.code import Part, code, library
 from tfmigrate.rewrite.edit import Draft, Edit
 
 _SUMMARIES = {
@@ -24,6 +24,13 @@ _SUMMARIES = {
 _GROUPS = "{groups} = tf.where({labels} < {number}, {labels}, -1)  # -1 is in no group"
 _COUNTS = "{counts} = tf.math.unsorted_segment_sum(tf.ones_like({groups}, tf.int32), {groups}, {number})"
 _SUMS = "{sums} = tf.math.unsorted_segment_sum({rows}, {groups}, {number})"
+# A segment sum adds row by row, which in 32 bits loses digits. So does `reduce_sum`, but only over 2 to 7 columns.
+_WIDTH = (
+    "{dtype} = {rows}.dtype if {rows}.shape[1:].num_elements() in range(2, 8) else tf.float64"
+    "  # rounds as reduce_sum does"
+)
+_WIDE_SUMS = "{sums} = tf.math.unsorted_segment_sum(tf.cast({rows}, {dtype}), {groups}, {number})"
+_NARROWED = "{sums} = tf.cast({sums}, {rows}.dtype)"
 
 
 @dataclass(frozen=True)
@@ -119,10 +126,21 @@ def _by_label(scene: Scene, fact: facts.Call, mask: _Mask) -> Edit | None:
     if kinds != {"reduce_sum"}:
         draft.before(statement, code(_COUNTS, number=mask.number, **names))
     if kinds != {"size"}:
-        draft.before(statement, code(_SUMS, rows=mask.rows, number=mask.number, **names))
+        draft.before(statement, *_sums(scene, fact, mask, names))
     if isinstance(holder, ast.Assign):
         draft.remove(holder)
     return draft.edit("summed rows by label in one pass", serves=None if fact.via else statement)
+
+
+def _sums(scene: Scene, fact: facts.Call, mask: _Mask, names: dict[str, str]) -> list[Part]:
+    rows = scene.value(mask.rows)
+    holes: dict[str, Part] = {"rows": mask.rows, "number": mask.number, **names}
+    if rows.dtype == "float64":
+        return [code(_SUMS, **holes)]
+    if rows.ranks == {1} or rows.dynamic:
+        return [code(line, dtype=library("float64"), **holes) for line in (_WIDE_SUMS, _NARROWED)]
+    dtype = naming.fresh(scene, "sum_dtype", scope=fact.scope.host)
+    return [code(line, dtype=dtype, **holes) for line in (_WIDTH, _WIDE_SUMS, _NARROWED)]
 
 
 def _uses(module: Module, loop: ast.For | ast.ListComp, holder: ast.Assign) -> list[ast.expr]:

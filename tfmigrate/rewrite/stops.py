@@ -61,9 +61,11 @@ def _source(node: ast.expr, known: Mapping[str, tuple[str, bool]]) -> tuple[str,
     match node:
         case ast.Name(name):
             return known.get(name)
-        case ast.Call(ast.Name("float"), [inner], []) | ast.Call(
-            ast.Attribute(inner, "numpy" | "item"), [], []
-        ):
+        case ast.Call(ast.Attribute(inner, "numpy"), [], []):
+            return _source(
+                inner, known
+            )  # NumPy rounds the threshold to the result's dtype, as TensorFlow does
+        case ast.Call(ast.Name("float"), [inner], []) | ast.Call(ast.Attribute(inner, "item"), [], []):
             source = _source(inner, known)
             return (source[0], True) if source else None
     return None

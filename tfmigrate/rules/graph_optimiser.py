@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Value
-from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import hoist, quotients
 from tfmigrate.rewrite.code import code
 from tfmigrate.rewrite.edit import Draft
 from tfmigrate.rules.base import Hazard, Rule
-from tfmigrate.semantics import catalog
 
 _SATURATING = frozenset("tanh sigmoid relu relu6 elu selu erf exp floor ceil sign softplus softsign".split())  # noqa: SIM905
 # Adding constants this far apart loses most of a float32's digits of the smaller one.
@@ -27,8 +24,8 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield from _in_sum(scene, fact)
         elif isinstance(fact, facts.Call):
             yield from _in_call(scene, fact)
-        for quotient in quotients.rounded_by(scene, fact):
-            yield from _in_quotient(scene, fact, *quotient)
+        if quotient := quotients.at(scene, fact, scene.setting.aim.compiled):
+            yield from _in_quotient(scene, quotient)
 
 
 def _in_sum(scene: Scene, addition: facts.Operation) -> Iterator[Hazard]:
@@ -48,28 +45,24 @@ def _in_call(scene: Scene, call: facts.Call) -> Iterator[Hazard]:
     if call.name.endswith((".argmax", ".argmin")) and first in _SATURATING:
         message = f"The graph optimiser would skip the {first} under {call.code}, and with it its ties."
         yield _barrier(scene, call, call.node.args[0], message)
+    elif call.name.endswith(".log") and first == "softmax":
+        message = f"The graph optimiser would turn {call.code} into log_softmax, which stays finite."
+        yield _barrier(scene, call, call.node.args[0], message)
     elif second in ("softmax", "sigmoid") and _is_keras_crossentropy(call):
         message = f"In a graph, {call.code} would use the logits, and not clip."
         yield _barrier(scene, call, call.node.args[1], message)
 
 
-def _in_quotient(
-    scene: Scene, rounding: facts.Fact, division: ast.expr, dividend: ast.expr, divisor: ast.expr
-) -> Iterator[Hazard]:
-    """The optimiser leaves `divide_no_nan` alone, which is a plain division unless the divisor is zero."""
-    if last_word(getattr(division, "func", None)) == "divide_no_nan":
-        return
-    fact = replace(rounding, node=division)
-    message = f"The graph optimiser would turn {fact.code} into a product, which may be one bit off for {rounding.code}."
-    number = scene.region.analysis.value_of(fact.module, divisor)
-    is_whole = not scene.value(dividend).dtypes <= catalog.FLOATS
-    is_nonzero = number.is_constant and bool(number.constant)
-    if is_whole or not (is_nonzero or isinstance(divisor, ast.Name | ast.Attribute)):
-        yield Hazard(fact, message)
-        return
-    pattern = "tf.math.divide_no_nan({x}, {y})" + ("" if is_nonzero else " if {y} else {x} / {y}")
-    draft = Draft(fact.module).replace(division, code(pattern, x=dividend, y=divisor))
-    yield Hazard(fact, message, draft.edit("kept a division exact"))
+def _in_quotient(scene: Scene, quotient: quotients.Quotient) -> Iterator[Hazard]:
+    """Under XLA, one that has no repair is the lever's to object to."""
+    fact, (module, threshold) = quotient.fact, quotient.threshold
+    edit = quotients.made_exact(scene, quotient)
+    if edit or not quotient.is_compiled:
+        message = (
+            f"The graph optimiser would turn {fact.code} into a product, "
+            f"which may be one bit off for `{module.as_written(threshold)}`."
+        )
+        yield Hazard(fact, message, edit)
 
 
 def _would_fold(tensor: Value, number: Value) -> bool:
@@ -109,8 +102,8 @@ RULE = Rule(
     summary="The graph optimiser reorders float arithmetic",
     reason="It folds `1.0 - p + 1e-9` into `1.0 - p`, and takes the argmax before a saturating activation. In a graph, "
     "Keras's cross-entropy also skips a softmax. `tf.ensure_shape` does nothing to the value and keeps the "
-    "two ops apart. `x / 15.0` becomes a product, which `ceil` or a comparison can tell, so there it is written with "
-    "`divide_no_nan`.",
+    "two ops apart. `x / 15.0` becomes a product, and under XLA so does a mean. Where a rounding or a comparison can "
+    "tell, in the graph or after it, the division is written with `divide_no_nan`, or done in 64 bits.",
     advice="Clip in place of adding a tiny constant, and give losses their logits.",
     example="""
         def step(p):
