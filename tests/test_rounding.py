@@ -154,7 +154,7 @@ TWINS = {
     """,
     "crossed": """
         def clipped(table):
-            return w * np.clip(table[1, :2].numpy(), table.shape[1] / 40, 0.9)
+            return w * np.clip(table[1, :2].numpy(), 0.95, 0.9)
 
         def crossed(table):
             with tf.GradientTape() as tape:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 
 from tfmigrate.analysis.interpreter import facts, values
-from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.state import callers
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import twins
 from tfmigrate.rewrite.code import Part, code, library
@@ -62,8 +64,9 @@ def _chain(
 def _replaced(
     scene: Scene, call: facts.Call, node: ast.Call, tensor: ast.expr, links: list[tuple[str, ast.Call]]
 ) -> Edit | None:
-    consumed, draft = scene.uses_of([node]), Draft(call.module)
-    if not links or not _stays_among_tensors(scene, call, node, consumed):
+    chain, draft = {link for _, link in links}, Draft(call.module)
+    consumed = [use for use in scene.uses_of(chain) if use.node is node or use.node not in chain]
+    if not consumed or _escapes(scene, chain) or _suits_the_shell(scene, call, node, consumed):
         return None
     own = dtype = scene.value(tensor).dtype or ""
     # Python's float has 64 bits, which shows in anything but an op that rounds it back.
@@ -114,13 +117,36 @@ def _fit(scene: Scene, draft: Draft, use: facts.Use, own: str, dtype: str) -> bo
     return all(value.only(values.NUMBERS) or value.dtype == dtype for value in rest_values)
 
 
-def _stays_among_tensors(scene: Scene, call: facts.Call, node: ast.Call, consumed: list[facts.Use]) -> bool:
-    escaping = [f.value for f in scene.walk.of(facts.Write)]
-    escaping += [f.value for f in scene.walk.of(facts.Syntax) if isinstance(f.node, ast.Return) and f.value]
-    live = flow.live_after(scene.module, scene.region.body[-1]) if scene.region.loop else set()
-    escaping += [value for name, value in scene.walk.bound.items() if name in live]
+def _suits_the_shell(scene: Scene, call: facts.Call, node: ast.Call, consumed: list[facts.Use]) -> bool:
+    """Python can make this choice, or do this arithmetic, between two graphs, which leaves the code as it was."""
     is_own = not call.via and scene.home(node) is scene.module.statement(node)
-    computes_in_python = any(use.role == "arithmetic" and use.value.may_be(Kind.FLOAT) for use in consumed)
-    if is_own and (computes_in_python or all(use.role != "operand" for use in consumed)):
-        return False  # the shell can do this as it stands
-    return bool(consumed) and not any(node in leaf.origins for value in escaping for leaf in value.leaves())
+    computes = any(use.role == "arithmetic" and use.value.may_be(Kind.FLOAT) for use in consumed)
+    return is_own and (computes or all(use.role != "operand" for use in consumed))
+
+
+def _escapes(scene: Scene, chain: set[ast.Call]) -> bool:
+    """To code that was not walked, and would get a tensor."""
+
+    def holds(value: Value | None) -> bool:
+        return value is not None and any(not chain.isdisjoint(leaf.origins) for leaf in value.leaves())
+
+    returns = (f for f in scene.walk.of(facts.Syntax) if isinstance(f.node, ast.Return) and holds(f.value))
+    live = flow.live_after(scene.module, scene.region.body[-1]) if scene.region.loop else set()
+    return (
+        any(holds(write.value) for write in scene.walk.of(facts.Write))
+        or any(holds(value) for name, value in scene.walk.bound.items() if name in live)
+        or any(not fact.via or _has_other_takers(scene, fact.scope.host) for fact in returns)
+    )
+
+
+def _has_other_takers(scene: Scene, helper: Scope) -> bool:
+    """Other than the walk, and than a test, to which a tensor is as good."""
+    found = callers.of(scene.region.analysis, helper)
+    calls = [
+        (module, module.parent(node) or node)
+        for module, node in found.called
+        if node not in scene.walk.values
+    ]
+    return not found.are_known or any(
+        getattr(module.parent(call), "test", None) is not call for module, call in calls
+    )

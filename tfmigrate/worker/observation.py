@@ -56,6 +56,7 @@ class LineSeen(TypedDict):
 
 class _SometimesObserved(TypedDict, total=False):
     has_gpu: bool
+    has_numpy_1: bool  # whose scalars meet a Python float in 64 bits
     had_processes: bool  # it started a pool of them, or one through `multiprocessing`
     seconds_sampled: float  # in all samples but those of probes
     seconds_sampled_in_loops: float

@@ -46,6 +46,8 @@ def result(call: LibraryCall) -> Value | None:
         return None
     call.consume(_role(call))
     origins = call.arguments.origins | _call_special_methods(call).origins
+    if call.word == "float" and _first(call).may_be(TENSORS):
+        origins |= {call.node}
     if value.only(TENSORS) or (call.word == "len" and _first(call).may_be(TENSORS, Kind.ARRAY)):
         return value
     return value.but(origins=value.origins | origins)
