@@ -10,7 +10,7 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module
-from tfmigrate.analysis.state import definitions
+from tfmigrate.analysis.state import definitions, presence
 from tfmigrate.analysis.state.region import Region, graph_decorator
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers.base import Examples, Lever, Search, Sequel
@@ -90,6 +90,8 @@ def _dataset(epochs: Region, statement: ast.AST) -> ast.Name | None:
         or epochs.project.resolve_name(epochs.scope, "list") != "builtins.list"
     ):
         return None
+    if not _is_made_by_then(epochs, dataset.id):
+        return None
     return dataset if _is_fixed(analysis, module, dataset, set()) else None
 
 
@@ -103,6 +105,14 @@ def _only_reads_tensors(loop: Region, target: ast.expr) -> bool:
     changed += [call.receiver for call in loop.walk.calls("mutate", "unknown")]
     is_changed = any(holder and holder.may_be(Kind.TENSOR) for holder in changed)
     return not is_changed and all(read.value.only(Kind.TENSOR) for read in reads)
+
+
+def _is_made_by_then(epochs: Region, name: str) -> bool:
+    """The list is made before the epochs, whose `continue` or count of zero may be what keeps them from the name."""
+    owner = epochs.scope.lookup(name)
+    if owner is epochs.scope:
+        return name in flow.bound_before(epochs.module, epochs.body[0])
+    return owner is not None and not presence.may_be_unbound(owner, name, epochs.node)
 
 
 def _may_be_rebound(epochs: Region, name: str) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.state import footprint
+from tfmigrate.analysis.state import footprint, presence
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, order
 from tfmigrate.rewrite.code import assign
@@ -49,7 +49,7 @@ def _moved_up(scene: Scene, call: facts.Call, tape: str, blocked: Collection[ast
 
 
 def _can_pass(scene: Scene, call: facts.Call, tape: str, between: list[ast.stmt]) -> bool:
-    """There is a check, it does not guard against a loss that is no tensor, and nothing else is in the way."""
+    """There is a check, it does not guard against a loss or sources that are not there, and nothing else is in the way."""
     others = [footprint.of_node(scene, statement) for statement in between]
     if not any(other.barrier for other in others) or not call.args or not call.args[0].only(Kind.TENSOR):
         return False
@@ -59,9 +59,18 @@ def _can_pass(scene: Scene, call: facts.Call, tape: str, between: list[ast.stmt]
         return False
     if any(isinstance(part, ast.Subscript) for part in ast.walk(call.node)):
         return False
+    if any(value.holds(Kind.NONE) for value in call.arguments) or not presence.is_there(scene, call.node):
+        return False
+    if not _has_its_names(scene, call.node, between[0]):
+        return False
     own = footprint.of_node(scene, call.node)
     own.writes.add(tape)  # it uses the tape up
     return all(own.commutes(replace(other, barrier=False)) for other in others)
+
+
+def _has_its_names(scene: Scene, node: ast.AST, first: ast.stmt) -> bool:
+    """Those that the region binds are bound on every path, and not only on those that pass the check."""
+    return flow.reads(node) & flow.binds(*scene.region.body) <= flow.bound_before(scene.module, first)
 
 
 def _is_only_assignment(scene: Scene, statement: ast.stmt, node: ast.AST) -> bool:

@@ -10,7 +10,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import position
-from tfmigrate.analysis.state import footprint
+from tfmigrate.analysis.state import footprint, tapes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, order
 from tfmigrate.rewrite.code import Part, assign
@@ -58,11 +58,37 @@ def hoisted(scene: Scene, node: ast.AST, into_graph: bool = False) -> Edit | Non
         if statement is before or not _can_move_up(scene, statement, before):
             return None
         return draft.before(before, statement).remove(statement).edit(serves=before)
-    name = naming.variable(scene, node)
-    draft.before(before, assign(name, node))
+    name = _earlier_name(scene, node, before)
+    if name is None:
+        name = naming.variable(scene, node)
+        draft.before(before, assign(name, node))
     for replaced in (node, *_twins(scene, node, before)):
         draft.replace(replaced, name)
     return replace(draft.edit(serves=before), serves_inserted=into_graph)
+
+
+def _earlier_name(scene: Scene, node: ast.expr, before: ast.stmt) -> str | None:
+    """A name that holds this very tensor already. As a second argument of a graph, it would be another to a tape."""
+    if not scene.value(node).may_be(Kind.TENSOR) or not isinstance(node, ast.Attribute | ast.Subscript):
+        return None
+    if order.runs_code(scene, node) or scene.weight(node) or any(scene.found(facts.Call, [node])):
+        return None
+    block, own = scene.module.block(before), footprint.of_node(scene, node)
+    for statement in reversed(block[: block.index(before)]):
+        match statement:
+            case ast.Assign([ast.Name(name) as target], value) if ast.dump(value) == ast.dump(node):
+                owner = scene.module.scope_of(target).lookup(name)
+                if owner and len(owner.bindings[name]) == 1:
+                    return name
+        if _may_change(scene, statement, own):
+            break
+    return None
+
+
+def _may_change(scene: Scene, statement: ast.stmt, lookup: footprint.Footprint) -> bool:
+    is_opaque = any(call.effect == "unknown" for call in scene.found(facts.Call, [statement]))
+    changed = footprint.of_facts(scene, scene.within(statement)).writes | flow.binds(statement)
+    return is_opaque or bool(lookup.reads & changed)
 
 
 def _twins(scene: Scene, node: ast.expr, start: ast.stmt) -> list[ast.expr]:
@@ -77,9 +103,7 @@ def _twins(scene: Scene, node: ast.expr, start: ast.stmt) -> list[ast.expr]:
         own.reads.discard(footprint.VARIABLES)  # it is the same variable, whatever its value
     found = []
     for statement in block[block.index(start) :]:
-        other = footprint.of_facts(scene, scene.within(statement))
-        is_opaque = any(call.effect == "unknown" for call in scene.found(facts.Call, [statement]))
-        if is_opaque or own.reads & (other.writes | flow.binds(statement)):
+        if _may_change(scene, statement, own):
             break
         alike = (part for part in flow.walk_own(statement) if type(part) is type(node))
         found += [
@@ -128,6 +152,7 @@ def out_of_tape(scene: Scene, node: ast.AST) -> Edit | None:
     if statement is None or len(outer.body) == 1 or _belongs_on_the_tape(scene, statement, outer):
         return None
     own, index = footprint.of_node(scene, statement), outer.body.index(statement)
+    own.reads.discard(footprint.RECORDING)
     draft = Draft(module).remove(statement)
     if all(own.commutes(footprint.of_node(scene, later)) for later in outer.body[index + 1 :]):
         return draft.after(outer, statement).edit(serves=outer)
@@ -139,10 +164,28 @@ def out_of_tape(scene: Scene, node: ast.AST) -> Edit | None:
 
 
 def _belongs_on_the_tape(scene: Scene, statement: ast.stmt, block: ast.With) -> bool:
+    if any(map(tapes.is_steering, scene.within(statement))):
+        return True
     if not scene.weight(statement):
         return False
+    if order.has_gradient(scene, statement) and _reaches_a_gradient(scene, statement, block):
+        return True
     made = (scene.walk.bound.get(name, values.UNKNOWN) for name in flow.binds(statement))
     return any(value.has_tensor for value in made) or 2 * scene.weight(statement) > scene.weight(block)
+
+
+def _reaches_a_gradient(scene: Scene, statement: ast.stmt, block: ast.With) -> bool:
+    """It leaves a tensor in an object or a container, from which a later gradient may start."""
+    gradients = [
+        call.anchor
+        for call in scene.walk.of(facts.Call)
+        if call.receiver and call.receiver.may_be(Kind.TAPE) and position(call.anchor) > position(block)
+    ]
+    stored = footprint.of_node(scene, statement).writes - {footprint.VARIABLES, footprint.OPS}
+    end = max(map(position, gradients), default=position(block))
+    between = [s for s in scene.module.block(block) if position(block) < position(s) <= end]
+    handed_on = [s for s in between if isinstance(s, ast.Assign)]
+    return any(stored & footprint.of_node(scene, later).reads for later in (*handed_on, *gradients))
 
 
 def _only_concerns_ops(scene: Scene, item: ast.withitem) -> bool:

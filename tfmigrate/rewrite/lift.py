@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter.interpret import argument_for
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, Scope, last_word
-from tfmigrate.analysis.state import callers
+from tfmigrate.analysis.state import callers, presence
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import code as templates
 from tfmigrate.rewrite import naming, order, signature
@@ -58,6 +58,8 @@ def attribute(scene: Scene, read: facts.Read) -> Edit | None:
         return None
     targets = [enter for enter in scene.found(facts.Enter, [read.anchor]) if enter.node is call]
     if {enter.function for enter in targets} != {function} or not _takes_a_keyword(scene, function, call):
+        return None
+    if presence.gaps(scene, read.value.path):
         return None
     if not _is_steady_in_its_call(scene, read) or flow.reads(read.node) & flow.binds(*function.body):
         return None

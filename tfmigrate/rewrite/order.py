@@ -8,7 +8,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Comprehension, Loop, Module, position
-from tfmigrate.analysis.state import footprint
+from tfmigrate.analysis.state import footprint, presence
 from tfmigrate.analysis.state.scene import Scene
 
 
@@ -27,6 +27,10 @@ def _may_skip(parent: ast.AST, child: ast.AST) -> bool:
     match parent:
         case ast.If(test) | ast.IfExp(test) | ast.BoolOp(_, [test, *_]) | ast.For(_, test):
             return child is not test
+        case ast.Compare(left, _, [right, *_]):
+            return child is not left and child is not right
+        case ast.Assert(test):
+            return child is not test
         case ast.With(_, body):
             return any(map(flow.jumps, body))
     return isinstance(parent, ast.While | ast.Try | ast.Match | ast.Lambda | ast.FunctionDef | Comprehension)
@@ -41,7 +45,7 @@ def destination(scene: Scene, node: ast.AST) -> ast.stmt | None:
     for statement in dict.fromkeys((scene.fact_at(node).top, scene.home(node))):
         if not scene.module.contains(statement, node) or scene.module.holds_magic(statement):
             continue
-        if is_conditional(scene.module, node, statement) and not _cannot_fail(scene, node):
+        if is_conditional(scene.module, node, statement) and not _is_harmless(scene, node):
             continue
         if _has_its_names(scene, node, statement) and _can_overtake(scene, node, statement):
             return statement
@@ -77,17 +81,18 @@ def _is_target(module: Module, name: ast.AST, statement: ast.stmt) -> bool:
 def _can_overtake(scene: Scene, node: ast.AST, statement: ast.stmt) -> bool:
     """What the statement does before reaching it makes no difference to it, nor it to that."""
     inside, passed = scene.within(node), scene.within(statement)
-    if any(fact.taped for fact in inside if isinstance(fact, facts.Work)) and _has_gradient(scene, node):
+    if any(fact.taped for fact in inside if isinstance(fact, facts.Work)) and has_gradient(scene, node):
         return False
     if not _loops_between(scene.module, node, statement):
         first = next((index for index, fact in enumerate(passed) if inside and fact is inside[0]), 0)
         passed = passed[:first]
     own, before = footprint.of_node(scene, node), footprint.of_facts(scene, passed)
     own.writes.discard(footprint.OPS)
+    own.reads.discard(footprint.RECORDING)  # it has no gradient to lose
     return own.commutes(before) or not (before.writes or before.barrier or own.writes & before.reads)
 
 
-def _has_gradient(scene: Scene, node: ast.AST) -> bool:
+def has_gradient(scene: Scene, node: ast.AST) -> bool:
     """Ops that leave a tape's block are no longer recorded."""
     own = footprint.of_node(scene, node)
     if footprint.VARIABLES in own.reads | own.writes:
@@ -100,8 +105,12 @@ def _has_gradient(scene: Scene, node: ast.AST) -> bool:
     return any(scene.value(name).has_tensor and name not in shaped for name in names)
 
 
-def _cannot_fail(scene: Scene, node: ast.AST) -> bool:
+def _is_harmless(scene: Scene, node: ast.AST) -> bool:
     """Computing it when the original would not have is harmless."""
+    return _cannot_fail(scene, node) and presence.is_there(scene, node)
+
+
+def _cannot_fail(scene: Scene, node: ast.AST) -> bool:
     match node:
         case ast.Constant():
             return True

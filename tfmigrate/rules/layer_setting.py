@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Module, last_word
-from tfmigrate.analysis.state import layers, lifetime, mutation, reloads
+from tfmigrate.analysis.state import layers, lifetime, mutation, presence, reloads
 from tfmigrate.analysis.state.mutation import LateSetting
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import order, writes
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.rewrite import loops, naming
+from tfmigrate.rewrite import loops, naming, outside
 from tfmigrate.rewrite.code import code, path
 from tfmigrate.rewrite.cores import Core, Key
 from tfmigrate.rules.base import Bug, Hazard, Rule
@@ -35,12 +35,13 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         elif setting.name not in _HARMLESS:
             yield from _of_setting(scene, core, calls, setting)
     for module, call, holder in mutation.late_rebuilds(scene.region):
-        message = f"{module.place(call)} runs `{module.brief(call)}` later, and a graph would not see what that does."
+        later = f"{module.place(call)} may run `{module.brief(call)}` after the first call"
+        message = f"{later}, and a graph would not see what that does."
         word = last_word(call.func)
         users = _users_of_compile(scene, core) if word == "compile" else _users(scene, core, calls, holder)
         yield from (Hazard(fact, message) for fact in users)
     for user, module, load in reloads.stale(scene.region, calls):
-        later = f"{module.place(load)} runs `{module.brief(load)}` later"
+        later = f"{module.place(load)} may run `{module.brief(load)}` after the first call"
         yield Hazard(
             user, f"{later}, and a graph would keep the old statistics or vocabulary of {user.code}."
         )
@@ -59,7 +60,7 @@ def _of_schedule(calls: list[facts.Call], setting: LateSetting) -> Iterator[Haza
     for call in calls:
         if call.receiver and call.receiver.may_be(Kind.OPTIMIZER):
             yield Hazard(
-                call, f"{place} gives the optimizer a schedule later, and a graph would keep the old rate."
+                call, f"{place} may set a schedule after the first call, and a graph would keep the old rate."
             )
 
 
@@ -70,17 +71,18 @@ def _of_setting(scene: Scene, core: Core, calls: list[facts.Call], setting: Late
         kinds = values.KERAS  # an optimizer holds a schedule, and a layer a regularizer
     concerned = [call for call in calls if call.receiver and call.receiver.may_be(kinds)]
     place, written = module.place(setting.node), module.brief(setting.node)
-    message = f"{place} sets `{written}` later, and a graph would keep the old setting."
-    if concerned and name and _is_visible(scene, module, setting.target):
-        expression = f"{ast.unparse(setting.target)}.{name}"
-        key = Key(naming.snake(expression), path(expression), loops.root_of(expression))
+    message = f"{place} may set `{written}` after the first call, and a graph would keep the old setting."
+    expression = f"{ast.unparse(setting.target)}.{name}"
+    is_visible = concerned and name and _is_visible(scene, module, setting.target)
+    if is_visible and (value := outside.lenient(scene, expression)):
+        key = Key(naming.snake(expression), value, loops.root_of(expression))
         yield Hazard(concerned[0], message, key, silent=True)
         return
     for call in (call for call in concerned if not _is_inner(call, concerned)):
         if name != "trainable":
             yield Hazard(call, message)
         elif call.name == "()":
-            yield Hazard(call, message, _trainable_key(call, core))
+            yield Hazard(call, message, _trainable_key(scene, call, core))
 
 
 def _users(scene: Scene, core: Core, calls: list[facts.Call], changed: Value) -> Iterator[facts.Fact]:
@@ -103,9 +105,9 @@ def _users_of_compile(scene: Scene, core: Core) -> Iterator[facts.Fact]:
             yield fact
 
 
-def _trainable_key(call: facts.Call, core: Core) -> Key | None:
+def _trainable_key(scene: Scene, call: facts.Call, core: Core) -> Key | None:
     layer = call.receiver and call.receiver.path
-    if not layer or loops.root_of(layer) in core.rebound_before:
+    if not layer or loops.root_of(layer) in core.rebound_before or presence.gaps(scene, layer):
         return None
     flags = code("[v.trainable for v in {layer}.weights]", layer=path(layer))
     return Key(f"{naming.snake(layer.removeprefix('self.'))}_trainable", flags, loops.root_of(layer))
@@ -128,6 +130,8 @@ def _is_visible(scene: Scene, module: Module, holder: ast.expr) -> bool:
         return False
     owner = module.scope_of(root).lookup(root.id)
     if owner is None or owner is not scene.region.scope.lookup(root.id):
+        return False
+    if presence.may_be_unbound(owner, root.id, scene.region.node):
         return False
     bindings = owner.bindings[root.id]
     return lifetime.is_one_object(scene.region.analysis, module, root) and (

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter import facts, handed, values
+from tfmigrate.analysis.interpreter.handed import Role
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.state import exposure, layers, lifetime
+from tfmigrate.analysis.state import exposure, layers, lifetime, presence
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import code as templates
-from tfmigrate.rewrite import loops
+from tfmigrate.rewrite import loops, outside
 from tfmigrate.rewrite.code import Part, Text, code
 from tfmigrate.rewrite.cores import Core, EagerWhen
 from tfmigrate.rules.base import Hazard, Rule
@@ -30,11 +31,16 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     """Keras builds a layer or an optimizer on its first use, which has to fall in the first trace or in none."""
     calls = list(scene.found(facts.Call, core.statements))
     for call in calls:
+        if call.receiver is None or not _may_build(scene, call, call.receiver):
+            continue
         outers = (outer for outer in calls if outer.name == "()" and outer.node in call.via)
-        if any(_tests(outer) == _tests(call) and _is_layer(outer) for outer in outers):
-            continue  # it is built with the layer that calls it
-        if call.receiver and _may_build(scene, call, call.receiver):
+        if _is_picked(scene, core, call):
+            yield _eager_for_a_new_pick(scene, core, call)
+        elif not any(_tests(outer) == _tests(call) and _is_layer(outer) for outer in outers):
             yield from _in_call(scene, core, call, call.receiver, calls)
+        elif _is_repeated_by_choice(scene, core, call):
+            yield from _eager_until_built(scene, core, call, [])
+        # Any other is built with the layer that calls it.
 
 
 def _is_layer(call: facts.Call) -> bool:
@@ -43,7 +49,7 @@ def _is_layer(call: facts.Call) -> bool:
 
 def _may_build(scene: Scene, call: facts.Call, receiver: Value) -> bool:
     if receiver.may_be(Kind.OPTIMIZER, Kind.LAYER):
-        return call.name in _BUILDS
+        return call.name in _BUILDS and not layers.has_no_weights(receiver)
     if not receiver.may_be(Kind.METRIC) or call.name not in ("()", ".update_state"):
         return False
     parts = layers.parts(scene.region.analysis, call)
@@ -53,7 +59,6 @@ def _may_build(scene: Scene, call: facts.Call, receiver: Value) -> bool:
 def _in_call(
     scene: Scene, core: Core, call: facts.Call, receiver: Value, calls: list[facts.Call]
 ) -> Iterator[Hazard]:
-    message = f"{call.code} may have to make its variables on a later trace, which tf.function refuses."
     tests, path = _tests(call), receiver.path
     own = [test for test in tests if any(scene.module.contains(s, test) for s in core.statements)]
     choosers = [test for test in tests if _may_differ_by_trace(scene, core, test, test in own)]
@@ -61,27 +66,82 @@ def _in_call(
     if is_chosen and call.staged:
         return
     is_optimizer = receiver.only(Kind.OPTIMIZER)
-    # Waiting eagerly until it is built suits an optimizer, but a layer on one branch may never be.
-    if is_chosen and not (is_optimizer and path) and choosers[0] in own:
-        yield Hazard(scene.fact_at(scene.module.statement(choosers[0])), message)
-        return
+    is_named = path and loops.root_of(path) not in core.rebound_before and not receiver.may_be(Kind.METRIC)
     may_come_late = is_chosen or (is_optimizer and len(tests) > len(own))
-    if not may_come_late and not _may_be_another(scene, core, call):
+    must_wait = _may_be_another(scene, core, call) or _has_eager_initializer(scene, call)
+    if not (may_come_late or must_wait or (is_named and _is_repeated_by_choice(scene, core, call))):
         return
-    if path and loops.root_of(path) not in core.rebound_before and not receiver.may_be(Kind.METRIC):
-        yield from _eager_until_built(scene, core, call, path, message, is_chosen and not is_optimizer)
-    elif is_chosen or not call.via:
-        yield Hazard(call, message)
+    # Waiting eagerly until it is built suits an optimizer, but a layer on one branch may never be, or not be there.
+    needs_its_tests = (is_chosen and not is_optimizer) or bool(presence.gaps(scene, path))
+    conditions = outside.conditions(scene, core, call) if needs_its_tests else []
+    if is_named and conditions is not None:
+        if is_chosen or not _is_inner(scene, core, str(path)):
+            yield from _eager_until_built(scene, core, call, conditions)
+    elif is_chosen and choosers[0] in own:
+        yield Hazard(scene.fact_at(scene.module.statement(choosers[0])), _message(call))
+    elif is_chosen or is_named or not call.via:
+        yield Hazard(call, _message(call))
+
+
+def _message(call: facts.Call) -> str:
+    return f"{call.code} may have to make its variables on a later trace, which tf.function refuses."
+
+
+def _is_inner(scene: Scene, core: Core, path: str) -> bool:
+    return any(other.path and path.startswith(f"{other.path}.") for other in _models_called(scene, core))
 
 
 def _eager_until_built(
-    scene: Scene, core: Core, call: facts.Call, path: str, message: str, is_on_a_branch: bool
+    scene: Scene, core: Core, call: facts.Call, conditions: list[Part]
 ) -> Iterator[Hazard]:
-    is_inner = any(other.path and path.startswith(f"{other.path}.") for other in _models_called(scene, core))
-    if is_on_a_branch:
-        yield Hazard(call, message)
-    elif not is_inner:
-        yield Hazard(call, message, EagerWhen(_is_unbuilt(scene, call, templates.path(path)), _WHY))
+    path = call.receiver and call.receiver.path
+    if path and loops.root_of(path) not in core.rebound_before:
+        is_new = outside.all_of([*conditions, _is_unbuilt(scene, call, templates.path(path))])
+        yield Hazard(call, _message(call), EagerWhen(is_new, _WHY))
+
+
+def _is_picked(scene: Scene, core: Core, call: facts.Call) -> bool:
+    """A number, a name or a flag that may differ from one trace to the next says which object it is."""
+    assert call.receiver
+    return not call.receiver.path and not call.staged and _is_decided_by_a_key(scene, core, call.receiver)
+
+
+def _is_decided_by_a_key(scene: Scene, core: Core, value: Value) -> bool:
+    keys = (scene.value(node) for node in value.origins & _varying(core))
+    return any(key.only(values.NUMBERS, Kind.STR, Kind.NONE) and not key.is_tensor for key in keys)
+
+
+def _eager_for_a_new_pick(scene: Scene, core: Core, call: facts.Call) -> Hazard:
+    assert call.receiver
+    function = getattr(call.node, "func", None)
+    holder = function if call.name == "()" else getattr(function, "value", None)
+    picked = holder and outside.expression(scene, core, call, holder)
+    conditions = outside.conditions(scene, core, call)
+    if picked is None or conditions is None or call.receiver.may_be(Kind.METRIC):
+        return Hazard(call, _message(call))
+    is_new = outside.all_of([*conditions, _is_unbuilt(scene, call, picked)])
+    return Hazard(call, _message(call), EagerWhen(is_new, _WHY))
+
+
+def _is_repeated_by_choice(scene: Scene, core: Core, call: facts.Call) -> bool:
+    """It stands in a loop whose count may be zero in the first trace."""
+    repeats = (guard.node for guard in call.guards if isinstance(guard.node, ast.For) and not guard.staged)
+    return not _tests(call) and any(_is_decided_by_a_key(scene, core, scene.value(n.iter)) for n in repeats)
+
+
+def _has_eager_initializer(scene: Scene, call: facts.Call) -> bool:
+    """One of the project's own, which would fail or draw other numbers in a trace."""
+    analysis = scene.region.analysis
+    if not analysis.observations or not _is_layer(call):
+        return False
+    for scope in filter(
+        None, map(scene.project.scope, handed.code(analysis, scene.module, Role.INITIALIZER))
+    ):
+        function = scene.project.method(scope, "__call__") if scope.kind == "class" else scope
+        walk = function and analysis.walk_function(function)
+        if walk and (any(walk.calls("draw", "leave", "eager", "unknown")) or any(walk.of(facts.Branch))):
+            return True
+    return False
 
 
 def _may_differ_by_trace(scene: Scene, core: Core, test: ast.expr, is_own: bool) -> bool:
@@ -90,9 +150,26 @@ def _may_differ_by_trace(scene: Scene, core: Core, test: ast.expr, is_own: bool)
     if is_own and any(given.name in flow.reads(test) for given in inputs):
         return True
     value = scene.value(test)
-    plain = [given for given in inputs if given.value.only(values.NUMBERS, Kind.STR)]
-    varying = core.unsteady.union(*(given.nodes for given in plain))
-    return not value.is_tensor and not varying.isdisjoint(value.origins)
+    if value.is_tensor:
+        return False
+    return not _varying(core).isdisjoint(value.origins) or (bool(inputs) and _counts_rows(scene, test))
+
+
+def _varying(core: Core) -> set[ast.AST]:
+    plain = [given for given in core.inputs if given.value.only(values.NUMBERS, Kind.STR, Kind.NONE)]
+    return core.unsteady.union(*(given.nodes for given in plain))
+
+
+def _counts_rows(scene: Scene, test: ast.expr) -> bool:
+    """Any other size has to stay the same for a layer that is built."""
+    for part in ast.walk(test):
+        match part:
+            case ast.Subscript(ast.Attribute(rows, "shape"), ast.Constant(0)) | ast.Call(
+                ast.Name("len"), [rows]
+            ):
+                if scene.value(rows).only(Kind.TENSOR):
+                    return True
+    return False
 
 
 def _is_built_anyway(call: facts.Call, path: str | None, calls: list[facts.Call]) -> bool:
@@ -113,7 +190,12 @@ def _is_unbuilt(scene: Scene, call: facts.Call, receiver: Part) -> Part:
 
 
 def _tests(call: facts.Call) -> list[ast.expr]:
-    return [guard.node.test for guard in call.guards if isinstance(guard.node, ast.If)]
+    choices = (guard.node for guard in call.guards)
+    return [
+        node.values[0] if isinstance(node, ast.BoolOp) else node.test
+        for node in choices
+        if isinstance(node, ast.If | ast.IfExp | ast.BoolOp)
+    ]
 
 
 def _models_called(scene: Scene, core: Core) -> list[Value]:
@@ -147,7 +229,7 @@ RULE = Rule(
     name="variable-inside",
     summary="Variables can be made only on the first trace",
     reason="A variable, layer or metric made inside a function is made before the graph and passed in. Where a step can "
-    "meet a second model or optimizer that Keras has not built yet, that one call runs eagerly and builds it.",
+    "meet a second model, head or optimizer that Keras has not built yet, that one call runs eagerly and builds it.",
     advice="Make and build variables, layers and optimizers before the step.",
     example="""
         def step(x):

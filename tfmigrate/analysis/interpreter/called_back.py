@@ -102,7 +102,7 @@ def _follow(
 ) -> None:
     for body in filter(None, map(w.project.scope, sorted(function.refs))):
         has_run = w.observations.of_function(body).runs
-        if body in w.stack or (has_run and (only_unrun or _was_entered(w, body))):
+        if body in w.stack or (has_run and (only_unrun or _was_entered(w, node, body))):
             continue
         # The workload has shown the arguments of one that ran. Keras fills in `training` and `mask` itself.
         arguments = (
@@ -114,5 +114,6 @@ def _follow(
             w.call(node, function.but(refs=frozenset({body.ref}), method=""), arguments)
 
 
-def _was_entered(w: Walker, function: Scope) -> bool:
-    return any(enter.top is w.top and enter.function is function for enter in w.walk.of(facts.Enter))
+def _was_entered(w: Walker, node: ast.AST, function: Scope) -> bool:
+    entries = (enter for enter in w.walk.of(facts.Enter) if enter.function is function)
+    return any(node in (*enter.via, enter.node) for enter in entries)

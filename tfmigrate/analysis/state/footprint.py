@@ -12,7 +12,7 @@ from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word
-from tfmigrate.analysis.state import failures
+from tfmigrate.analysis.state import failures, tapes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.state.sharing import Sharing
 from tfmigrate.semantics import catalog
@@ -22,6 +22,7 @@ from tfmigrate.semantics.model import Ambient
 VARIABLES = "<variables>"
 OPS = "<ops>"
 OUTPUT = "<output>"
+RECORDING = "<what tapes record>"
 _ANY_ATTRIBUTE = "<attributes>"
 _LIBRARY = "<what libraries hold>"
 _UNSEEN = "<what unseen code changes>"
@@ -102,7 +103,7 @@ def _add(scene: Scene, found: Footprint, fact: Fact) -> None:
         case facts.Call():
             _add_call(scene, found, fact)
         case facts.Work():
-            found.reads.add(OPS)
+            found.reads |= {OPS, RECORDING}
         case facts.Enter() if fact.problem:
             found.barrier = True
         case facts.Syntax(node=ast.Try()) if not fact.via:
@@ -148,6 +149,8 @@ def _add_write(scene: Scene, found: Footprint, write: facts.Write) -> None:
 
 
 def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
+    if tapes.is_steering(call):
+        found.writes.add(RECORDING)
     if call.model.reads - _NOT_SETTINGS:
         found.reads.add(_LIBRARY)
     if call.model.sets - _NOT_SETTINGS or call.effect == "unknown":

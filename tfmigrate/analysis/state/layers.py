@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
@@ -27,6 +28,10 @@ class Part:
     made: tuple[Module, ast.Call] | None = None  # the call of the class or the function
 
 
+WEIGHTLESS = re.compile(
+    r"\w*(Dropout|Pooling|Padding|Cropping|UpSampling)(\dD)?|GaussianNoise|Flatten|Reshape|Permute|Rescaling"
+    r"|Activation|ReLU|LeakyReLU|ELU|Softmax|Add|Multiply|Concatenate|Random(Flip|Rotation|Zoom|Crop|Translation)"
+)
 _OF_MODULES: WeakKeyDictionary[Module, list[Part]] = WeakKeyDictionary()
 
 
@@ -81,6 +86,13 @@ def is_only(holder: Value, layer: str) -> bool:
     if not holder.only(Kind.LAYER) or holder.doubtful or not holder.refs:
         return False
     return all(ref.startswith("keras.") and _are_namesakes(ref, layer) for ref in holder.refs)
+
+
+def has_no_weights(holder: Value) -> bool:
+    """It is one of Keras's own layers, of a sort whose first call makes no variable."""
+    if not holder.only(Kind.LAYER) or holder.doubtful or not holder.refs:
+        return False
+    return all("::" not in ref and WEIGHTLESS.fullmatch(ref.rpartition(".")[2]) for ref in holder.refs)
 
 
 def makers(analysis: Analysis, module: Module, layer: ast.expr) -> list[tuple[Module, ast.Call]]:

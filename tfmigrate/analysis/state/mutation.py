@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.facts import Read
@@ -16,7 +17,7 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word
 from tfmigrate.analysis.program.project import call_of
-from tfmigrate.analysis.state import escape, lifetime
+from tfmigrate.analysis.state import escape, lifetime, patches
 from tfmigrate.analysis.state.answers import Answer, Verdict, worst
 from tfmigrate.analysis.state.answers import Site as Site
 from tfmigrate.analysis.state.escape import Change, Findings
@@ -30,11 +31,6 @@ def steadiness(region: Region, read: Read) -> Verdict:
     return worst(_verdicts(region, read))
 
 
-def changer(region: Region, read: Read) -> Site | None:
-    """Some code that can make this read give another value later, or that may."""
-    return steadiness(region, read).site
-
-
 def _verdicts(region: Region, read: Read) -> Iterator[Verdict]:
     if read.owner:
         yield from _rebindings(region, read, read.owner, last_word(read.node))
@@ -42,8 +38,26 @@ def _verdicts(region: Region, read: Read) -> Iterator[Verdict]:
     elif not read.value.fresh:  # what Keras computes on each read cannot be stored to
         for name in _attributes_read(region, read):
             yield from _attribute_stores(region, read, name)
+    yield from _set_by_a_library(region, read)
     if not read.value.fresh:
         yield of_contents(region, read.module, read.node, read.value)
+
+
+def _set_by_a_library(region: Region, read: Read) -> Iterator[Verdict]:
+    project = region.project
+    holders = (
+        {ref.replace("::", ".").rpartition(".")[2] for ref in read.holder.refs} if read.holder else set()
+    )
+    if patches.FLAG_HOLDER in holders:
+        for site in patches.of_flags(project, region.module, None):
+            yield _verdict(min(region.timing.between_runs(*site), Answer.NOT_KNOWN), site)
+    if read.owner and read.owner.kind == "module":
+        path = PurePosixPath(read.owner.module.path)
+        holders = {"__main__", path.parent.name if path.stem == "__init__" else path.stem}
+    # A patch is taken back, too, and no call in the source shows when.
+    for site, holder in patches.by_dotted_name(project, region.module, last_word(read.node)):
+        if holder in holders:
+            yield Verdict(Answer.NOT_KNOWN, site)
 
 
 def of_contents(region: Region, module: Module, node: ast.AST, value: Value) -> Verdict:
@@ -161,6 +175,10 @@ def _set_by_name(region: Region, owner: Scope, name: str | None, is_data: bool) 
         yield from _lost(region, found)
     for node in owner.module.index.names.get("exec", ()):
         yield _timed(region, Change((owner.module, node), owner.node))
+    for load in region.project.loads_of(owner.module):
+        if load.shares_its_globals and load.is_named:
+            sites = load.module.scope.bindings.get(name, ()) if name else [load.call]
+            yield from (Verdict(Answer.NOT_KNOWN, (load.module, site)) for site in sites)
 
 
 def _named(verdict: Verdict, change: Change) -> Verdict:
