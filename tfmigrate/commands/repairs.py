@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
@@ -16,8 +16,9 @@ from tfmigrate.judge import audit, verify
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.rounds import Accepted
 from tfmigrate.judge.runner import Runner, Version
+from tfmigrate.judge.verdicts import objection
 from tfmigrate.options import Options
-from tfmigrate.plan import bugs, in_place
+from tfmigrate.plan import bugs, in_place, selection
 from tfmigrate.plan.bugs import Fault
 from tfmigrate.results import Finding
 from tfmigrate.trial.deadline import Deadline
@@ -25,9 +26,9 @@ from tfmigrate.trial.server import Servers
 from tfmigrate.trial.workload import Workload
 
 _GUARDED_RUN = 1 / 20  # of the budget
-_BY_HAND = (
-    "No repair verified. Take the decorator off, or move the Python that it depends on out of the function."
-)
+_BY_HAND = "Take the decorator off, or move the Python that it depends on out of the function."
+_OF_A_DATASET = "A dataset makes this graph, and tfmigrate changes no input pipeline."
+_NOT_RUN = "No workload ran it, so a repair could not be verified."
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ class Diagnosis:
     faults: Sequence[Fault]
     differences: dict[str, Finding] = field(default_factory=dict)  # by function, those that no fault explains
     of_keras: Accepted | None = None  # a repair that has been verified
+    refusals: Mapping[str, str] = field(default_factory=dict)  # by function, why a graph of Keras's has none
+
+    @property
+    def beyond_repair(self) -> frozenset[str]:
+        """The functions with a bug in a graph that Keras or a dataset makes."""
+        return frozenset(fault.graph.function.ref for fault in self.faults if fault.is_error) - self.faulty
 
     @property
     def faulty(self) -> frozenset[str]:
@@ -43,17 +50,42 @@ class Diagnosis:
         errors = [fault for fault in self.faults if fault.is_error and fault.graph.maker in written]
         return frozenset({*(fault.graph.function.ref for fault in errors), *self.differences})
 
-    def left(self, repaired: set[str]) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
-        """The errors and the warnings."""
-        errors, suspicions = bugs.distinct(f for f in self.faults if f.graph.function.ref not in repaired)
+    def left(
+        self, repaired: set[str], why: Callable[[str], str] = lambda _: ""
+    ) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
+        """The errors and the warnings. The last error of each graph says `why` its function was not repaired."""
+        faults = [fault for fault in self.faults if fault.graph.function.ref not in repaired]
+        errors, suspicions = bugs.distinct(faults)
+        graph_of = {fault.finding: fault.graph for fault in faults}
+        reasons = {}
+        for ref, error in {graph_of[error].function.ref: error for error in errors}.items():
+            is_mapped = graph_of[error].maker is Maker.DATASET
+            reasons[error] = _OF_A_DATASET if is_mapped else self.refusals.get(ref) or why(ref)
+        unexplained = {ref: found for ref, found in self.differences.items() if ref not in repaired}
         return (
-            *errors,
-            *(
-                replace(found, advice=_BY_HAND)
-                for ref, found in self.differences.items()
-                if ref not in repaired
-            ),
+            *(_unrepaired(error, reasons.get(error, "")) for error in errors),
+            *(_unrepaired(replace(found, advice=_BY_HAND), why(ref)) for ref, found in unexplained.items()),
         ), suspicions
+
+
+def _unrepaired(error: Finding, why: str) -> Finding:
+    return replace(error, message=f"{error.message} It was not repaired. {why}") if why else error
+
+
+def why_not(runner: Runner, refusals: Mapping[str, Finding], ran_out: bool, ref: str) -> str:
+    """Why the rounds have left a faulty graph as it is."""
+    if found := refusals.get(ref):
+        return f"{found.place}: {found.message}"
+    region = Region.find(Analysis(runner.original, runner.observations), ref)
+    if region is None or not runner.reaching(region):
+        return _NOT_RUN
+    if why := selection.why_no_region(region):
+        return why
+    if ran_out:
+        return "The --budget ran out first."
+    if not region.activity.ops:
+        return "It ran no TensorFlow op, so there is nothing to keep in a graph."
+    return f"{region.place} is not among the files and functions that were asked for."
 
 
 def diagnose(
@@ -76,24 +108,31 @@ def diagnose(
         }
         faults, differences = audits.joined(runner, faults, seen, audits.failure)
         setting = Setting(ignored=options.inputs.ignored)
-        return Diagnosis(faults, differences, _of_keras(runner, old, audits.of_keras(faults), setting))
+        errors = [fault for fault in audits.of_keras(faults) if fault.is_error]
+        repair = _of_keras(runner, old, errors, setting)
+        if isinstance(repair, Accepted):
+            return Diagnosis(faults, differences, repair)
+        return Diagnosis(faults, differences, None, {fault.graph.function.ref: repair for fault in errors})
 
 
-def _of_keras(runner: Runner, old: Version, faults: Sequence[Fault], setting: Setting) -> Accepted | None:
-    """Keras makes the graph, so nothing can be moved out of it. The result is compared with an eager `fit`."""
+def _of_keras(runner: Runner, old: Version, errors: Sequence[Fault], setting: Setting) -> Accepted | str:
+    """Keras makes the graph, so nothing can be moved out of it. The result is compared with an eager `fit`.
+
+    A string says why there is no repair.
+    """
     analysis = Analysis(runner.original, runner.observations)
-    errors = [
-        fault
-        for fault in faults
-        if fault.is_error and runner.reaching(Region(analysis, fault.graph.function))
-    ]
-    plan = in_place.plan(analysis, errors, setting)
-    if plan is None:
-        return None
+    reached = [fault for fault in errors if runner.reaching(Region(analysis, fault.graph.function))]
+    if not reached:
+        return _NOT_RUN
+    plan = in_place.plan(analysis, reached, setting)
+    if not plan.edited:
+        return f"{plan.findings[0].place}: {plan.findings[0].message}"
     runner.dialogue.progress(f"Verifying {plan.region.name}")
     evidence = verify.compare(
         runner, Change(old, Version(plan.project, old.eager, graph_types=True), [plan.region])
     )
-    if evidence.differences or not any(evidence.calls.values()):
-        return None
+    if evidence.differences:
+        return f"{plan.region.place}: {objection(evidence.differences[0])[1]}"
+    if not any(evidence.calls.values()):
+        return f"{plan.region.place}: No call of it could be compared within the budget."
     return Accepted(plan, None, next(iter(evidence.coverage.values())))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
@@ -18,7 +19,15 @@ def of(change: Change) -> frozenset[str]:
     survey = Analysis(change.new.project, Observations(), is_survey=True)
     twins = filter(None, (Region.find(survey, region.key) for region in change.regions))
     cases = [Inspection(survey, graph, Setting()) for twin in twins for graph in graphs.of(twin)]
-    return frozenset(name for case in cases for name in _unread(case, change.regions[0].analysis))
+    unread = (name for case in cases for name in _unread(case, change.regions[0].analysis))
+    return frozenset((*unread, *(name for region in change.regions for name in _holders(region))))
+
+
+def _holders(region: Region) -> Iterator[str]:
+    """The attributes that hold the graph itself, which a repair may do away with."""
+    for graph in graphs.of(region):
+        targets = getattr(graph.module.statement(graph.written), "targets", ())
+        yield from (f".{target.attr}" for target in targets if isinstance(target, ast.Attribute))
 
 
 def _unread(case: Inspection, observed: Analysis) -> Iterator[str]:

@@ -8,7 +8,7 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Scope, last_word
-from tfmigrate.analysis.state import graphs
+from tfmigrate.analysis.state import exposure, graphs
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import loops, naming
@@ -109,7 +109,10 @@ def _is_a_literal(node: ast.expr) -> bool:
 def _may_be_traced_already(scene: Scene, call: facts.Call) -> bool:
     """There the draw is frozen, which is another matter, and the graph may be exported."""
     analysis = scene.region.analysis
-    entrances = Region(analysis, call.scope).entrances
+    own = Region(analysis, call.scope)
+    if own.has_unseen_callers and exposure.has_exports(own):
+        return True
+    entrances = own.entrances
     callers = [call.scope, *(module.scope_of(node).host for module, node in entrances)]
     if any(caller.name in _TRACED_BY_KERAS and _is_of_a_library(scene, caller) for caller in callers):
         return True

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from tfmigrate.analysis.program.module import Scope
-from tfmigrate.analysis.state import callers
-from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.program.project import Project, call_of
+from tfmigrate.analysis.state import callers, graphs
+from tfmigrate.analysis.state.answers import Site
+from tfmigrate.analysis.state.region import Region, graph_decorator
 
 # A SavedModel takes in every `tf.function` of an object, and fails on one that uses a variable of another.
 _EXPORTS = ("saved_model", "export", "ExportArchive", "TFLiteConverter")
@@ -19,7 +21,7 @@ _SERIALISERS = (
 def is_class_exported(region: Region) -> bool:
     """Its graph then has to stand outside the class."""
     cls = region.scope.owner_class
-    if cls is None or region.graph_decorator or not _is_tracked(region, cls):
+    if cls is None or not is_tracked(region.project, cls) or _was_a_graph(region):
         return False
     observations = region.analysis.observations
     is_keras_2 = observations.has_keras_2_layer or _mentions(region, "tf_keras")
@@ -28,13 +30,33 @@ def is_class_exported(region: Region) -> bool:
 
 def is_function_stored(region: Region) -> bool:
     """It then has to stay a plain function, which calls its graph."""
-    if region.loop or region.graph_decorator or not _mentions(region, *_SERIALISERS):
+    if region.loop or not _mentions(region, *_SERIALISERS) or _was_a_graph(region):
         return False
     return bool(callers.of(region.analysis, region.scope).passed)
 
 
-def _is_tracked(region: Region, cls: Scope) -> bool:
-    project = region.project
+def has_exports(region: Region) -> bool:
+    return _mentions(region, *_EXPORTS, "get_concrete_function", "tf2onnx")
+
+
+def unrun_export(region: Region) -> Site | None:
+    """One that no trial would show to fail."""
+    for word in ("saved_model", "ExportArchive", "TFLiteConverter", "export"):
+        for module, node in region.project.attributes(region.module, word):
+            is_a_flag = word == "export" and not call_of(module, node)
+            if not is_a_flag and not region.analysis.observations.ran(module, node):
+                return module, node
+    return None
+
+
+def _was_a_graph(region: Region) -> bool:
+    """The user has made it one, so whatever is done to it is done to a graph already."""
+    written = region.module.original.index.scopes.get(region.scope.qualname)
+    is_decorated = not region.loop and written and graph_decorator(region.project, written)
+    return bool(is_decorated or graphs.of(region))
+
+
+def is_tracked(project: Project, cls: Scope) -> bool:
     bases = [base for made in (cls, *project.subclasses(cls)) for base in project.bases(made)]
     return any(
         isinstance(base, str) and not base.startswith(("builtins.", "abc.", "typing.")) for base in bases

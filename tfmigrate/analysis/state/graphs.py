@@ -16,12 +16,16 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program.module import Module, Scope, end_position
 from tfmigrate.analysis.program.project import Project, Use, call_of
+from tfmigrate.analysis.state import graph_helpers
+from tfmigrate.analysis.state.graph_helpers import Given, Helper
 from tfmigrate.analysis.state.region import Region
 
 _PARTIAL = "functools.partial"
 _POOLS = ("concurrent", "multiprocessing")  # they have a `map` too
 _FOUND: WeakKeyDictionary[Project, dict[Module, list[Graph]]] = WeakKeyDictionary()
 _EXPORTED: WeakKeyDictionary[Project, set[str]] = WeakKeyDictionary()
+_HELPERS: WeakKeyDictionary[Project, list[Helper]] = WeakKeyDictionary()
+_APPLIED_TO_A_NAME = re.compile(r"function\((?:\s*\w+\s*[,)]|[^()]*\)\(\w+\))")
 _TOP_NAME = re.compile(r"^(?:def +)?(\w+) *[(=]", re.MULTILINE)
 _DECORATOR = re.compile(r"@(?:\w+\.)*(\w+)")
 
@@ -30,7 +34,7 @@ class Maker(Enum):
     """What has the function traced."""
 
     FUNCTION = auto()  # `tf.function`, right there
-    WRAPPER = auto()  # `tf.function`, through a decorator of the project's own
+    WRAPPER = auto()  # `tf.function`, through a decorator or a helper of the project's own
     KERAS = auto()
     DATASET = auto()
 
@@ -74,8 +78,9 @@ class Graph:
 
     @property
     def options(self) -> list[Option]:
-        module = self.sources[0][0]
-        return [Option(keyword.arg, module.text_of(keyword.value)) for keyword in self._keywords]
+        """Those to write on a graph that takes its place. That a helper turns AutoGraph off is not one."""
+        given = [Option(name, module.text_of(value)) for name, module, value in self.keywords]
+        return [option for option in given if self.maker is not Maker.WRAPPER or option.name != "autograph"]
 
     @property
     def is_compiled(self) -> bool:
@@ -90,13 +95,24 @@ class Graph:
         return self.has_signature or self._sets("reduce_retracing")
 
     @property
-    def _keywords(self) -> list[ast.keyword]:
+    def helper(self) -> Helper | None:
+        """The function of the project's own that applies `tf.function` and returns the graph."""
+        return _helper_at(*self.sources[0]) if self.sources else None
+
+    @property
+    def keywords(self) -> list[Given]:
+        if self.maker is Maker.WRAPPER and self.helper:
+            is_applied = isinstance(self.written, ast.Call) and not self.is_decorated
+            call = self.written if is_applied else ast.Call(self.written, [], [])
+            assert isinstance(call, ast.Call)
+            return list(self.helper.options(self.module, call))
         module, name = self.sources[0]
-        call = module.parent(name)
-        return call.keywords if isinstance(call, ast.Call) else []
+        return [
+            (keyword.arg, module, keyword.value) for keyword in getattr(module.parent(name), "keywords", ())
+        ]
 
     def _sets(self, name: str) -> bool:
-        given = [keyword.value for keyword in self._keywords if keyword.arg == name]
+        given = [value for keyword, _, value in self.keywords if keyword == name]
         return any(not isinstance(value, ast.Constant) or value.value for value in given)
 
 
@@ -104,7 +120,11 @@ def existing(project: Project, paths: Iterable[str]) -> Iterator[Graph]:
     known = _FOUND.setdefault(project, {})
     for module in (project.modules[path] for path in paths):
         if module not in known:
-            known[module] = [*_decorated(project, module), *_wrapped(project, module)]
+            known[module] = [
+                *_decorated(project, module),
+                *_wrapped(project, module),
+                *_through_helpers(project, module),
+            ]
         yield from known[module]
 
 
@@ -192,9 +212,30 @@ def _application(module: Module, name: ast.expr) -> ast.Call | None:
 def _wrapped(project: Project, module: Module) -> Iterator[Graph]:
     for name in _names(project, module):
         call = _application(module, name)
-        function = function_given(project, module, call.args[0]) if call else None
-        if call and function:
-            yield Graph(function, module, call, Maker.FUNCTION, ((module, name),))
+        helper = _helper_at(module, name)
+        if call and not (helper and helper.is_plain_to_call):
+            if function := function_given(project, module, call.args[0]):
+                yield Graph(function, module, call, Maker.FUNCTION, ((module, name),))
+
+
+def _helper_at(module: Module, name: ast.expr) -> Helper | None:
+    call = _application(module, name)
+    return graph_helpers.around(module, name, call) if call else None
+
+
+def _through_helpers(project: Project, module: Module) -> Iterator[Graph]:
+    """`compiled(step)`"""
+    if project not in _HELPERS:
+        homes = (other for other in project.modules.values() if _APPLIED_TO_A_NAME.search(other.text))
+        found = (_helper_at(other, name) for other in homes for name in _names(project, other))
+        _HELPERS[project] = [helper for helper in found if helper and helper.is_plain_to_call]
+    for helper in _HELPERS[project]:
+        if helper.function.name not in module.text:
+            continue
+        for other, node in project.references(helper.function):
+            call = call_of(module, node) if other is module else None
+            if call and call.args and (function := function_given(project, module, call.args[0])):
+                yield Graph(function, module, call, Maker.WRAPPER, ((helper.function.module, helper.name),))
 
 
 def function_given(project: Project, module: Module, node: ast.expr) -> Scope | None:

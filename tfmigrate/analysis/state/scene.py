@@ -40,6 +40,7 @@ class Setting:
     and `seeded` the files where one has put seeded draws in a graph. A rule in `ignored` may have a folder before it.
 
     The functions in `undecorated` will get no graph of their own, so a call of one is worth a graph around it.
+    Those `in_faulty_graphs` run in a graph that still has a bug, where no edit can be verified.
     """
 
     entry_scripts: tuple[str, ...] = ()
@@ -48,6 +49,7 @@ class Setting:
     taken: frozenset[tuple[str, str]] = frozenset()
     undecorated: frozenset[str] = frozenset()
     seeded: frozenset[str] = frozenset()
+    in_faulty_graphs: frozenset[str] = frozenset()
 
 
 @dataclass(eq=False)

@@ -48,7 +48,7 @@ class Runs:
             yield from steps.callers_of(self.analysis, function, subject, carrier)
             return
         lasting = subject if subject and subject.owner is not function else None
-        if graph.maker is Maker.FUNCTION:
+        if graph.maker in (Maker.FUNCTION, Maker.WRAPPER):
             for module, node in routes.calls_of(self.analysis, graph.module, graph.written):
                 yield Step(module, node, lasting, steps.path_of(module.scope_of(node), node))
         elif graph.maker is Maker.KERAS:
