@@ -8,8 +8,21 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 Evidence = Literal["workload", "generated inputs", "unverified"]
-# From the most to the least. "partly": rounding alone moves some of it too far. "no": it was not attempted.
+# From the most to the least. "partly": some of it could not be. "no": it was not attempted.
 EndCompared = Literal["yes", "partly", "only nan", "too long", "no"]
+WhyNot = Literal[
+    "format",
+    "other contents",
+    "rounding",
+    "unrepeatable",
+    "too large",
+    "no twin",
+    "progress bar",
+    "shared",
+    "too long",
+    "other threads",
+    "other processes",
+]
 Side = Literal["graph", "python", "both"]  # where a line runs once its region is converted
 Bound = Literal["dispatch", "compute", "input", "python"]
 
@@ -71,6 +84,14 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class NotCompared:
+    """A file, a stream, variables or calls, all or part of which verification had to leave out."""
+
+    what: str
+    why: WhyNot
+
+
+@dataclass(frozen=True)
 class Coverage:
     """How much of the workloads' runs the verification of one region saw."""
 
@@ -79,6 +100,7 @@ class Coverage:
     calls_nan: int = 0  # further calls, which gave only NaN on both sides
     calls_guarded: int = 0
     end_compared: EndCompared = "no"
+    not_compared: tuple[NotCompared, ...] = ()
 
     def plus(self, other: Coverage) -> Coverage:
         return Coverage(
@@ -87,6 +109,7 @@ class Coverage:
             self.calls_nan + other.calls_nan,
             self.calls_guarded + other.calls_guarded,
             max(self.end_compared, other.end_compared, key=get_args(EndCompared).index),
+            tuple(dict.fromkeys(self.not_compared + other.not_compared)),
         )
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge import scratch_space, sites, whole_run
 from tfmigrate.judge.baseline import MAX_MEMORY_GROWTH
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner
 from tfmigrate.judge.whole_run import Seen, WholeRun
-from tfmigrate.results import Coverage
+from tfmigrate.results import Coverage, NotCompared
 from tfmigrate.trial import recording
 from tfmigrate.trial.compare import Comparison, Difference
 from tfmigrate.trial.launch import ScratchCopy
@@ -117,7 +118,12 @@ def _workloads(runner: Runner, change: Change) -> list[int]:
 
 def _add(total: dict[str, Coverage], compared: Mapping[str, Coverage], seen: Seen) -> None:
     for name, own in compared.items():
-        own = replace(own, calls_guarded=seen.guarded.get(name, 0), end_compared=seen.end)
+        own = replace(
+            own,
+            calls_guarded=seen.guarded.get(name, 0),
+            end_compared=seen.end,
+            not_compared=own.not_compared + seen.not_compared,
+        )
         total[name] = total[name].plus(own) if name in total else own
 
 
@@ -197,9 +203,21 @@ def _call_by_call(
     )
     recorder = _Recordings(runner, workload, settings, scratch_space.of(change))
     try:
-        return recorder.compared(old, new)
+        found = recorder.compared(old, new)
     finally:
         recorder.discard()
+    elsewhere = {sites.name_of(region): tuple(_calls_elsewhere(region)) for region in change.regions}
+    coverage = {name: replace(own, not_compared=elsewhere[name]) for name, own in found.coverage.items()}
+    return replace(found, coverage=coverage)
+
+
+def _calls_elsewhere(region: Region) -> Iterator[NotCompared]:
+    """Their order cannot be repeated, so only the end of the run shows what they gave."""
+    observations = region.analysis.observations
+    if observations.in_threads[region.key]:
+        yield NotCompared("its calls", "other threads")
+    if observations.had_processes:
+        yield NotCompared("any calls", "other processes")
 
 
 class _Recordings:

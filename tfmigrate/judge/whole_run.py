@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner
-from tfmigrate.results import EndCompared
+from tfmigrate.results import EndCompared, NotCompared
 from tfmigrate.trial import ends
+from tfmigrate.trial.agreement import Agreement, Sides
 from tfmigrate.trial.compare import Difference
 from tfmigrate.trial.ends import End
 from tfmigrate.trial.launch import ScratchCopy, Trial, TrialProcess
@@ -32,6 +33,7 @@ class Seen:
     stale: tuple[StaleValue, ...] = ()
     difference: Difference | None = None
     end: EndCompared = "no"
+    not_compared: tuple[NotCompared, ...] = ()
     is_whole: bool = False  # the guards saw all of it
 
 
@@ -52,6 +54,7 @@ class WholeRun:
         self._affordable = runner.limits.budget * _WHOLE_RUN
         self._early: TrialProcess | None = None
         self._controls: list[End] = []
+        self._repeats: list[End] = []
         self._settings = WatchSettings(
             mode="watch",
             guarded=[],
@@ -86,14 +89,27 @@ class WholeRun:
 
     def guards_and_end(self) -> Seen:
         trial = self._guarded_trial()
+        try:
+            return self._seen_in(trial)
+        finally:
+            for own in (trial, *(end.trial for end in (*self._controls, *self._repeats))):
+                own.discard()
+
+    def _seen_in(self, trial: Trial) -> Seen:
         watched = _watched(trial)
         seen = Seen(watched["guarded"], tuple(watched["stale"]))
         if seen.stale:
             return replace(seen, difference=Difference(seen.stale[0]["region"], said(seen.stale[0])))
         if trial.failure:
             return replace(seen, difference=self._own_failure(trial))
+        if trial.ending == "budget" and self._baseline.is_whole:
+            limit, seconds = self._settings["limit"], self._baseline.total_seconds
+            message = (
+                f"the program was still running after {limit:.0f} s, where the original took {seconds:.1f} s"
+            )
+            return replace(seen, difference=Difference(None, message))
         if not _ran_to_its_end(trial) or not self._can_finish_the_original(watched):
-            return replace(seen, end="too long")
+            return _too_long(seen, End(trial))
         return self._with_end(seen, End(trial))
 
     def _guarded_trial(self) -> Trial:
@@ -144,31 +160,41 @@ class WholeRun:
         # The baseline is a whole run already. It read the real clock, so only its agreement counts.
         if self._baseline.is_whole and not self._settings["pool"]:
             is_slow = self._baseline.total_seconds > _SLOW_RUN_SECONDS
-            agreement = self._agreement(End(self._baseline.trial), got, _CONTROLS if is_slow else 0)
-            if agreement and agreement.difference is None:
-                return replace(seen, end=_extent(agreement, got))
+            agreement = self._agreement(
+                End(self._baseline.trial), got, _CONTROLS if is_slow else 0, repeats=0
+            )
+            if agreement and not agreement.difference and not agreement.is_doubtful:
+                return _agreed(seen, agreement, got)
         original = self._original()
         if original.failure:
             message = f"the program ran to its end, where the original failed: {original.failure.summary}"
             return replace(seen, difference=Difference(None, message))
-        agreement = self._agreement(End(original), got, _CONTROLS) if _ran_to_its_end(original) else None
+        agreement = self._agreement(End(original), got, _CONTROLS, 1) if _ran_to_its_end(original) else None
         if agreement is None:
-            return replace(seen, end="too long")
+            return _too_long(seen, got)
         if agreement.difference:
             return replace(seen, difference=Difference(None, agreement.difference))
-        return replace(seen, end=_extent(agreement, got))
+        return _agreed(seen, agreement, got)
 
-    def _agreement(self, want: End, got: End, most_controls: int) -> ends.Agreement | None:
-        """None if a control that it needs runs too long."""
-        tolerance = self._runner.limits.tolerance
-        agreement = ends.compare(want, got, self._controls, tolerance)
-        while agreement.difference and len(self._controls) < most_controls:
-            control = self._run(self._new, {**self._settings, "nudge": len(self._controls)})
-            if control.ending == "budget":
+    def _agreement(self, want: End, got: End, controls: int, repeats: int) -> Agreement | None:
+        """Makes up to that many further runs, while a difference is left. None if one of them runs too long."""
+        while True:
+            agreement = ends.compare(
+                Sides(want, got, self._controls, self._repeats), self._runner.limits.tolerance
+            )
+            may_nudge = bool(agreement.difference) and len(self._controls) < controls
+            may_repeat = bool(agreement.difference or agreement.is_doubtful) and len(self._repeats) < repeats
+            if not may_nudge and not may_repeat:
+                return agreement
+            # A control that parts from the run in its words hides all that follows, and a repeat only those words.
+            if may_repeat and not (may_nudge and agreement.is_numeric):
+                further, trial = self._repeats, self._run(self._old, {**self._settings, "is_delayed": True})
+            else:
+                nudged: WatchSettings = {**self._settings, "nudge": len(self._controls)}
+                further, trial = self._controls, self._run(self._new, nudged)
+            if trial.ending == "budget":
                 return None
-            self._controls.append(End(control))
-            agreement = ends.compare(want, got, self._controls, tolerance)
-        return agreement
+            further.append(End(trial))
 
     def _original(self) -> Trial:
         """Every variant that is tried against one version shares its run."""
@@ -196,7 +222,10 @@ def _ran_to_its_end(trial: Trial) -> bool:
     return trial.ending == "finished" and not _watched(trial)["left_a_loop"]
 
 
-def _extent(agreement: ends.Agreement, got: End) -> EndCompared:
-    if got.is_nan:
-        return "only nan"
-    return "partly" if agreement.is_partial else "yes"
+def _too_long(seen: Seen, got: End) -> Seen:
+    return replace(seen, end="too long", not_compared=got.written_so_far())
+
+
+def _agreed(seen: Seen, agreement: Agreement, got: End) -> Seen:
+    end: EndCompared = "partly" if agreement.left_out else "yes"
+    return replace(seen, end="only nan" if got.is_nan else end, not_compared=agreement.left_out)

@@ -13,6 +13,7 @@ from tfmigrate.results import (
     EndCompared,
     Finding,
     Forecast,
+    NotCompared,
     Outcome,
     Profile,
     Result,
@@ -20,6 +21,7 @@ from tfmigrate.results import (
     Timing,
     Unreached,
     Verdict,
+    WhyNot,
 )
 
 Level = Literal["error", "warning", "note"]
@@ -38,12 +40,26 @@ _NO_GAIN: dict[Bound, str] = {
     "python": "The time goes into Python and NumPy, which a graph does not make faster.",
 }
 _END: dict[EndCompared, str] = {
-    "yes": "The end of the run agreed: printed text, final variables and exit status.",
-    "partly": "The end of the run agreed where it could be compared; rounding alone moves the rest too far.",
+    "yes": "The end of the run agreed: printed and logged text, files, final variables and exit status.",
+    "partly": "The end of the run agreed where it could be compared.",
     "only nan": "The run ends in NaN, with or without the change, so its end shows nothing.",
     "too long": "The end of the run was not compared: it is too long for the --budget.",
     "no": "The end of the run was not compared.",
 }
+_NOT_COMPARED: dict[WhyNot, str] = {
+    "format": "{} (other bytes, in a format that is not read)",
+    "other contents": "what is not a plain array or a scalar in {}",
+    "rounding": "what rounding alone moves too far in {}",
+    "unrepeatable": "what differs between two runs of the original in {}",
+    "too large": "all or part of {} (too large)",
+    "no twin": "all or part of {} (no counterpart in the other version)",
+    "progress bar": "{} (mixed with a progress bar)",
+    "shared": "what was written to {} (`writable`, and so shared by all trials)",
+    "too long": "{}",
+    "other threads": "{} from other threads, one by one",
+    "other processes": "{} in other processes, one by one",
+}
+_MAX_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -99,7 +115,22 @@ def evidence(conversion: Conversion) -> str:
         sentences.append(f"{seen.calls_nan:,} more gave only NaN, which is no evidence.")
     if seen.calls_guarded:
         sentences.append(f"The Python values in its graph held for {count(seen.calls_guarded, 'call')}.")
-    return " ".join([*sentences, _END[seen.end_compared]])
+    sentences.append(_END[seen.end_compared])
+    if seen.not_compared:
+        sentences.append(f"Not compared: {_left_out(seen.not_compared)}.")
+    return " ".join(sentences)
+
+
+def _left_out(items: Iterable[NotCompared]) -> str:
+    names: dict[WhyNot, list[str]] = {}
+    for item in items:
+        names.setdefault(item.why, []).append(item.what if item.what.isprintable() else ascii(item.what))
+    return "; ".join(_NOT_COMPARED[why].format(_some_of(own)) for why, own in names.items())
+
+
+def _some_of(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
 
 
 def calls_seen(seen: Coverage) -> str:
@@ -108,7 +139,7 @@ def calls_seen(seen: Coverage) -> str:
         parts.append(f"{seen.calls_nan:,} more of only NaN")
     if seen.calls_guarded:
         parts.append(f"{seen.calls_guarded:,} guarded")
-    return ", ".join(parts)
+    return ", ".join(parts) + (f"; not compared: {_left_out(seen.not_compared)}" if seen.not_compared else "")
 
 
 def cost(finding: Finding) -> str:

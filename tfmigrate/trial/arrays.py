@@ -24,7 +24,7 @@ def magnitude(array: NDArray[Any]) -> float:
 
 def gaps(want: NDArray[Any], got: NDArray[Any]) -> NDArray[Any]:
     """Absolute differences: zero where both are the same NaN or infinity, infinite where only one is."""
-    if want.dtype.kind not in "fc":
+    if want.dtype.kind not in "fc" and got.dtype.kind not in "fc":
         want, got = want.astype("int64"), got.astype("int64")
     with np.errstate(invalid="ignore", over="ignore"):
         same = (want == got) | ((want != want) & (got != got))

@@ -6,25 +6,27 @@ import difflib
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _NUMBER = re.compile(r"(?<![A-Za-z_])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _TENSOR = re.compile(r"tf\.Tensor\(\s*(.*?), shape=\([^)]*\), dtype=\w+\)", re.DOTALL)
 _LOG_LINE = re.compile(r"^(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d \d\d:|WARNING: All log).*\n?", re.MULTILINE)
 _SCRATCH = re.compile(r"/\d+/tree\b|0x[0-9a-f]{6,}")
-_UNITS = ("ns", "us", "µs", "ms", "s", "sec", "secs", "seconds", "min", "it/s")
-_DURATION = re.compile(rf"\b\d+(?:\.\d*)? ?(?:{'|'.join(_UNITS)})\b")
-_TIME_OF_DAY = re.compile(r"\b\d+:\d\d(?::\d\d(?:[.,]\d+)?)?\b")
+_LETTER = re.compile(r"[^\W\d]")
+_LONG_LINE = 32  # numbers
+
+# The same for the same place in each line that one `print` writes, and for all the items of one list.
+Slot = tuple[str, str, int]
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(NamedTuple):
     """A number, or the words between two numbers."""
 
     text: str
     is_number: bool
     line: str
-    slot: tuple[str, int]  # the same for the same place in each line that one `print` writes
+    column: int
+    slot: Slot
 
 
 def without_logs(text: str) -> str:
@@ -77,20 +79,19 @@ def changed_lines(want: str, got: str) -> Iterator[tuple[int, str, str]]:
 
 
 def tokens(text: str) -> list[Token]:
-    """Without durations, and without spacing: NumPy pads and wraps an array by the widths of its numbers."""
-    found = []
-    for line in map(_as_left_on_screen, _TENSOR.sub(r"\1", without_logs(text)).split("\n")):
-        timeless = _TIME_OF_DAY.sub("<time>", _DURATION.sub("<time>", line))
-        between = ["".join(part.split()) for part in _NUMBER.split(timeless)]
-        numbers, form = _NUMBER.findall(timeless), "#".join(between)
+    """Without spacing: NumPy pads and wraps an array by the widths of its numbers."""
+    found, label = [], ""
+    for line in _TENSOR.sub(r"\1", text).split("\n"):
+        numbers = list(_NUMBER.finditer(line))
+        between = ["".join(part.split()) for part in _NUMBER.split(line)]
+        form = "#".join(between)
+        has_words = bool(_LETTER.search(form))
+        holds_lists = len(numbers) > _LONG_LINE and (has_words or "[" in form)
         for index, part in enumerate(between):
+            label = part if has_words and _LETTER.search(part) else label
+            slot = (label, "", 0) if holds_lists else ("" if has_words else label, form, index)
             if part:
-                found.append(Token(part, False, line, (form, index)))
+                found.append(Token(part, False, line, numbers[index - 1].end() if index else 0, slot))
             if index < len(numbers):
-                found.append(Token(numbers[index], True, line, (form, index)))
+                found.append(Token(numbers[index][0], True, line, numbers[index].start(), slot))
     return found
-
-
-def _as_left_on_screen(line: str) -> str:
-    """How often a progress bar redraws itself depends on the clock."""
-    return re.split(r"[\r\b]", line.rstrip("\r"))[-1]

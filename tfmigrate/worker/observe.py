@@ -25,6 +25,7 @@ from .observe_probes import Block, Instrumenter, Site
 from .probe import Probe
 from .snapshot import FinalVariables
 from .work import WorkSampler
+from .written import Written
 
 _DENSE_SAMPLES = 40
 _DISTINCT_LIMIT = 32
@@ -96,6 +97,7 @@ class Observer(Probe):
         self.timing: list[tuple[float, list[int]]] = []
         self.describer = Describer(self.files)
         self.final = FinalVariables(set())
+        self.written = Written(self.job, self.folder, self.final)
         self.ops = internals.count_ops()
         self.work = WorkSampler(self.files, self.ops)
         self.started = self.last_news = self.now()
@@ -289,6 +291,8 @@ class Observer(Probe):
     def wind_up(self) -> None:
         began = _clock()
         self.final.write(self.folder)
+        if all(block.cap is None for block in self.blocks):
+            self.written.keep(has_ended=True)
         self.overhead += _clock() - began
 
     def result(self) -> ProbeResult:

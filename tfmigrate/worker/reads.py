@@ -68,14 +68,25 @@ class _Notes:
         return [guard for guard in found if not guard.is_symbolic] + list(dict.fromkeys(self.inherited))
 
 
+class _OfThread(threading.local):
+    notes: _Notes | None = None
+
+
 class Reads:
     """The probes of `read_probes.py` call these methods. Outside `noting`, each only hands its value back."""
 
     def __init__(self, files: Container[str]) -> None:
         self._files = files
-        self._thread = threading.get_ident()
-        self._notes: _Notes | None = None
+        self._of_thread = _OfThread()
         self._keras_settings: dict[str, _Read] = {}
+
+    @property
+    def _notes(self) -> _Notes | None:
+        return self._of_thread.notes
+
+    @_notes.setter
+    def _notes(self, notes: _Notes | None) -> None:
+        self._of_thread.notes = notes
 
     @contextlib.contextmanager
     def noting(self, function: Any, guards: list[Guard]) -> Iterator[None]:
@@ -109,7 +120,7 @@ class Reads:
     def _for_caller(self) -> _Notes | None:
         """AutoGraph rewrites libraries too, and what those keep for themselves is not the program's state."""
         is_ours = sys._getframe(2).f_globals.get("__file__") in self._files
-        return self._notes if is_ours and threading.get_ident() == self._thread else None
+        return self._notes if is_ours else None
 
     def name(self, value: Any, name: str) -> Any:
         if self._notes and (notes := self._for_caller()):
@@ -242,7 +253,7 @@ class Reads:
 
     def _keras_attribute(self, holder: Any, own: dict[str, Any], name: str) -> None:
         notes = self._notes
-        if notes is None or threading.get_ident() != self._thread:
+        if notes is None:
             return
         setting = name.lstrip("_")
         # Setting it on one layer sets it on all that the layer holds.

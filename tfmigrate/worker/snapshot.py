@@ -203,19 +203,22 @@ class FinalVariables:
         self._by_handle: dict[int, Any] = {}
         self._bytes = 0
         self.written: dict[str, list[Leaf]] = {}
+        self.left_out = 0
         internals.watch_variables(self._add)
 
     def _add(self, variable: Any) -> None:
         handle = variable.handle
         is_new = isinstance(handle, internals.EagerTensor) and id(handle) not in self._by_handle
-        if not is_new or len(self._by_handle) >= _MAX_FINAL_VARIABLES:
+        if not is_new or not variable.dtype.is_numpy_compatible:
             return
-        if not variable.dtype.is_numpy_compatible or _is_added(self._added_lines):
+        if _is_added(self._added_lines) or not _name_of(variable):
             return
         size = (variable.shape.num_elements() or 0) * variable.dtype.size
-        if _name_of(variable) and self._bytes + size <= _MAX_FINAL_BYTES:
+        if len(self._by_handle) < _MAX_FINAL_VARIABLES and self._bytes + size <= _MAX_FINAL_BYTES:
             self._by_handle[id(handle)] = variable
             self._bytes += size
+        else:
+            self.left_out += 1
 
     def variables(self) -> list[Any]:
         return list(self._by_handle.values())

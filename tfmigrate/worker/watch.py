@@ -17,16 +17,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import internals, read_probes, repeatable
+from . import chatter, internals, read_probes, repeatable
 from .guards import Guard
 from .messages import Ending, Job, ProbeResult, StaleValue, Watched, WatchSettings
 from .reads import Reads
 from .regions import RegionProbe
 from .snapshot import FinalVariables
+from .written import Written
 
 # Well above what a graph's rounding does to one call, so that a single run of it shows enough.
 _NUDGE_ULPS = 64
 _LARGEST_NUDGE = 2e-3
+_FIRST_PAUSE_SECONDS, _PAUSE_SECONDS = 1.1, 0.15
 _FLOATS = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
 _clock = time.perf_counter
 
@@ -35,6 +37,12 @@ _clock = time.perf_counter
 class _GuardedGraph:
     guards: list[Guard] = field(default_factory=list)
     calls: int = 0
+
+
+class _OfThread(threading.local):
+    region: str | None = None  # in another thread than the main one, the last that it entered
+    was_guarded = False
+    untraced: Any = None  # the guarded function that is being called, until its trace begins
 
 
 class Watcher(RegionProbe):
@@ -46,17 +54,17 @@ class Watcher(RegionProbe):
         super().__init__(job, folder, finish)
         self.settings = settings
         self.reads = Reads(self.files)
-        self._region: str | None = None
-        self._was_guarded = False
+        self._own = _OfThread()
         self._guarded_calls: collections.Counter[str] = collections.Counter()
         self._stale: dict[tuple[str, str], StaleValue] = {}
-        self._untraced: Any = None  # the guarded function that is being called, until its trace begins
         self._deadline = float("inf")
         self._noise = np.random.Generator(np.random.PCG64(settings["nudge"]))
 
     def start(self) -> None:
         super().start()
         self._final = FinalVariables(self.added_lines)
+        self._written = Written(self.job, self.folder, self._final)
+        chatter.pin_records()
         repeatable.pin_clocks(self.files.__contains__)
         if self.settings["pool"]:
             repeatable.RandomPool().install(self.settings["pool"], self.files.__contains__)
@@ -86,6 +94,12 @@ class Watcher(RegionProbe):
     def may_go_on(self) -> bool:
         return _clock() < self._deadline
 
+    def _watching(self, region: str) -> bool:
+        """Calls from other threads are not counted or nudged, but their graphs are guarded."""
+        if threading.get_ident() != self.thread:
+            self._own.region = region
+        return super()._watching(region)
+
     def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         with self._region_called(region):
             if self.settings["nudge"] is None:
@@ -103,16 +117,23 @@ class Watcher(RegionProbe):
 
     @contextlib.contextmanager
     def _region_called(self, region: str) -> Iterator[None]:
-        self._region, self._was_guarded = region, False
+        self._own.region, self._own.was_guarded = region, False
         with internals.seed_sequence_kept() if self.settings["pool"] else contextlib.nullcontext():
             try:
                 yield
             finally:
-                self._region = None
-        self._guarded_calls[region] += self._was_guarded
+                self._own.region = None
+        self._guarded_calls[region] += self._own.was_guarded
         if self.settings["nudge"] is not None:
             self._nudge_variables()
+        if self.settings.get("is_delayed"):
+            self._pause(self.calls[region])
         self._stop_if_done()
+
+    def _pause(self, call: int) -> None:
+        """For long enough to show in whole seconds, and then now and again."""
+        if not call & (call - 1):
+            time.sleep(_PAUSE_SECONDS if call > 1 else _FIRST_PAUSE_SECONDS)
 
     def _stop_if_done(self) -> None:
         seconds = self.settings["seconds"]
@@ -126,33 +147,33 @@ class Watcher(RegionProbe):
     @contextlib.contextmanager
     def _function_called(self, function: Any) -> Iterator[None]:
         """A graph that the original has too freezes the same values there, so what it reads is left out."""
-        outer = self._untraced
-        self._untraced = function if self._is_guarded(function) else None
+        outer = self._own.untraced
+        self._own.untraced = function if self._is_guarded(function) else None
         try:
-            with contextlib.nullcontext() if self._untraced else self.reads.paused():
+            with contextlib.nullcontext() if self._own.untraced else self.reads.paused():
                 yield
         finally:
-            self._untraced = outer
+            self._own.untraced = outer
 
     def _is_guarded(self, function: Any) -> bool:
         code = getattr(inspect.unwrap(function), "__code__", None)
-        if code is None or threading.get_ident() != self.thread:
+        if code is None:
             return False
-        if self._region and self.sites[self._region]["kind"] == "keras":
+        if self._own.region and self.sites[self._own.region]["kind"] == "keras":
             return True
         path, line = self.files.get(code.co_filename), code.co_firstlineno
         return any(path == own and first <= line <= last for own, first, last in self.settings["guarded"])
 
     def _traced(self, trace: Callable[[], Any]) -> Any:
-        function = self._untraced
+        function = self._own.untraced
         if function is None:
             return trace()  # a branch or a loop body, or no graph of ours
-        guarded, self._untraced = _GuardedGraph(), None
+        guarded, self._own.untraced = _GuardedGraph(), None
         try:
             with self.reads.noting(function, guarded.guards):
                 graph = trace()
         finally:
-            self._untraced = function
+            self._own.untraced = function
         graph.tfmigrate_guards = guarded
         return graph
 
@@ -163,17 +184,17 @@ class Watcher(RegionProbe):
         if not tf.executing_eagerly():
             self.reads.inherit(guarded.guards)
             return
-        if self._region is None:
+        if self._own.region is None:
             return
-        self._was_guarded = True
+        self._own.was_guarded = True
         guarded.calls += 1
         for guard in guarded.guards:
             if guarded.calls % guard.period == 0 and not guard.holds():
-                self._report(self._region, guard)
+                self._report(self._own.region, guard)
                 guard.renew()
 
     def _report(self, region: str, guard: Guard) -> None:
-        call, key = self.calls[region], (region, guard.label)
+        call, key = max(self.calls[region], 1), (region, guard.label)
         if key not in self._stale:
             self._stale[key] = StaleValue(
                 region=region, call=call, last_call=call, label=guard.label, change=guard.change()
@@ -207,8 +228,10 @@ class Watcher(RegionProbe):
 
     def wind_up(self) -> None:
         self._final.write(self.folder)
+        self._written.keep(has_ended=not self.left_a_loop)
 
     def result(self) -> ProbeResult:
+        self._written.keep(has_ended=False)
         watched = Watched(
             calls=dict(self.calls),
             guarded=dict(self._guarded_calls),
