@@ -113,6 +113,12 @@ def test_a_subprocess_that_keeps_trying_is_stopped(project, outside):
 
 
 @needs_filter
+def test_native_code_in_another_thread_is_stopped(project, outside):
+    code = f"import threading\ndef send():\n    {outside.code(module='_socket')}\nthreading.Thread(target=send).start()"
+    assert_stopped(project.write(code, imports=IMPORTS), outside)
+
+
+@needs_filter
 def test_a_step_of_a_launcher_is_stopped(project, outside):
     project.write(JOB).write(
         f"echo x > /dev/tcp/127.0.0.1/{outside.to[1]}\npython job.py\n", "go.sh", imports=""

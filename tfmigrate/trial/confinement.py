@@ -29,6 +29,7 @@ UNFILTERED = (
 BOOT = Path(__file__).parent.parent / "worker" / "boot.py"
 _OWN_PYTHON = (sys.executable, "-I", "-S", "-B", str(BOOT))
 _VARIABLE = "TFMIGRATE_CONFINEMENT"
+_PATH = re.compile(r"""(?<=[\s'"‘])(?:\.\.)?/[^'"’;:]+""")
 _OLDEST_FILTERING_KERNEL = (5, 9)
 # Devices and sockets do not work through an overlay, and no workload has a reason to write to the rest.
 _SYSTEM = (
@@ -84,15 +85,11 @@ def usually_written(root: Path, linked: Iterable[Path]) -> set[Path]:
     return {path for path in folders if path.is_dir() and (path == root or _may_cover(path))}
 
 
-def refused_folder(failure: str) -> Path | None:
+def refused_folder(failure: str, cwd: Path) -> Path | None:
     """The folder that an overlay would have to cover for a write to succeed."""
-    if "Read-only file system" not in failure:
-        return None
-    named = re.search(
-        r"Read-only file system: '(/[^']+)'|(/[^;:]+); Read-only|'(/[^']+)'|(/[^\s:;'\"]+)", failure
-    )
-    folders = Path(os.path.realpath(next(filter(None, named.groups())))).parents if named else ()
-    return next((path for path in folders if path.is_dir() and _may_cover(path)), None)
+    paths = _PATH.findall(failure) if "Read-only file system" in failure else []
+    folders = (folder for path in paths for folder in Path(os.path.realpath(cwd / path)).parents)
+    return next((folder for folder in folders if os.path.isdir(folder) and _may_cover(folder)), None)
 
 
 def _may_cover(path: Path) -> bool:

@@ -150,10 +150,10 @@ class Gate:
                 return call.end(errno.ENOENT if address.host.startswith("/") else errno.ECONNREFUSED)
             if call.name == "connect" and address.way == "udp":
                 # That sends nothing, and is how programs learn their own address. A later `write` would.
-                return call.connect_instead(self._sink(*self._need(call.thread, address)))
+                return call.connect_instead(self._sink(*self._need(call.process, address)))
             name = addresses.looked_up_by(call.payload())
             if not (name and name.is_own_name):
-                self._stop(*self._need(call.thread, name or address))
+                self._stop(*self._need(call.process, name or address))
             return call.end(errno.EACCES)
         return call.go_on()
 
@@ -207,9 +207,9 @@ class Gate:
                     self._names[Address.of("name", str(found[0]), None).host].add(name)
         return any(allowed.has(replace(address, host=name)) for name in self._names[address.host])
 
-    def _need(self, thread: int, address: Address, place: tuple[str, int] | None = None) -> tuple[int, Need]:
-        """With the trial that `thread` belongs to, or else the fork server."""
-        sender = psutil.Process(thread)
+    def _need(self, pid: int, address: Address, place: tuple[str, int] | None = None) -> tuple[int, Need]:
+        """With the trial that `pid` belongs to, or else the fork server."""
+        sender = psutil.Process(pid)
         line = [sender, *sender.parents()]
         trial = next((own for own in line if own.ppid() == self.server), sender)
         return trial.pid, Need(address, place, "" if sender.exe() == trial.exe() else sender.name())

@@ -198,7 +198,7 @@ class Launcher:
         def again(trial: Trial) -> TrialProcess | None:
             if settings["mode"] == "time" or workload.kind == "launcher":
                 return None  # those are followed while they run
-            has_learned = self._learn_settings(trial, workload) or self.cover_more(trial)
+            has_learned = self._learn_settings(trial, workload) or self.cover_more(trial, workload)
             return self.start(workload, copy, settings) if has_learned else None
 
         self._started.append(
@@ -246,12 +246,12 @@ class Launcher:
         self._at_import.setdefault(workload, {})
         return False
 
-    def cover_more(self, trial: Trial) -> bool:
+    def cover_more(self, trial: Trial, workload: Workload) -> bool:
         """Whether it failed to write to a folder that later trials will have an overlay on."""
         if self.method != "overlay" or not trial.failure:
             return False
         said = (trial.failure.summary, *reversed(trial.tail("stderr", 600).splitlines()))
-        folder = next(filter(None, map(confinement.refused_folder, said)), None)
+        folder = next(filter(None, (confinement.refused_folder(line, workload.cwd) for line in said)), None)
         if folder is None or folder in self._covered:
             return False
         self._covered.add(folder)

@@ -53,7 +53,7 @@ def started_by(
                         python.resume()
     process.stop()
     trial = process.wait(limit)
-    if not found and launcher.cover_more(trial):
+    if not found and launcher.cover_more(trial, given):
         return started_by(launcher, typed, is_wanted, is_all, patience, limit)
     if not found:
         said = "".join(f"\n  | {line[:200]}" for line in trial.tail("stderr").strip().splitlines()[-12:])

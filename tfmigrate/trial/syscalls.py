@@ -33,6 +33,11 @@ class Call:
     name: str
     arguments: tuple[int, ...]
 
+    @property
+    def process(self) -> int:
+        with open(f"/proc/{self.thread}/status", errors="replace") as file:
+            return next(int(line.split()[1]) for line in file if line.startswith("Tgid:"))
+
     def go_on(self) -> None:
         self._ask_kernel(_SEND, _RESPONSE.pack(self.id, 0, 0, _CONTINUE))
 
