@@ -308,6 +308,7 @@ class Observer(Probe):
             stretch=self._stretch(),
             has_keras_2_optimizer=self.describer.met_keras_2_optimizer,
             has_gpu=bool(tf.config.get_visible_devices("GPU")),
+            has_numpy_1=np.__version__.startswith("1."),
             has_keras_2_layer=self.describer.met_keras_2_layer,
             sites=[site.seen() for site in self.sites if site.descriptions],
             blocks=[
