@@ -38,6 +38,7 @@ LOADS = {
     "a computed name": ("job = importlib.import_module(sys.argv[1])", SET + "job.main()", "config.rate"),
     "a function by name": ("job = __import__('train')", SET + "getattr(job, 'main')()", "config.rate"),
     "its own global": ("net = importlib.import_module('model')", "net.scale = value; net.step(1.0)", "scale"),
+    "exec of definitions": ("exec(open('model.py').read())", "scale = value; step(1.0)", "scale"),
     "a spec": (BY_SPEC, "net.scale = value; net.step(1.0)", "scale"),
 }
 APART = {
