@@ -9,13 +9,12 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, last_word
-from tfmigrate.analysis.state import caches, keys, mutation
+from tfmigrate.analysis.state import caches, keys, mutation, presence
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import writes
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.rewrite import lift, loops, naming, records, signature, variables
-from tfmigrate.rewrite.code import path
+from tfmigrate.rewrite import lift, loops, naming, outside, records, signature, variables
 from tfmigrate.rewrite.cores import Core, Key
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Bug, Hazard, Pass, Repair, Rule
@@ -72,13 +71,17 @@ def _repairs(scene: Scene, read: facts.Read) -> tuple[Repair | None, Repair | No
     value, name = read.value, last_word(read.node)
     if read.owner and value.only(values.NUMBERS) and (edit := variables.to_variable(scene, read.owner, name)):
         return edit, None
+    if isinstance(read.node, ast.Name) and presence.gaps(scene, value.path):
+        return None, None  # the call would read it where the code does not
     if _is_own(scene, read):
         return (Pass(name) if isinstance(read.node, ast.Name) else None), None
     if scene.weight(read.anchor) < 3:
         return None, None
     key = None
     if value.path and not value.varies and _can_be_a_key(scene, value):
-        key = Key(naming.snake(value.path.removeprefix("self.")), path(value.path), loops.root_of(value.path))
+        current = outside.lenient(scene, value.path)
+        subject = naming.snake(value.path.removeprefix("self."))
+        key = Key(subject, current, loops.root_of(value.path)) if current else None
     # A float that changes at all tends to go on changing, and each value of a key costs a trace.
     is_sure = scene.steadiness(read).answer is Answer.CHANGES
     if key and not (value.holds(Kind.FLOAT) and is_sure):

@@ -6,8 +6,10 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project, call_of
+from tfmigrate.analysis.state import patches
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.semantics import catalog, models
@@ -21,11 +23,17 @@ _NOT_ASKED = (Ambient.GLOBAL_SEED,)
 
 
 def changer(region: Region, state: Ambient, call: facts.Call) -> Site | None:
-    if state in _NOT_ASKED or (state is Ambient.KERAS_SEED and "seed" in call.keywords):
+    if state in _NOT_ASKED or (state is Ambient.KERAS_SEED and has_own_seed(call)):
         return None
     if state is Ambient.ENVIRONMENT:
         return changer_of_name(region, _ENVIRONMENT, call.node)
     return _first_late(region, region.project.calls_to(region.module, *models.setters(state)))
+
+
+def has_own_seed(call: facts.Call) -> bool:
+    """Without one, `keras.random` draws from a global generator, which it makes on first use."""
+    seeds = [value for key, value in call.by_key.items() if key in call.model.seed]
+    return any(not seed.may_be(Kind.NONE) for seed in seeds)
 
 
 def changer_of_name(region: Region, name: str, reader: ast.AST | None) -> Site | None:
@@ -62,6 +70,8 @@ def _writes(project: Project, home: Module, name: str) -> Iterator[Site]:
         for node in (*module.index.attributes.get(word, ()), *module.index.names.get(word, ())):
             if project.resolve(module, node) == name and (write := _write_through(module, node)):
                 yield module, write
+    if patches.is_flag(name):
+        yield from patches.of_flags(project, home, None if word == "FLAGS" else word)
     for module, call in project.calls_to(home, *_PATCHERS):
         if call.args and project.resolve(module, call.args[0]) in (name, holder):
             yield module, call
