@@ -19,6 +19,7 @@ from tfmigrate.rewrite.code import Comment, Part, Slice, assign, code, swapped
 from tfmigrate.rewrite.cores import EagerWhen
 from tfmigrate.rewrite.edit import Draft, Edit, Outcome
 from tfmigrate.rewrite.plans import Plan
+from tfmigrate.rules import untaken_code
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ def _growths(scene: Scene) -> Iterator[tuple[_Growth, Part]]:
         if not growth or not _is_one_wide(scene, growth, growth.piece):
             continue
         room = _room(scene, growth)
-        if room is not None and (_is_own(scene, growth) or not _picks_positions(scene, growth)):
+        needed = _positions_needed(scene, growth)
+        if room is not None and needed is not None and (_is_own(scene, growth) or not needed):
             yield growth, room
 
 
@@ -80,14 +82,30 @@ def _ends_at_one_size(scene: Scene, growth: _Growth) -> bool:
     return _is_own(scene, growth) and isinstance(growth.loop.node, ast.While) and has_many_starts
 
 
-def _picks_positions(scene: Scene, growth: _Growth) -> bool:
-    """Perhaps of what grows. If that starts empty, only running the loop eagerly shows whether it is an error."""
-    operations = (fact for fact in scene.during(growth.loop) if isinstance(fact, facts.Operation))
-    return any(fact.operator == "Subscript" and _picks_a_position(fact, growth.axis) for fact in operations)
+def _positions_needed(scene: Scene, growth: _Growth) -> int | None:
+    """Perhaps of what grows. For a shorter start, only running the loop eagerly shows whether it is an error.
+
+    None where the code does not say how many.
+    """
+    needed, cut = 0, 0
+    for fact in scene.during(growth.loop):
+        if isinstance(fact, facts.Call) and untaken_code.has_a_window(fact.name):
+            return None
+        index = _index_along(fact, growth.axis)
+        if isinstance(index, ast.Slice):
+            bounds = [scene.value(bound).constant for bound in (index.lower, index.upper) if bound]
+            cut += sum(abs(bound) for bound in bounds if type(bound) is int)
+        elif index and type(position := scene.value(index).constant) is int:
+            needed = max(needed, position + 1, -position)
+        elif index and scene.value(index).only(Kind.INT):
+            return None
+        elif index:
+            needed = max(needed, 1)
+    return needed + cut
 
 
 def _is_padded_first(scene: Scene, growth: _Growth) -> bool:
-    return _ends_at_one_size(scene, growth) or _picks_positions(scene, growth)
+    return _ends_at_one_size(scene, growth) or bool(_positions_needed(scene, growth))
 
 
 def _is_straight(scene: Scene, loop: facts.Iteration) -> bool:
@@ -214,10 +232,12 @@ class _Writer:
             "while {length} < {size}:\n    {body}", length=self._length, size=self._size, body=self._body
         )
         edit = draft.replace(node, loop).loop_edit("grew a tensor inside a buffer", Outcome.STEADIES)
-        if not _picks_positions(self._scene, growth):
+        needed = _positions_needed(self._scene, growth)
+        if not needed:
             return edit
-        reason = f"XLA would read the padding as a position of an empty `{growth.name}`."
-        when = EagerWhen(code("not {length}", length=self._length), reason)
+        test, start = ("not {length}", "an empty") if needed == 1 else ("{length} < {needed}", "too short a")
+        reason = f"XLA would read the padding as a position of {start} `{growth.name}`."
+        when = EagerWhen(code(test, length=self._length, needed=needed), reason)
         return replace(edit, eager_when=((self._length, when),))
 
     def _write_in_place(self) -> Part:
@@ -258,12 +278,13 @@ class _Writer:
         return swapped(node, swaps.get)
 
 
-def _picks_a_position(operation: facts.Operation, axis: int) -> bool:
-    node, tensor = operation.node, operation.operands[0]
-    if not isinstance(node, ast.Subscript) or not tensor.only(Kind.TENSOR) or tensor.from_shape:
-        return False
-    parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    return any(not isinstance(part, ast.Slice) and not _takes_one(part) for part in parts[axis : axis + 1])
+def _index_along(fact: facts.Fact, axis: int) -> ast.expr | None:
+    if not isinstance(fact, facts.Operation) or not isinstance(fact.node, ast.Subscript):
+        return None
+    if not fact.operands[0].only(Kind.TENSOR) or fact.operands[0].from_shape:
+        return None
+    parts = fact.node.slice.elts if isinstance(fact.node.slice, ast.Tuple) else [fact.node.slice]
+    return next((part for part in parts[axis : axis + 1] if not _takes_one(part)), None)
 
 
 def _from_the_end(node: ast.expr, axis: int) -> ast.UnaryOp | None:

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, last_word, root_name
+from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word, root_name
+from tfmigrate.analysis.state import lifetime
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.code import (
     Comment,
@@ -89,7 +90,7 @@ def placeholder(scene: Scene, loop: facts.Iteration, name: str, after: Value) ->
     node = node_of(loop)
     first_exit = next((i for i, statement in enumerate(node.body) if flow.jumps(statement)), len(node.body))
     is_replaced = name in flow.always_binds(node.body[:first_exit]) and name not in flow.needs([node])
-    if not is_replaced or not _always_starts(scene, loop) or not after.only(Kind.TENSOR):
+    if not is_replaced or not always_starts(scene, loop) or not after.only(Kind.TENSOR):
         return None
     dtype = dtype_of(scene, loop, after)
     if dtype and after.ranks == {0}:
@@ -99,7 +100,7 @@ def placeholder(scene: Scene, loop: facts.Iteration, name: str, after: Value) ->
     return Draft(loop.module).before(node, *lines).edit(f"gave `{name}` a starting value") if lines else None
 
 
-def _always_starts(scene: Scene, loop: facts.Iteration) -> bool:
+def always_starts(scene: Scene, loop: facts.Iteration) -> bool:
     match loop.node:
         case ast.While(ast.Call(function, [ast.Constant(True)], [])):
             return scene.project.resolve(loop.module, function) == "tensorflow.constant"
@@ -199,6 +200,13 @@ def with_invariants(loop: facts.Iteration, broadcast: Iterable[str]) -> Edit | N
     if grown:
         return draft.loop_edit("declared a growing shape", Outcome.GROWS)
     return draft.loop_edit("left the shape of a running value open", Outcome.OPENS_RANK)
+
+
+def is_padded(scope: Scope, name: str) -> bool:
+    """A lever has made it a buffer, whose size no loop changes."""
+    setters = (lifetime.assigned(scope.module, binding) for binding in scope.bindings.get(name, ()))
+    calls = (setter for setter in setters if isinstance(setter, ast.Call))
+    return any(last_word(call.func) == "pad" and scope.module.origin(call.func) is None for call in calls)
 
 
 def carried_rank(loop: facts.Iteration, name: str) -> int | None:

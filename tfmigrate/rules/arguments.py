@@ -130,7 +130,8 @@ def _dtype(scene: Scene, core: Core, operands: list[facts.Use], avoid: str) -> P
     partners = [use.partner for use in operands if use.partner]
     likes = {partner.like for partner in partners}
     # With no run to go by, TensorFlow's default is the best guess.
-    seen = {partner.dtype or (None if scene.is_observed else "float32") for partner in partners}
+    guess = "float32" if not scene.is_observed and scene.region.analysis.may_guess else None
+    seen = {partner.dtype or guess for partner in partners}
     like = min((like for like in likes if like and _is_at_hand(scene, core, like, avoid)), default=None)
     only_seen = next(iter(seen)) if len(seen) == 1 else None
     if like and (len(likes) == 1 or only_seen):

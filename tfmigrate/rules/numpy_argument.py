@@ -38,7 +38,9 @@ def _casts(scene: Scene, mixed: list[facts.Use]) -> Edit | None:
 
 def _may_differ(scene: Scene, array: Value, tensor: Value) -> bool:
     """With no run to go by, most dtypes are unknown, and only a known difference counts."""
-    return array.dtype != tensor.dtype if array.dtype and tensor.dtype else scene.is_observed
+    if array.dtype and tensor.dtype:
+        return array.dtype != tensor.dtype
+    return scene.is_observed or not scene.region.analysis.may_guess
 
 
 RULE = Rule(

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import reduce
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite.code import Part, code
+from tfmigrate.rewrite import empty_inputs
+from tfmigrate.rewrite.code import Part
 from tfmigrate.rewrite.cores import Core, EagerWhen, Restore
 from tfmigrate.rules.base import Hazard, Note, Repair, Rule
 
 _SURVIVES = frozenset({Kind.TENSOR, Kind.NONE, Kind.LIST, Kind.TUPLE, Kind.DICT})
 _SHOW_THE_TYPE = ("print", "str", "repr", "type", "isinstance", "dumps", "dump", "range", "round")
+_EMPTY_REASON = "With nothing to add up, the result is a Python number."
 EMPTY_NOTE = "Where a loop has nothing to add up, its Python starting value comes back as a tensor."
 
 
@@ -26,22 +27,25 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             message = (
                 f"{fact.code} gives {_described(fact.value)}, which would come back from a graph as a tensor."
             )
-            yield Hazard(fact, message, _accepted(scene, core, fact.value))
+            yield from (Hazard(fact, message, repair) for repair in _repairs(scene, core, fact.value))
     for name in core.outputs:
         value = scene.value_after(core.statements, name)
         if value.may_be(Kind.TAPE) or _survives(value):
             continue
         message = f"`{name}` holds {_described(value)}, which would come back from a graph as a tensor."
         setters = [statement for statement in core.statements if name in flow.binds(statement)]
-        repair = _accepted(scene, core, value)
-        # A whole number survives the trip, and so may the count of a loop or a branch that is worth keeping inside.
-        if value.only(Kind.INT) or value.only(Kind.BOOL):
-            if value.staged or any(isinstance(s, ast.For | ast.While | ast.With) for s in setters):
-                repair = Restore(name, "int" if value.only(Kind.INT) else "bool")
+        repairs = _restored(name, value, setters) or _repairs(scene, core, value)
         for statement in setters:
             stores = (n for n in flow.walk_own(statement) if isinstance(n, ast.Name) and n.id == name)
             store = next((node for node in stores if isinstance(node.ctx, ast.Store)), statement)
-            yield Hazard(scene.fact_at(store), message, repair)
+            yield from (Hazard(scene.fact_at(store), message, repair) for repair in repairs)
+
+
+def _restored(name: str, value: Value, setters: list[ast.stmt]) -> list[Repair | None]:
+    """A number that survives the trip, in a loop or a branch that is worth keeping inside."""
+    is_exact = value.only(Kind.INT) or value.only(Kind.BOOL) or (value.only(Kind.FLOAT) and value.dtypes)
+    is_inside = value.staged or any(isinstance(s, ast.For | ast.While | ast.With) for s in setters)
+    return [Restore(name, min(value.kinds).name.lower())] if is_exact and is_inside else []
 
 
 def _survives(value: Value) -> bool:
@@ -55,29 +59,43 @@ def _described(value: Value) -> str:
     return f"a Python value ({', '.join(kinds)})"
 
 
-def _accepted(scene: Scene, core: Core, value: Value) -> Repair | None:
-    """A sum that starts at a Python zero is a tensor unless it is over nothing."""
+def _repairs(scene: Scene, core: Core, value: Value) -> list[Repair | None]:
+    """A sum that starts at a Python zero is a tensor unless it is over nothing, and such a call runs eagerly."""
     leaves = [leaf for leaf in value.leaves() if not _survives(leaf)]
     if not leaves or not all(
         leaf.may_be(Kind.TENSOR) and leaf.only(values.NUMBERS, Kind.TENSOR) for leaf in leaves
     ):
-        return None
-    if any(leaf.staged for leaf in leaves):
-        return None if callers_show_the_type(scene) else Note(EMPTY_NOTE)
-    if not callers_show_the_type(scene):
-        return Note(EMPTY_NOTE)
-    given = {given.name for given in core.inputs}
-    loops = [
-        node for s in core.statements for node in ast.walk(s) if isinstance(node, ast.For | ast.comprehension)
+        return [None]
+    tests = _tests_for_nothing(scene, core)
+    if tests is None:
+        return [None if callers_show_the_type(scene) else Note(EMPTY_NOTE)]
+    return [EagerWhen(test, _EMPTY_REASON) for test in tests]
+
+
+def _tests_for_nothing(scene: Scene, core: Core) -> list[Part] | None:
+    """None where more than the size of an input decides whether anything is added."""
+    found = [
+        empty_inputs.tests(scene, core, fact, over) if over else None
+        for fact in scene.found(facts.Fact, core.statements)
+        for over in _summed_over(fact)
     ]
-    sources = {n.id for loop in loops for n in ast.walk(loop.iter) if isinstance(n, ast.Name)} & given
-    sized = {
-        g.name for g in core.inputs if g.name in sources and g.value.only(values.TENSORS, values.CONTAINERS)
-    }
-    if not sized or sized != sources:
-        return None
-    tests: list[Part] = [code("len({name}) == 0", name=name) for name in sorted(sized)]
-    return EagerWhen(reduce(lambda left, right: code("{left} or {right}", left=left, right=right), tests))
+    return [test for tests in found for test in tests or ()] if found and None not in found else None
+
+
+def _summed_over(fact: facts.Fact) -> list[ast.expr | None]:
+    """What the loops around an addition to a Python start go over, and None for any other condition on it."""
+    match fact, fact.node:
+        case facts.Call(name="builtins.sum"), ast.Call(_, [ast.GeneratorExp() | ast.ListComp() as terms]):
+            return [None if own.ifs else own.iter for own in terms.generators]
+        case facts.Call(name="builtins.sum"), ast.Call(_, [terms]):
+            return [terms]
+        case facts.Operation(operands=operands), _ if any(map(_may_be_a_start, operands)):
+            return [getattr(guard.node, "iter", None) for guard in fact.guards]
+    return []
+
+
+def _may_be_a_start(value: Value) -> bool:
+    return value.may_be(Kind.TENSOR) and value.may_be(values.NUMBERS)
 
 
 def callers_show_the_type(scene: Scene) -> bool:

@@ -5,20 +5,31 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis.interpreter import values
+from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import order, records
-from tfmigrate.rewrite.code import code
-from tfmigrate.rewrite.cores import Convert, Core, Input
+from tfmigrate.rewrite import loops, naming, order, records
+from tfmigrate.rewrite.code import code, path
+from tfmigrate.rewrite.cores import Convert, Core, Input, Key
 from tfmigrate.rules import arguments
 from tfmigrate.rules.base import Hazard, Rule
 
 _BY_VALUE = frozenset({Kind.INT, Kind.FLOAT, Kind.STR, Kind.SHAPE, Kind.RANGE})
 _BY_IDENTITY = frozenset({Kind.OBJECT, Kind.FUNCTION}) | values.KERAS
 _NEVER = frozenset({Kind.ITERATOR, Kind.RNG, Kind.SET, Kind.DATASET, Kind.TENSOR_ARRAY})
+
+
+def find(scene: Scene) -> Iterator[Hazard]:
+    """State from outside that decides when to trace again."""
+    for read in scene.walk.of(facts.Read):
+        value, is_local = read.value, read.owner is scene.region.scope
+        if value.path and not is_local and _is_mixed(value) and scene.changer(read):
+            if any(map(_shows_the_type, _typed_uses(scene.uses_of([read.node])))):
+                yield Hazard(
+                    read, _shared(value.path), _told_apart(value.path, value, loops.root_of(value.path))
+                )
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
@@ -54,7 +65,7 @@ def _of_input(scene: Scene, core: Core, given: Input) -> Iterator[Hazard]:
     elif _is_unsteady_number(core, given) and (repair := arguments.as_tensor(scene, core, given)):
         yield Hazard(scene.fact_at(given.nodes[0]), "", repair, optional=True)
     elif _shares_traces(scene, core, given):
-        yield from _fitted(scene, core, given, _shared(name))
+        yield Hazard(scene.fact_at(given.nodes[0]), _shared(name), _told_apart(name, value))
 
 
 def _is_a_new_metric(scene: Scene, given: Input) -> bool:
@@ -102,8 +113,34 @@ def _keeps_changing(scene: Scene, value: Value) -> bool:
 
 
 def _shares_traces(scene: Scene, core: Core, given: Input) -> bool:
-    mixed = len(given.value.kinds & values.NUMBERS) > 1
-    return mixed and any(use.role in ("data", "format") for use in arguments.uses(scene, core, given))
+    return _is_mixed(given.value) and any(
+        map(_shows_the_type, _typed_uses(arguments.uses(scene, core, given)))
+    )
+
+
+def _is_mixed(value: Value) -> bool:
+    return any(len(leaf.kinds & values.NUMBERS) > 1 for leaf in value.leaves())
+
+
+def _typed_uses(uses: list[facts.Use]) -> list[facts.Use]:
+    """An operand takes the dtype of the tensor that it meets."""
+    return [use for use in uses if use.role not in ("operand", "test", "shape")]
+
+
+def _shows_the_type(use: facts.Use) -> bool:
+    """Arithmetic and comparisons do not, though what becomes of their results may."""
+    match use.module.parent(use.node):
+        case ast.Compare(_, [ast.Is() | ast.IsNot()], [other]):
+            return getattr(other, "value", use) is not None
+        case ast.BinOp() | ast.Compare() | ast.AugAssign():
+            return use.role in ("data", "format") or use.value.staged
+    return True
+
+
+def _told_apart(expression: str, value: Value, root: str = "") -> Key:
+    pattern = "tf.nest.map_structure(type, {value})" if value.may_be(values.CONTAINERS) else "type({value})"
+    name = naming.snake(expression.removeprefix("self."))
+    return Key(f"{name}_type", code(pattern, value=path(expression)), root)
 
 
 def _may_be_unbound(scene: Scene, core: Core, given: Input) -> bool:
@@ -126,8 +163,8 @@ RULE = Rule(
     name="retracing",
     summary="Changing Python arguments trace again on every call",
     reason="`tf.function` makes a graph for each Python number, string or object that it is given, and lets 1, 1.0 and "
-    "True share one. A changing number is passed as a tensor of the dtype that it meets. Python arithmetic on it stays "
-    "outside, where it keeps its precision.",
+    "True share one, so a number of several types is passed along with its type. A changing number is passed as a "
+    "tensor of the dtype that it meets. Python arithmetic on it stays outside, where it keeps its precision.",
     advice="Pass tensors, and compute whatever needs the Python value in the caller.",
     example="""
         def step(x, number):
@@ -144,5 +181,6 @@ RULE = Rule(
         for number in range(20):
             step(tf.ones(3), tf.constant(1 / (1 + number)))
     """,
+    find=find,
     at_boundary=at_boundary,
 )

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.signatures import argument_for
 from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.state import sizes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import loops, rolling
 from tfmigrate.rewrite.code import Part, code
@@ -17,6 +18,7 @@ from tfmigrate.rules.base import Hazard, Rule
 from tfmigrate.semantics import catalog
 
 _LABEL = "read a size with tf.shape"
+_SMALL_FACTOR = 10
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -25,9 +27,23 @@ def find(scene: Scene) -> Iterator[Hazard]:
         for fact in filter(_needs_a_rank, scene.walk.facts):
             yield Hazard(fact, f"{fact.code} needs a rank, which a graph for many shapes may not know.")
     for fact in scene.walk.of(facts.Operation):
-        if fact.operator == "StaticShape" and not _reads_the_rank(fact) and not _takes_none(fact):
+        if fact.operator != "StaticShape" or _reads_the_rank(fact) or _takes_none(fact):
+            continue
+        if not _stays_known(scene, fact):
             message = f"{fact.code} is not known while tracing, so a size would read as None."
             yield Hazard(fact, message, _Repair(scene, fact).edit())
+
+
+def _stays_known(scene: Scene, fact: facts.Fact) -> bool:
+    """`reduce_retracing` forgets only the sizes that differ between calls, and the code fixes these."""
+    match fact.node:
+        case ast.Attribute(tensor) | ast.Call(_, [tensor]) if scene.setting.aim.open_shapes:
+            seen = scene.region.analysis.observations.at(fact.module, tensor)
+            is_known = not scene.region.walk.values.get(tensor, scene.value(tensor)).dynamic
+            return (
+                is_known and bool(seen and seen.distinct == 1) and not sizes.of(scene, fact, tensor).sources
+            )
+    return False
 
 
 def _needs_a_rank(fact: facts.Fact) -> bool:
@@ -60,8 +76,8 @@ class _Repair:
         node = self._fact.node
         match node, self._module.parent(node):
             case ast.Attribute(tensor), ast.Assign([ast.Tuple(targets)]):
-                sizes = code("tf.unstack(tf.shape({tensor}), {rank})", tensor=tensor, rank=len(targets))
-                return self._with(node, sizes) if all(map(self._can_hold_a_tensor, targets)) else None
+                unpacked = code("tf.unstack(tf.shape({tensor}), {rank})", tensor=tensor, rank=len(targets))
+                return self._with(node, unpacked) if all(map(self._can_hold_a_tensor, targets)) else None
             case ast.Attribute(tensor), ast.Subscript(_, axis) as size if self._scene.value(axis).only(
                 Kind.INT
             ):
@@ -106,6 +122,8 @@ class _Repair:
             return self._rolling is not None
         match self._module.parent(node):
             case ast.BinOp() as parent if scene.value(parent).only(Kind.INT):
+                if self._may_outgrow_int32(parent):
+                    self._draft.wrap(node, "tf.cast({inner}, tf.int64)")
                 return self._takes_a_tensor(parent)
             case ast.BinOp() as parent:
                 return loops.cast_to_partner(scene, self._fact, self._draft, node, parent)
@@ -113,13 +131,32 @@ class _Repair:
                 return all(scene.value(side).only(Kind.INT) for side in (left, *others))
             case ast.Assign([target]):
                 return self._can_hold_a_tensor(target)
-            case ast.Tuple() as sizes if own := self._target_of(sizes, node):
+            case ast.Tuple() as items if own := self._target_of(items, node):
                 return self._can_hold_a_tensor(own)
-            case ast.Tuple() | ast.List() as sizes:
-                return self._is_shape_argument(sizes)
+            case ast.Tuple() | ast.List() as items:
+                return self._is_shape_argument(items)
             case ast.Call() as call if parameters := self._parameters_given(call, node):
                 return all(_Repair(scene, inner, self._draft)._parameter_takes(p) for inner, p in parameters)
         return self._is_shape_argument(node)
+
+    def _may_outgrow_int32(self, operation: ast.BinOp) -> bool:
+        """A product of sizes, such as a number of pairs, that scales a tensor and is no size itself."""
+        multiplies = isinstance(operation.op, ast.Mult | ast.Pow | ast.LShift)
+        is_doubling = isinstance(operation.op, ast.Mult) and any(
+            isinstance(side, ast.Constant) and side.value in range(_SMALL_FACTOR)
+            for side in (operation.left, operation.right)
+        )
+        return multiplies and not is_doubling and self._scales_a_tensor(operation)
+
+    def _scales_a_tensor(self, node: ast.AST) -> bool:
+        match parent := self._module.parent(node):
+            case ast.BinOp() if parent:
+                return self._scene.value(parent).may_be(Kind.TENSOR) or self._scales_a_tensor(parent)
+            case ast.Assign([ast.Name(name)]):
+                uses = self._scene.project.global_uses(self._fact.scope, name)
+                reads = [use for _, use in uses if not self._module.contains(parent, use)]
+                return bool(reads) and all(isinstance(self._module.parent(read), ast.BinOp) for read in reads)
+        return False
 
     def _target_of(self, values: ast.Tuple, node: ast.AST) -> ast.expr | None:
         match self._module.parent(values):

@@ -12,10 +12,10 @@ from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.analysis.witness.runs import Witness
+from tfmigrate.rewrite import shape_changes
 from tfmigrate.rewrite.code import Part, code, library, swapped
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Bug, Hazard, Rule
-from tfmigrate.semantics import catalog
 
 _STATIC_FORMS = {"tensorflow.size": "{x}.shape.num_elements()", "tensorflow.rank": "{x}.shape.rank"}
 
@@ -23,8 +23,6 @@ _STATIC_FORMS = {"tensorflow.size": "{x}.shape.num_elements()", "tensorflow.rank
 def find(scene: Scene) -> Iterator[Hazard]:
     returns: dict[tuple[ast.AST, ...], list[facts.Syntax]] = defaultdict(list)
     for fact in scene.walk.facts:
-        if _is_kept_from_small_inputs(scene, fact):
-            yield Hazard(fact, f"{fact.code} would be traced even for an input that is too small for it.")
         if isinstance(fact, facts.Branch):
             yield from _in_branch(scene, fact)
         elif isinstance(fact, facts.Operation):
@@ -49,35 +47,11 @@ def find(scene: Scene) -> Iterator[Hazard]:
         yield from _in_returns(found)
 
 
-def _is_kept_from_small_inputs(scene: Scene, fact: facts.Fact) -> bool:
-    """It needs an axis of some size, and a tensor condition may be what sees to that."""
-    tests = [
-        guard.node.test
-        for guard in fact.guards
-        if guard.staged and isinstance(guard.node, ast.If | ast.IfExp)
-    ]
-    if tests and isinstance(fact, facts.Call) and fact.effect == "op" and fact.args:
-        is_demanding = fact.name.rpartition(".")[2] in catalog.NEED_A_SIZE and not fact.args[0].dynamic
-        sizes = [
-            leaf for value in fact.arguments[1:] for leaf in value.leaves() if leaf.constant not in (-1, 0, 1)
-        ]
-        return is_demanding and any(size.only(Kind.INT) and not size.is_tensor for size in sizes)
-    if tests and isinstance(fact, facts.Operation) and isinstance(fact.node, ast.Subscript):
-        tensor, parts = fact.operands[0], getattr(fact.node.slice, "elts", [fact.node.slice])
-        is_fixed = any(scene.value(part).only(Kind.INT) and not scene.value(part).is_tensor for part in parts)
-        return tensor.only(values.TENSORS) and not tensor.dynamic and is_fixed and _counts(scene, tests)
-    return False
-
-
-def _counts(scene: Scene, tests: list[ast.expr]) -> bool:
-    found = (scene.value(part) for test in tests for part in ast.walk(test))
-    whole = (value for value in found if value.producer and value.dtypes.isdisjoint(catalog.FLOATS))
-    return any(value.producer[0] in ("count_nonzero", "reduce_any", "reduce_sum") for value in whole)
-
-
 def fits(number: Value, tensor: Value) -> bool:
     """The tensor that AutoGraph makes of a Python number has the other's dtype."""
     natural = {Kind.FLOAT: "float32", Kind.INT: "int32", Kind.BOOL: "bool"}
+    if number.only(values.NUMBERS) and number.dtypes:
+        return tensor.dtypes <= number.dtypes
     return all(tensor.dtypes <= {natural[kind]} for kind in number.kinds & values.NUMBERS)
 
 
@@ -106,6 +80,10 @@ def _in_branch(scene: Scene, branch: facts.Branch) -> Iterator[Hazard]:
             yield Hazard(branch, f"{subject} is set on only one side of a tensor condition.")
         elif not agree(a, b):
             yield Hazard(branch, f"{subject} has different types on the two sides of a tensor condition.")
+        elif scene.setting.aim.compiled and a.may_be(Kind.TENSOR) and b.may_be(Kind.TENSOR):
+            # XLA pads the smaller of two results, which then no longer broadcasts.
+            if shape_changes.between_sides(scene, branch, name):
+                yield Hazard(branch, f"{subject} may have different shapes on the two sides of a condition.")
 
 
 def _in_returns(found: list[facts.Syntax]) -> Iterator[Hazard]:
@@ -163,10 +141,10 @@ def _without_is(operation: facts.Operation) -> Edit | None:
 
 
 def _cast(use: facts.Use) -> Edit | None:
-    if not use.partner or not use.partner.dtype or not use.value.only(Kind.INT):
+    if not use.partner or not use.partner.dtype or not (use.value.only(Kind.INT) or use.value.dtypes):
         return None
     draft = Draft(use.module).wrap(use.node, "tf.cast({inner}, {dtype})", dtype=library(use.partner.dtype))
-    return draft.edit("cast a counter")
+    return draft.edit("cast a counter" if use.value.only(Kind.INT) else "cast a running number")
 
 
 def _size_test(scene: Scene, use: facts.Use) -> Iterator[Hazard]:
@@ -200,8 +178,7 @@ RULE = Rule(
     name="tensor-branch",
     summary="Both sides of a tensor condition are traced",
     reason="AutoGraph turns the branch into `tf.cond`. Both sides must set the same names to tensors of one dtype, and "
-    "neither can raise or need a larger input than the other. "
-    "A branch that does not fit stays in Python, with graphs before it and inside it.",
+    "neither can raise. A branch that does not fit stays in Python, with graphs before it and inside it.",
     advice="Give every name a tensor of the same dtype on both sides, and use tf.debugging for checks.",
     example="""
         def step(x):

@@ -9,8 +9,9 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import loops, rolling
+from tfmigrate.rewrite import loops, rolling, shape_changes
 from tfmigrate.rewrite.edit import Edit
+from tfmigrate.rewrite.shape_changes import Risk
 from tfmigrate.rules.base import Hazard, Rule
 from tfmigrate.rules.tensor_branch import agree
 
@@ -68,15 +69,35 @@ def _in_graph_loop(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
         unstack = None
     if isinstance(node, ast.For) and flow.binds(node.target) & flow.live_after(loop.module, node):
         yield Hazard(loop, f"The variable of {loop.code} is read after the loop.", unstack)
-    broadcast = [name for name in needed if loops.may_broadcast(scene, loop, name)]
-    if broadcast and not loops.has_invariants(loop):
-        message = (
-            f"`{broadcast[0]}` would change its shape in a tensor loop, given an input of a higher rank."
-        )
-        yield Hazard(loop, message, unstack or loops.with_invariants(loop, broadcast))
+    risks = {name: _risk(scene, loop, name) for name in needed}
+    broadcast = [name for name in needed if _is_left_open(scene, loop, name, risks[name])]
+    if broadcast:
+        message = f"`{broadcast[0]}` could change its shape in a tensor loop, given inputs of other shapes."
+        if scene.setting.aim.compiled and Risk.SHOWN in risks.values():
+            yield Hazard(loop, message, unstack)  # XLA has no open shapes
+        elif not loops.has_invariants(loop):
+            yield Hazard(loop, message, unstack or loops.with_invariants(loop, broadcast))
     for name in needed:
         if hazard := _in_carried(scene, loop, name, unstack, broadcast):
             yield hazard
+
+
+def _risk(scene: Scene, loop: facts.Iteration, name: str) -> Risk:
+    before, after = loop.carried[name]
+    if before is None or not after.may_be(Kind.TENSOR) or name in flow.grown(loops.node_of(loop)):
+        return Risk.NONE
+    if loops.is_padded(loop.scope, name):
+        return Risk.NONE
+    return shape_changes.in_loop(scene, loop, name)
+
+
+def _is_left_open(scene: Scene, loop: facts.Iteration, name: str, risk: Risk) -> bool:
+    if risk is Risk.SHOWN or loops.may_broadcast(scene, loop, name):
+        return True
+    # Layers need to know the rank, and XLA gains nothing by an open shape.
+    receivers = (call.receiver for call in scene.walk.of(facts.Call) if call.receiver)
+    can_be_open = not scene.setting.aim.compiled and not any(r.may_be(Kind.LAYER) for r in receivers)
+    return risk is Risk.POSSIBLE and can_be_open and loop.carried[name][1].ranks != {0}
 
 
 def _needs_python_items(scene: Scene, loop: facts.Iteration) -> bool:

@@ -124,11 +124,16 @@ def _data(w: Walker, node: ast.Attribute, holder: Value, seen: Value | None, sto
     value = value.but(origins=holder.origins | {node})
     if holder.path:
         value = operators.named(value, f"{holder.path}.{node.attr}")
-    if w.open_shapes and (holder.varies or value.distinct > 1):
+    if w.open_shapes and (holder.varies or value.distinct > 1 or _is_passed_as_a_nest(holder)):
         value = values.opened(value)
     w.use(node.value, holder, "python")
     w.note(facts.Read, node, value, holder=holder)
     return value
+
+
+def _is_passed_as_a_nest(holder: Value) -> bool:
+    """As a named tuple is, whose tensors are then arguments of their own."""
+    return any(leaf.dynamic for leaf in holder.leaves())
 
 
 def _held(name: str, holder: Value, seen: Value | None, stored: Value) -> Value:

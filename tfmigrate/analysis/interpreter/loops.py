@@ -100,9 +100,18 @@ def _next_head(node: Loop, head: Names, iteration: _Iteration, changed: set[str]
         names = merge(names, other)
     if iteration.is_staged:
         assignment.stage(names, changed)
-        for name in flow.grown(node).keys() & names.keys():
+        for name in (flow.grown(node).keys() | _left_open(node)) & names.keys():
             names[name] = names[name].but(dynamic=True)
     return names
+
+
+def _left_open(node: Loop) -> set[str]:
+    """The names for which the loop declares shape invariants."""
+    match node.body[0]:
+        case ast.Expr(ast.Call(_, _, [ast.keyword("shape_invariants", ast.List(pairs))])):
+            firsts = (pair.elts[0] for pair in pairs if isinstance(pair, ast.Tuple) and pair.elts)
+            return {first.id for first in firsts if isinstance(first, ast.Name)}
+    return set()
 
 
 def _widened(head: Names, following: Names) -> Names:

@@ -9,8 +9,6 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Frame, Walker
 from tfmigrate.analysis.program.module import Scope
 
-_CONVERSIONS = (("constant",), ("convert_to_tensor",))
-
 
 def read(w: Walker, node: ast.Name) -> Value:
     owner = w.module.scope_of(node).lookup(node.id)
@@ -22,7 +20,7 @@ def read(w: Walker, node: ast.Name) -> Value:
         return values.join(inside, _from_outside(w, node, owner))
     if owner and len(owner.bindings[node.id]) > 1:
         inside = _with_other_writers(w, frame, owner, node.id)
-    return _opened(w, node, _refined(w, node, inside))
+    return _opened(w, _refined(w, node, inside))
 
 
 def _frame_with(frame: Frame | None, name: str) -> Frame | None:
@@ -64,15 +62,9 @@ def _from_outside(w: Walker, node: ast.Name, owner: Scope | None) -> Value:
     return value
 
 
-def _opened(w: Walker, node: ast.Name, value: Value) -> Value:
+def _opened(w: Walker, value: Value) -> Value:
     """What the region makes itself may be made in its Python, and so also come into a graph with open shapes."""
-    if not w.open_shapes or not w.at_top:
-        return value
-    if not value.may_be(Kind.TENSOR, Kind.ARRAY) or value.ranks == {0}:
-        return value
-    is_from_python = value.may_be(Kind.ARRAY) or value.varies or value.producer[:1] in _CONVERSIONS
-    has_many_shapes = (w.observed(node) or values.NOTHING).distinct > 1
-    return value.but(dynamic=True) if is_from_python or has_many_shapes else value
+    return values.opened(value) if w.open_shapes and w.at_top else value
 
 
 def _refined(w: Walker, node: ast.Name, value: Value) -> Value:

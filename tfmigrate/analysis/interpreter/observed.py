@@ -84,7 +84,7 @@ class Observations:
         self.seconds = 0.0
         self.has_keras_2_optimizer = self.has_keras_2_layer = False
         self.in_threads: Counter[str | LoopKey] = Counter()  # calls of each function outside the main thread
-        self.had_processes = self.has_gpu = False
+        self.had_processes = self.has_gpu = self.has_numpy_1 = False
         self.passed: dict[tuple[str, str], Value] = {}  # what calls that did not run add to each parameter
 
     def without(self, names: Iterable[str]) -> Observations:
@@ -170,6 +170,7 @@ class Observations:
         self.seconds += observation["seconds"]
         self.has_keras_2_optimizer |= observation["has_keras_2_optimizer"]
         self.has_gpu |= observation.get("has_gpu", False)
+        self.has_numpy_1 |= observation.get("has_numpy_1", False)
         self.has_keras_2_layer |= observation["has_keras_2_layer"]
         self.had_processes |= observation.get("had_processes", False)
         nodes, counts = _Nodes(), Counter[ast.AST]()

@@ -150,7 +150,7 @@ def _python_result(name: str, a: Value, b: Value) -> Value:
             return Value(value.kinds, item=item if item.kinds else None, fresh=True)
     if kinds & {Kind.UNKNOWN, Kind.OBJECT}:
         return values.UNKNOWN
-    return values.of(Kind.FLOAT if is_float else Kind.INT)
+    return values.of(Kind.FLOAT if is_float else Kind.INT, dtypes=a.dtypes | b.dtypes)
 
 
 def inherit(part: Value, whole: Value) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from tfmigrate.analysis.interpreter import operators, values
-from tfmigrate.analysis.interpreter.library import builtin_calls, dtypes, ops
+from tfmigrate.analysis.interpreter.library import builtin_calls, by_name, dtypes, ops
 from tfmigrate.analysis.interpreter.library.call import LibraryCall, for_arguments
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
@@ -14,6 +14,8 @@ from tfmigrate.semantics.kinds import Effect
 
 # Calling the result is calling the first argument.
 _WRAPPERS = ("tensorflow.function", "tensorflow.custom_gradient", "functools.partial")
+# An edit writes these around a Python number, which then keeps its width in a graph.
+_WIDE_NUMBERS = {"numpy.int64": Kind.INT, "numpy.float64": Kind.FLOAT}
 _OWN_CONTAINERS = (
     "collections.Counter",
     "collections.defaultdict",
@@ -33,6 +35,10 @@ def function(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value
         return ops.function(call)
     if name == catalog.CALLBACK and ops.is_from_an_edit(call):
         return ops.drawn_in_a_callback(call)
+    if name in _WIDE_NUMBERS and ops.is_from_an_edit(call) and call.given[0].only(values.NUMBERS):
+        call.consume("python")
+        number = values.of(_WIDE_NUMBERS[name], dtypes=frozenset({call.word}), origins=arguments.origins)
+        return call.record(number.but(varies=call.given[0].varies), "pure")
     if name in _WRAPPERS and arguments.positional:
         return call.record(arguments.positional[0].but(fresh=True))
     if result := builtin_calls.result(call):
@@ -40,7 +46,7 @@ def function(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value
     call.consume("format" if model.effect == "print" else "python")
     if model.returns is Kind.ARRAY:
         _consume_items(call)
-    return call.record(_result(call), _effect(call))
+    return call.record(by_name.every_field(call, _result(call)), _effect(call))
 
 
 def _consume_items(call: LibraryCall) -> None:
