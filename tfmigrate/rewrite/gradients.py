@@ -59,13 +59,21 @@ def _can_pass(scene: Scene, call: facts.Call, tape: str, between: list[ast.stmt]
         return False
     if any(isinstance(part, ast.Subscript) for part in ast.walk(call.node)):
         return False
-    if any(value.holds(Kind.NONE) for value in call.arguments) or not presence.is_there(scene, call.node):
+    if _may_be_none(scene, call.node) or not presence.is_there(scene, call.node):
         return False
     if not _has_its_names(scene, call.node, between[0]):
         return False
     own = footprint.of_node(scene, call.node)
     own.writes.add(tape)  # it uses the tape up
     return all(own.commutes(replace(other, barrier=False)) for other in others)
+
+
+def _may_be_none(scene: Scene, gradient: ast.AST) -> bool:
+    """Anywhere in the region, since the check has ruled that out where the gradient stands."""
+    spellings = {ast.dump(part) for part in ast.walk(gradient) if isinstance(part, ast.Name | ast.Attribute)}
+    parts = (part for statement in scene.region.body for part in ast.walk(statement))
+    lookups = (part for part in parts if isinstance(part, ast.Name | ast.Attribute))
+    return any(scene.value(part).may_be(Kind.NONE) and ast.dump(part) in spellings for part in lookups)
 
 
 def _has_its_names(scene: Scene, node: ast.AST, first: ast.stmt) -> bool:

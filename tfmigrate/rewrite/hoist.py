@@ -49,6 +49,8 @@ def hoisted(scene: Scene, node: ast.AST, into_graph: bool = False) -> Edit | Non
     module, before = scene.module, order.destination(scene, node)
     if before is None or isinstance(node, ast.Name) or not isinstance(node, ast.expr):
         return None
+    if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+        return None  # a target has no value to compute
     if getattr(module.parent(node), "attr", "") == "assign":
         return None  # a variable's slice can be assigned to only where it was taken
     draft, statement = Draft(module), module.statement(node)

@@ -17,6 +17,7 @@ from tfmigrate.rewrite.code import Part, Text, code
 from tfmigrate.rewrite.cores import Core, EagerWhen
 from tfmigrate.rules.base import Hazard, Rule
 from tfmigrate.semantics import catalog
+from tfmigrate.semantics.model import Ambient
 
 _BUILDS = ("()", ".apply_gradients", ".apply", ".minimize")
 _WHY = "This call makes variables, which only a first trace may do."
@@ -30,6 +31,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     """Keras builds a layer or an optimizer on its first use, which has to fall in the first trace or in none."""
     calls = list(scene.found(facts.Call, core.statements))
+    yield from _of_the_global_generator(scene, core, calls)
     for call in calls:
         if call.receiver is None or not _may_build(scene, call, call.receiver):
             continue
@@ -41,6 +43,27 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         elif _is_repeated_by_choice(scene, core, call):
             yield from _eager_until_built(scene, core, call, [])
         # Any other is built with the layer that calls it.
+
+
+def _of_the_global_generator(scene: Scene, core: Core, calls: list[facts.Call]) -> Iterator[Hazard]:
+    """`keras.random` makes it on the first draw that has no seed, and nothing public says whether it has."""
+    draws = [call for call in calls if Ambient.KERAS_SEED in call.model.reads and not _has_a_seed(call)]
+    late = [call for call in draws if not call.staged and _choosers(scene, core, call)]
+    if all(map(_tests, draws)):
+        yield from (Hazard(call, _message(call)) for call in late)
+
+
+def _has_a_seed(call: facts.Call) -> bool:
+    return any(key in call.model.seed and not value.may_be(Kind.NONE) for key, value in call.by_key.items())
+
+
+def _own_tests(scene: Scene, core: Core, call: facts.Call) -> list[ast.expr]:
+    return [test for test in _tests(call) if any(scene.module.contains(s, test) for s in core.statements)]
+
+
+def _choosers(scene: Scene, core: Core, call: facts.Call) -> list[ast.expr]:
+    own = _own_tests(scene, core, call)
+    return [test for test in _tests(call) if _may_differ_by_trace(scene, core, test, test in own)]
 
 
 def _is_layer(call: facts.Call) -> bool:
@@ -60,8 +83,7 @@ def _in_call(
     scene: Scene, core: Core, call: facts.Call, receiver: Value, calls: list[facts.Call]
 ) -> Iterator[Hazard]:
     tests, path = _tests(call), receiver.path
-    own = [test for test in tests if any(scene.module.contains(s, test) for s in core.statements)]
-    choosers = [test for test in tests if _may_differ_by_trace(scene, core, test, test in own)]
+    own, choosers = _own_tests(scene, core, call), _choosers(scene, core, call)
     is_chosen = bool(choosers) and not _is_built_anyway(call, path, calls)
     if is_chosen and call.staged:
         return

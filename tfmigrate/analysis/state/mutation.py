@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.facts import Read
@@ -52,12 +51,10 @@ def _set_by_a_library(region: Region, read: Read) -> Iterator[Verdict]:
         for site in patches.of_flags(project, region.module, None):
             yield _verdict(min(region.timing.between_runs(*site), Answer.NOT_KNOWN), site)
     if read.owner and read.owner.kind == "module":
-        path = PurePosixPath(read.owner.module.path)
-        holders = {"__main__", path.parent.name if path.stem == "__init__" else path.stem}
+        holders = patches.words_for(read.owner.module)
     # A patch is taken back, too, and no call in the source shows when.
-    for site, holder in patches.by_dotted_name(project, region.module, last_word(read.node)):
-        if holder in holders:
-            yield Verdict(Answer.NOT_KNOWN, site)
+    for site in patches.by_dotted_name(project, region.module, holders, last_word(read.node)):
+        yield Verdict(Answer.NOT_KNOWN, site)
 
 
 def of_contents(region: Region, module: Module, node: ast.AST, value: Value) -> Verdict:
@@ -159,8 +156,9 @@ def _encloses(outer: Scope, scope: Scope | None) -> bool:
 
 
 def set_by_name(region: Region, owner: Scope) -> list[Site]:
-    """`globals()[…] = …`, `exec` and `setattr(module, …)` can rebind any global."""
-    return [verdict.site for verdict in _set_by_name(region, owner, None, True) if verdict.site]
+    """`globals()[…] = …`, `exec`, `setattr(module, …)` and a test's patch can rebind any global."""
+    patched = patches.by_dotted_name(region.project, region.module, patches.words_for(owner.module), None)
+    return [*(verdict.site for verdict in _set_by_name(region, owner, None, True) if verdict.site), *patched]
 
 
 def _set_by_name(region: Region, owner: Scope, name: str | None, is_data: bool) -> Iterator[Verdict]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from pathlib import PurePosixPath
 
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project, call_of
@@ -50,12 +51,22 @@ def _flag_write(module: Module, table: ast.expr, flag: str | None) -> ast.AST | 
     return None
 
 
-def by_dotted_name(project: Project, home: Module, name: str) -> Iterator[tuple[Site, str]]:
-    """Each `mock.patch("holder.name")` or `monkeypatch.setattr("holder.name", …)`, with the holder's last word."""
+def by_dotted_name(
+    project: Project, home: Module, holders: Collection[str], name: str | None
+) -> Iterator[Site]:
+    """Each `mock.patch("holder.name")` or `monkeypatch.setattr("holder.name", …)`; for any name, if that is None."""
     calls = list(project.calls_to(home, "unittest.mock.patch", "mock.patch"))
     for module, method in project.attributes(home, "setattr"):
         calls += [(module, call) for call in [call_of(module, method)] if call]
     for module, call in calls:
         match call.args:
-            case [ast.Constant(str(target)), *_] if target.endswith(f".{name}"):
-                yield (module, call), target.split(".")[-2]
+            case [ast.Constant(str(target)), *_] if "." in target:
+                *_, holder, word = target.split(".")
+                if holder in holders and name in (None, word):
+                    yield module, call
+
+
+def words_for(module: Module) -> set[str]:
+    """The last word of each dotted name that a module can have."""
+    path = PurePosixPath(module.path)
+    return {"__main__", path.parent.name if path.stem == "__init__" else path.stem}
