@@ -11,7 +11,7 @@ from functools import cached_property
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.facts import Walk
 from tfmigrate.analysis.interpreter.interpret import Analysis
-from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.interpreter.values import Value
 from tfmigrate.analysis.program.module import Scope, last_word
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph
@@ -87,7 +87,7 @@ class Inspection:
         holder, itself = (writes.path_at_entry(function, value) for value in (read.holder, read.value))
         if read.owner is function:
             return None  # an argument
-        if read.holder and read.holder.may_be(Kind.LAYER) and last_word(read.node) in lazy.BUILT:
+        if read.holder and last_word(read.node) in lazy.BUILT:
             return None
         if read.owner:
             rebindings = self._outside(writes.rebindings(analysis, read.owner, last_word(read.node)))
