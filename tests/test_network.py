@@ -179,7 +179,7 @@ def test_a_trials_processes_talk_to_each_other(project):
             time.sleep(0.05)
         with context.Manager() as manager:
             print(manager.list([1, 2])[1])
-        for address in (("127.0.0.1", 0), "relative", f"\\0own{os.getpid()}"):
+        for address in (("127.0.0.1", 0), "relative", f"\\0own{os.getpid()}\\0\\0"):
             family = socket.AF_UNIX if isinstance(address, str) else socket.AF_INET
             with socket.socket(family, socket.SOCK_DGRAM) as own, socket.socket(family, socket.SOCK_DGRAM) as other:
                 own.bind(address)

@@ -9,10 +9,12 @@ import contextlib
 import errno
 import json
 import os
+import secrets
 import select
 import signal
 import socket
-import tempfile
+import struct
+import sys
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -51,10 +53,10 @@ class Need:
 class Gate:
     def __init__(self) -> None:
         self.server = 0  # the process that all others descend from
-        self._folder = tempfile.TemporaryDirectory()
-        self.path = os.path.join(os.path.realpath(self._folder.name), "s")
+        # An abstract socket works under an overlay. Not in TMPDIR: a socket's path is limited to a hundred bytes.
+        self.path = f"{'@' if sys.platform == 'linux' else '/tmp/'}tfmigrate-{secrets.token_hex(8)}"
         self._door = socket.socket(socket.AF_UNIX)
-        self._door.bind(self.path)
+        self._door.bind(self.path.replace("@", "\0"))
         self._door.listen(socket.SOMAXCONN)
         self._closed, self._closing = os.pipe()
         self._kernel: list[int] = []
@@ -89,7 +91,8 @@ class Gate:
         for own in (self._door, *self._sinks.values()):
             own.close()
         os.close(self._closed)
-        self._folder.cleanup()
+        if self.path.startswith("/"):
+            Path(self.path).unlink(missing_ok=True)
 
     def _serve(self) -> None:
         try:
@@ -110,7 +113,7 @@ class Gate:
             if descriptor == self._closed:
                 return False
             if descriptor == self._door.fileno():
-                with contextlib.suppress(OSError, psutil.Error), self._door.accept()[0] as caller:
+                with contextlib.suppress(OSError, ValueError, psutil.Error), self._door.accept()[0] as caller:
                     self._answer_worker(caller)
             elif descriptor in self._kernel and not event & select.POLLIN:
                 self._kernel.remove(descriptor)
@@ -118,11 +121,13 @@ class Gate:
             elif descriptor in self._kernel and (call := syscalls.receive(descriptor)):
                 try:
                     self._rename(call) if call.name in syscalls.RENAMES else self._answer_kernel(call)
-                except (OSError, OverflowError, psutil.Error) as error:
+                except (OSError, ValueError, OverflowError, psutil.Error) as error:
                     call.end(getattr(error, "errno", None) or errno.EACCES)
         return True
 
     def _answer_worker(self, caller: socket.socket) -> None:
+        if not _is_ours(caller):
+            return
         line, listener, _, _ = socket.recv_fds(caller, 65536, 1)
         self._kernel += listener
         if listener or not line:
@@ -182,20 +187,26 @@ class Gate:
             return "pass"
         if address.way == "name":
             return "pass" if addresses.ip_of(address.host) or address.is_own_name else "stop"
-        path = os.path.realpath(address.host) if address.way == "unix" else ""
+        path = os.path.realpath(address.host) if address.host.startswith("/") else ""
         if path.startswith(_PART_OF_THE_SYSTEM):
             return "pass"
         if path.startswith(_NAME_SERVICES):
             return "pass" if allowed.names else "absent"
         if address.port == _DNS_PORT:
             return "pass" if allowed.names else "stop"
-        server = psutil.Process(self.server)
-        owner = listeners.owner(
-            address, [server, *server.children(recursive=True)], thread, self._rules.folder
-        )
+        owner = self._owner(address, thread)
+        if owner == "other":
+            # So seems a server of the trial's that began to listen while the sockets were being listed.
+            owner = self._owner(address, thread)
         if owner == "own" or self._has_an_allowed_name(address):
             return "pass"
         return "vacant" if owner == "nobody" else "stop"
+
+    def _owner(self, address: Address, thread: int) -> listeners.Owner:
+        server = psutil.Process(self.server)
+        return listeners.owner(
+            address, [server, *server.children(recursive=True)], thread, self._rules.folder
+        )
 
     def _has_an_allowed_name(self, address: Address) -> bool:
         allowed = self._rules.allowed
@@ -237,3 +248,11 @@ class Gate:
                         sink.sendto(addresses.no_such_name(datagram), sender)
                     else:
                         self._stop(pid, replace(need, address=name or need.address))
+
+
+def _is_ours(caller: socket.socket) -> bool:
+    """Any user can connect to an abstract socket."""
+    if sys.platform != "linux":
+        return True
+    _, user, _ = struct.unpack("iII", caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return bool(user == os.geteuid())

@@ -287,7 +287,7 @@ class Launcher:
         if settings["mode"] == "time":
             writable.append(Path(settings["socket"]).parent.resolve())
             gate.admit(settings["socket"])
-        sockets = [gate.path, *self._rules.allowed.paths]
+        sockets = self._rules.allowed.paths
         job = Job(
             command=self._command(workload, tree, folder),
             confinement=confinement.of(

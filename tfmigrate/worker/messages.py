@@ -154,7 +154,7 @@ Settings = Union[ObserveSettings, RecordSettings, WatchSettings, TimeSettings, C
 class Job(TypedDict):
     command: Command
     confinement: Confinement
-    gate: str  # the socket on which to ask before reaching a server
+    gate: str  # the socket on which to ask before reaching a server; `@` starts an abstract one
     root: str  # where the trial sees its copy
     real_root: str
     files: dict[str, str]  # the project's name for each file of the scratch copy

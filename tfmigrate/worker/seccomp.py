@@ -40,7 +40,7 @@ _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE = 4, 8, 32
 def start(gate: str, also: str, command: Sequence[str]) -> None:
     """`also` names further calls to ask about."""
     with socket.socket(socket.AF_UNIX) as channel:
-        channel.connect(gate)
+        channel.connect(gate.replace("@", "\0"))
         # A filter holds only its own thread, which would wait for ever for leave to send the listener.
         made: queue.SimpleQueue[int] = queue.SimpleQueue()
         sender = threading.Thread(target=lambda: socket.send_fds(channel, [b"\n"], [made.get()]), daemon=True)

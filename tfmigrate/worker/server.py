@@ -47,7 +47,8 @@ def serve(descriptor: int, with_tensorflow: bool) -> None:
 
 
 def _import_tensorflow() -> str | None:
-    startup.apply(json.loads(os.environ.pop(startup.VARIABLE)))
+    settings = json.loads(os.environ.pop(startup.VARIABLE))
+    startup.apply(settings if _CAN_FORK else {})
     try:
         version = importlib.import_module("tensorflow").__version__
     except Exception as error:

@@ -40,7 +40,7 @@ def guard(gate: str, files: Mapping[str, str]) -> None:
         )
         with plain(socket.AF_UNIX) as channel, open(channel.fileno(), "r+b", 0, closefd=False) as stream:
             channel.settimeout(None)
-            connect(channel, gate)
+            connect(channel, gate.replace("@", "\0"))
             stream.write(json.dumps(question).encode() + b"\n")
             answer = stream.read(1)
         if answer == b"y":
