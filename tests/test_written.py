@@ -64,12 +64,13 @@ def test_a_count_that_differs_only_in_what_is_written_is_found(project, writes, 
 
 INCIDENTAL = """
 from absl import logging as absl_logging
+from rich.logging import RichHandler
 began = datetime.datetime.now()
 os.makedirs(run := f"runs/{began:%Y%m%d-%H%M%S}_{uuid.uuid4().hex[:5]}")
 logging.basicConfig(
     level=logging.INFO,
     format="%(asctime)s %(process)d [%(lineno)d] %(relativeCreated)d %(message)s",
-    handlers=[logging.StreamHandler(), logging.FileHandler(f"{run}/train.log")],
+    handlers=[logging.StreamHandler(), logging.FileHandler(f"{run}/train.log"), RichHandler()],
     force=True,
 )
 for size in range(1, 8):

@@ -127,17 +127,17 @@ class _Comparison:
     def _courses(self, want: Sequence[Token], got: Sequence[Token]) -> list[tuple[float, WhyNot | None]]:
         """Notes what the further runs move, and gives the token at which each takes another course."""
         courses: list[tuple[float, WhyNot | None]] = []
-        for control in self._texts.controls:
-            moved, steady = _moves(got, self._tokens(control))
-            courses.append((steady, "rounding"))
-            for token, gap in moved:
-                self._noise[token.slot] = max(self._noise[token.slot], gap)
         for repeat in self._texts.repeats:
             moved, steady = _moves(want, self._tokens(repeat))
             courses.append((steady, "unrepeatable"))
             for token, gap in moved:
                 if printed.is_whole(token.text) or gap > self._tolerance * abs(float(token.text)):
                     self._unrepeatable.add(token.slot)
+        for control in self._texts.controls:
+            moved, steady = _moves(got, self._tokens(control))
+            courses.append((steady, "rounding"))
+            for token, gap in moved:
+                self._noise[token.slot] = max(self._noise[token.slot], gap)
         return courses
 
     def _is_allowed(self, want: Token, got: Token) -> bool:

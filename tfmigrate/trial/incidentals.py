@@ -17,7 +17,8 @@ _TQDM = re.compile(
     r"\r[^\r\n]{0,300}?\[[\d:]+(?:<[\d:?]+)?, (?:[^\[\]\r\n]|\[[^\[\]\r\n]*\])*\] *|\r +\r|^\r(?=[^\r\n]*$)",
     re.M,
 )
-_TERMINAL_CODE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+# With the blanks by which an inner bar wipes its line before it moves up.
+_TERMINAL_CODE = re.compile(r"\r *\x1b\[A|\x1b\[[\d;?]*[A-Za-z]")
 _REDRAW = re.compile(r"\r(?!\n)|\x08")
 _FRAMES = re.compile(r'^  File ".*", line \d+.*\n(?:    .*\n)*', re.M)
 _ABSL_PREFIX = re.compile(r"^([IWEF])\d{4} [\d:.]+ +\d+ ", re.M)
@@ -59,9 +60,9 @@ def without_messages(text: str, chatter: Iterable[str], others: Iterable[str]) -
 
 
 def without_bars(text: str) -> str:
-    """How often a progress bar redraws itself depends on the clock."""
-    lines = _undecorated(text).split("\n")
-    return "\n".join(_REDRAW.split(line.rstrip("\r"))[-1] for line in lines)
+    """How often a progress bar redraws itself, and so how many blank lines it leaves, depends on the clock."""
+    lines = (_REDRAW.split(line.rstrip("\r"))[-1] for line in _undecorated(text).split("\n"))
+    return "\n".join(filter(str.strip, lines))
 
 
 def has_unknown_bar(text: str) -> bool:

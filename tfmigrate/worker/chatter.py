@@ -66,13 +66,15 @@ class Chatter:
 
 
 def pin_records() -> None:
-    """A log's format may show when, where and by whom a record was made, and an edit moves lines."""
-    make = logging.Logger.makeRecord
+    """A log's format may show when, where and by whom a record was made, and an edit moves lines.
 
-    def made(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        record = make(*args, **kwargs)
+    The libraries' own records are dropped, since a handler may lay them out in ways that `Chatter` does not see.
+    """
+    handle = logging.Handler.handle
+
+    def handled(handler: logging.Handler, record: logging.LogRecord) -> bool:
         record.created, record.msecs, record.relativeCreated = _PINNED_TIME, 0, 0
         record.lineno, record.funcName, record.process, record.thread = 1, "function", 1, 1
-        return record
+        return _MARK not in vars(record) and handle(handler, record)
 
-    logging.Logger.makeRecord = made  # type: ignore[method-assign]
+    logging.Handler.handle = handled  # type: ignore[method-assign, assignment]

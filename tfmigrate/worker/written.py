@@ -7,9 +7,11 @@ import gc
 import hashlib
 import io
 import json
+import logging
 import os
 import re
 import time
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -101,6 +103,9 @@ class Written:
         if os.path.isdir(self._target):
             return
         os.mkdir(self._target)
+        # What the readers have to say is no part of the workload's logs.
+        logging.disable()
+        warnings.simplefilter("ignore")
         if has_ended:
             _flush_open_files()
         changes = [_Change(own, name, stamp) for own in self._own for name, stamp in own.changes().items()]
