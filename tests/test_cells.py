@@ -97,10 +97,6 @@ NOTEBOOKS = {
         "run_graph = tf.function(run)",
     ),
     "defined twice": ([STEP, loop("step(x)"), BRANCHING, loop("step(x)")], "= tf.function(step)"),
-    "under timeit": (
-        [SPLIT, "%%timeit -n 1 -r 1\nfor _ in range(2):\n    step(x)", loop("step(x)")],
-        "global _step_graph\n",
-    ),
     "imported": (
         ["from steps import step", loop("step(model, optimizer, penalty, x)")],
         "= tf.function(step)",
@@ -166,3 +162,12 @@ def test_two_cells_do_not_get_graphs_that_draw_the_same_numbers(project):
     _, definition, *_ = planned(project, "tf.random.set_seed(0)", noisy, loop("step(x)"), loop("step(x)"))
     eager, _, graph = definition.partition("@tf.function")
     assert "tf.random" in eager and "apply_gradients" in graph
+
+
+@pytest.mark.slow
+def test_a_loop_under_timeit_renews_the_notebooks_own_graph(project):
+    timed = "%%timeit -n 1 -r 1\nfor _ in range(2):\n    step(x)\nprint(f'= {losses[-1]}')"
+    cells = [START, HELPER, MODEL, SPLIT, timed]
+    _, new = converted(project, cells, verify=False)
+    assert "global _step_graph\n" in new[-1]
+    assert_same_in_ipython(project, [*cells, MODEL, timed], [*new, MODEL, new[-1]])

@@ -8,6 +8,7 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter.guesses import NoRun
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state.region import RegionKey
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import conversions, sources, workloads
 from tfmigrate.commands.sources import Sources
@@ -23,8 +24,11 @@ _UNVERIFIED = "Nothing was run: these changes are UNVERIFIED, and may be wrong o
 
 def convert(inputs: Inputs, loaded: Sources) -> Outcome:
     planned = list(_plans(inputs, loaded))
-    worthwhile = [plan for plan in planned if plan.edited and plan.weight >= selection.LEAST_WEIGHT]
-    plans, edited = _outermost(loaded.project, worthwhile)
+    plans, edited = _outermost(loaded.project, planned)
+    if len(drawing := [plan for plan in plans if plan.draws_under_a_seed]) > 1:
+        # Under a global seed two graphs draw the same numbers, so only one may keep its draws.
+        planned = list(_plans(inputs, loaded, max(drawing, key=lambda plan: plan.weight).region.key))
+        plans, edited = _outermost(loaded.project, planned)
     notebooks = selection.using_tensorflow(
         edited, [path for path in loaded.targets if path.endswith(".ipynb")]
     )
@@ -42,18 +46,20 @@ def convert(inputs: Inputs, loaded: Sources) -> Outcome:
     )
 
 
-def _plans(inputs: Inputs, loaded: Sources) -> Iterator[Plan]:
+def _plans(inputs: Inputs, loaded: Sources, drawer: RegionKey | None = None) -> Iterator[Plan]:
     project, setting = loaded.project, Setting(ignored=inputs.ignored)
     for region in selection.unobserved_regions(Analysis(project, NoRun()), loaded.targets):
         entries = (region.module.path,) if workloads.is_script(project, region.module) else ()
-        plan = variants.plainest(region, replace(setting, entry_scripts=entries))
+        seeded = frozenset(() if drawer in (None, region.key) else [region.module.path])
+        plan = variants.plainest(region, replace(setting, entry_scripts=entries, seeded=seeded))
         setting = replace(
             setting, taken=setting.taken | {(region.module.path, name) for name in plan.functions}
         )
         yield plan
 
 
-def _outermost(project: Project, plans: list[Plan]) -> tuple[list[Plan], Project]:
+def _outermost(project: Project, planned: list[Plan]) -> tuple[list[Plan], Project]:
+    plans = [plan for plan in planned if plan.edited and plan.weight >= selection.LEAST_WEIGHT]
     covered = {key for plan in plans for key in plan.covered - {plan.region.key}}
     kept, merge = [], Merge(project)
     for plan in plans:
