@@ -195,3 +195,30 @@ def test_what_is_meant_to_run_once_is_no_error(project, name):
 @pytest.mark.parametrize("name", NOT_ONCE)
 def test_what_is_meant_to_run_again_is_an_error(project, name):
     assert errors(project, NOT_ONCE[name])
+
+
+def test_a_run_compares_an_attribute_only_where_other_code_reads_it(project):
+    source = """
+        width = None
+        class Scratch:
+            @tf.function
+            def step(self, x):
+                global width
+                width, self.rows, self.hidden = x.shape[1], x.shape[0], tf.tanh(x)
+                return self.mean()
+            def mean(self):
+                return tf.reduce_sum(self.hidden) / (self.rows * width)
+        class Kept:
+            @tf.function
+            def step(self, x):
+                self.rows = x.shape[0]
+                return x * self.rows
+        scratch, kept = Scratch(), Kept()
+        for rows in (1, 2, 1, 2):
+            scratch.step(tf.ones([rows, rows + 1]))
+            kept.step(tf.ones(rows))
+            print(kept.rows)
+    """
+    verdict = project.write(source).check()
+    assert [own.region for own in verdict.checked] == ["Scratch.step"]
+    assert [own.region for own in verdict.failures] == ["Kept.step"] and verdict.suspicions == ()

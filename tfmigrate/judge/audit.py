@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.judge import sites, verify
+from tfmigrate.judge import scratch_space, sites, verify
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner
 from tfmigrate.results import Coverage
+from tfmigrate.trial import recording
 from tfmigrate.trial.compare import Difference
 from tfmigrate.worker.messages import StaleValue
 
@@ -52,7 +53,11 @@ def _compare(runner: Runner, change: Change, seconds: float, audit: Audit) -> Ch
     for name, region in by_name.items():
         if evidence.calls.get(name) and region not in failed:
             audit.agreed[region] = evidence.coverage[name]
-    audit.stale += [(by_name[value["region"]], value) for value in evidence.suspicions]
+    scratch = scratch_space.of(change) if evidence.suspicions else frozenset()
+    stale = [
+        own for own in evidence.suspicions if recording.within(own["region"], own["label"]) not in scratch
+    ]
+    audit.stale += [(by_name[value["region"]], value) for value in stale]
     audit.cut_short.update(evidence.cut_short)
     return None
 

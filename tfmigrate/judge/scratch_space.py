@@ -11,16 +11,22 @@ from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.analysis.witness.inspection import Inspection
+from tfmigrate.judge import sites
 from tfmigrate.judge.change import Change
+from tfmigrate.trial import recording
 
 
 def of(change: Change) -> frozenset[str]:
-    """Each as the labels of a recording have it: `.attribute`, or the name of a global."""
+    """Each with its region, as `recording.within` spells the two: `.attribute`, or the name of a global."""
     survey = Analysis(change.new.project, Observations(), is_survey=True)
-    twins = filter(None, (Region.find(survey, region.key) for region in change.regions))
-    cases = [Inspection(survey, graph, Setting()) for twin in twins for graph in graphs.of(twin)]
-    unread = (name for case in cases for name in _unread(case, change.regions[0].analysis))
-    return frozenset((*unread, *(name for region in change.regions for name in _holders(region))))
+    found = set()
+    for region in change.regions:
+        twin = Region.find(survey, region.key)
+        names = [*_holders(region)]
+        for graph in graphs.of(twin) if twin else ():
+            names += _unread(Inspection(survey, graph, Setting()), region.analysis)
+        found |= {recording.within(sites.name_of(region), name) for name in names}
+    return frozenset(found)
 
 
 def _holders(region: Region) -> Iterator[str]:
@@ -32,7 +38,7 @@ def _holders(region: Region) -> Iterator[str]:
 
 def _unread(case: Inspection, observed: Analysis) -> Iterator[str]:
     """Code that can read it afterwards counts unless the workload is seen to leave that code out."""
-    for name, change in case.scratch_space.items():
-        readers = case.readers_of(change)
+    for name, changes in case.scratch_space.items():
+        readers = (reader for change in changes for reader in case.readers_of(change))
         if all(observed.is_unrun(reader.module, reader.node) for reader in readers):
             yield name

@@ -19,7 +19,7 @@ STREAMS = ("stdout", "stderr")
 
 class Recording:
     def __init__(self, trial: Trial, scratch_space: Collection[str] = ()) -> None:
-        """What `scratch_space` names, as `.attribute` or as a global, is left out of each call's values."""
+        """What `scratch_space` names `within` a region, as `.attribute` or as a global, is left out of its calls."""
         self.trial, self._scratch_space = trial, scratch_space
 
     @cached_property
@@ -30,13 +30,15 @@ class Recording:
         calls: list[RecordedCall] = [json.loads(line) for line in lines if line.endswith("\n")]
         for call in calls if self._scratch_space else ():
             for leaves in (call["inputs"], call["outputs"]):
-                for label in list(filter(self._is_scratch, leaves)):
+                for label in [label for label in leaves if self._is_scratch(call["region"], label)]:
                     del leaves[label]
         return {(call["region"], call["index"]): call for call in calls}
 
-    def _is_scratch(self, label: str) -> bool:
+    def _is_scratch(self, region: str, label: str) -> bool:
         names = re.findall(r"(?:^|\.)\w+", label)
-        return not label.startswith("the result") and any(name in self._scratch_space for name in names)
+        return not label.startswith("the result") and any(
+            within(region, name) in self._scratch_space for name in names
+        )
 
     @property
     def totals(self) -> Recorded:
@@ -62,6 +64,10 @@ class Recording:
         """Those on varied inputs that the code accepted."""
         varied = [call for call in self.calls.values() if call["region"] == region and is_varied(call)]
         return [call for call in varied if not call["error"]]
+
+
+def within(region: str, name: str) -> str:
+    return f"{region} {name}"
 
 
 def is_varied(call: RecordedCall) -> bool:

@@ -109,14 +109,14 @@ class Inspection:
         return Scratch(self.walk)
 
     @cached_property
-    def scratch_space(self) -> dict[str, facts.Fact]:
-        """What each call fills in before it reads it, as `.attribute` or as a variable's name, with one change of it."""
-        found: dict[str, facts.Fact] = {}
+    def scratch_space(self) -> dict[str, list[facts.Fact]]:
+        """What each call fills in before it reads it, as `.attribute` or as a variable's name, with its changes."""
+        found: dict[str, list[facts.Fact]] = defaultdict(list)
         for fact in self.walk.facts:
             word = lazy.set_by(fact)
             if word and (self.sets_first(word) or self.scratch.is_refilled(word)):
                 is_attribute = isinstance(lazy.target_of(fact), ast.Attribute)
-                found.setdefault("." * is_attribute + word, fact)
+                found["." * is_attribute + word].append(fact)
         return found
 
     def readers_of(self, change: facts.Fact) -> Iterator[Step]:
