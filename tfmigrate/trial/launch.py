@@ -144,6 +144,9 @@ class TrialProcess:
         if not path.exists():
             return None
         result: Result = json.loads(path.read_text("utf-8"))
+        # Its subprocesses have an instant in which to complain that it is gone, as joblib's do.
+        for name, size in result["stream_bytes"].items():
+            os.truncate(self.folder / name, size)
         error = result["error"]
         return Trial(self.folder, result, failure_of(error) if error else None)
 

@@ -35,6 +35,8 @@ def started_by(
     """Each comes with the files that earlier steps made. One that runs for `patience` seconds is the last."""
     typed = given
     settings = {"UV_NO_SYNC": "1", **interpreters.environment_of(Path(given.target).name, given.cwd)}
+    if launcher.method != "overlay":
+        settings["UV_NO_CACHE"] = "1"  # uv fails where it cannot write to its cache
     given = replace(given, environment=(*settings.items(), *given.environment))
     process = launcher.start(given, ScratchCopy(), PlainSettings(mode="plain"))
     found: list[Workload] = []

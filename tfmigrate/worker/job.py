@@ -93,10 +93,13 @@ def _write_result(probe: Probe, ending: Ending, error: Error | None) -> None:
         device="GPU" if tf.config.get_visible_devices("GPU") else "CPU",
         import_seconds=_IMPORT_SECONDS,
         peak_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * peak_unit + _device_peak(),
+        stream_bytes={},
         repeats=probe.repeater.counts,
         probe=probe.result(),
     )
     _flush()
+    for name in ("stdout", "stderr"):
+        result["stream_bytes"][name] = os.path.getsize(os.path.join(probe.folder, name))
     part = os.path.join(probe.folder, "result.part")
     with open(part, "w", encoding="utf-8") as file:
         json.dump(result, file)

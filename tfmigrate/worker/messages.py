@@ -258,6 +258,7 @@ class Result(TypedDict):
     device: str
     import_seconds: float  # of Python's start and TensorFlow's import, which a forked trial is spared
     peak_bytes: int
+    stream_bytes: dict[str, int]  # of stdout and stderr, as the workload ended
     repeats: list[int]
     probe: ProbeResult
 
