@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
@@ -85,7 +86,11 @@ def _converted(
     is_driven = isinstance(work, Driver)
     runs, extra_files = ([work.workload], work.files) if isinstance(work, Driver) else (work, {})
     static = Analysis(loaded.project, Observations())
-    setting = Setting(_entry_scripts(options, runs), ignored=options.inputs.ignored)
+    setting = Setting(
+        _entry_scripts(options, runs),
+        ignored=options.inputs.ignored,
+        in_faulty_graphs=diagnosis.beyond_repair,
+    )
     # A graph hides what its code does, so those that may change are watched running eagerly.
     improvable = _improvable_graphs(static, loaded.targets, setting, options.choice)
     watched = Version(loaded.project, improvable | diagnosis.faulty)
@@ -133,7 +138,9 @@ def _improvable_graphs(
 
 def _outcome(runner: Runner, rounds: Rounds, diagnosis: Diagnosis, evidence: Evidence) -> Outcome:
     faulty = diagnosis.faulty
-    errors, suspicions = diagnosis.left(set(faulty - rounds.unrepaired))
+    errors, suspicions = diagnosis.left(
+        set(faulty - rounds.unrepaired), partial(repairs.why_not, runner, rounds.refusals, rounds.ran_out)
+    )
     analysis = Analysis(runner.original, runner.observations)
     regions = {key: Region.find(analysis, key) for key in rounds.findings if key not in faulty}
     found = {region: rounds.findings[key] for key, region in regions.items() if region}

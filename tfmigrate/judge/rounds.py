@@ -20,7 +20,7 @@ from tfmigrate.judge.pace import Pace, Stage
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import forced_eager, objection, verdict
 from tfmigrate.options import Choice
-from tfmigrate.plan import selection, variants
+from tfmigrate.plan import existing, repair, selection, variants
 from tfmigrate.results import Conversion, Coverage, Finding, Timing
 from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.plans import Plan
@@ -61,6 +61,8 @@ class Rounds:
         self._choice, self._levers = choice, variants.allowed_levers(choice.levers_off)
         self._agenda = Agenda(runner, choice)
         self.unrepaired = suspects
+        self.refusals: dict[str, Finding] = {}  # by function, why its faulty graph has no repair
+        self._beyond_repair = setting.in_faulty_graphs
         self._ledger = worth.Ledger(runner)
         self._slight: set[RegionKey] = set()  # not worth timing, unless other changes shorten the run
         self._measured_savings: dict[RegionKey, float] = {}  # of those of them that have been timed
@@ -107,6 +109,7 @@ class Rounds:
             # A graph that is left as it was has not stayed eager.
             if not shortlist.variants and shortlist.objection and not self._is_sound_graph(region):
                 self.findings[region.key] = [verdict(region, *shortlist.objection, shortlist.place)]
+                self.refusals |= dict.fromkeys(self._repaired_by(region), self.findings[region.key][0])
 
     def _drop_slight_gains(self, shortlists: list[Shortlist]) -> None:
         by_region = {shortlist.variants[0].region: shortlist for shortlist in shortlists}
@@ -179,6 +182,8 @@ class Rounds:
         shortlists: list[Shortlist] = []
         inside: set[RegionKey] = set()
         postponed: set[RegionKey] = set()
+        faulty = existing.run_by(self._analysis(), self.unrepaired | self._beyond_repair)
+        self._setting = replace(self._setting, in_faulty_graphs=faulty)
         merge, setting = apply.Merge(self.project), self._setting
         # What runs once gains nothing, so it goes last, and only if nothing in it is converted.
         hot = selection.hot_regions(self._analysis(), self._targets)
@@ -234,7 +239,9 @@ class Rounds:
             return False
         if self._is_repair(region):
             return True
-        return region.key not in self.unrepaired and self._agenda.is_worth_planning(region)
+        return region.scope.ref not in self._setting.in_faulty_graphs and self._agenda.is_worth_planning(
+            region
+        )
 
     def _variants(self, region: Region, setting: Setting) -> list[Plan]:
         if region.activity.is_forced_eager:
@@ -242,8 +249,12 @@ class Rounds:
             return []
         if self._is_sound_graph(region):
             plans = variants.for_graph(region, setting, self._levers)
+        elif self._is_repair(region):
+            plans = repair.plans(region, setting, self._targets)
+            self.refusals |= dict.fromkeys(self._repaired_by(region), repair.refusal(plans[0]))
+            self.findings[region.key] = _reasons(plans[0])
         else:
-            is_timed = self._choice.min_speedup > 0 and not self._is_repair(region)
+            is_timed = self._choice.min_speedup > 0
             plans = (
                 variants.timed(region, setting, self._levers)
                 if is_timed

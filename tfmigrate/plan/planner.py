@@ -15,7 +15,7 @@ from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Aim, Scene, Setting
 from tfmigrate.levers.base import Lever
-from tfmigrate.plan import fitting, hazards, measures
+from tfmigrate.plan import existing, fitting, hazards, measures
 from tfmigrate.plan.fitting import Fitted
 from tfmigrate.plan.hazards import Found
 from tfmigrate.results import Finding
@@ -75,8 +75,8 @@ class _Attempt:
         self._setting = replace(setting, aim=reduce(or_, (lever.aim for lever in levers), own_aim))
 
     def run(self) -> Plan:
-        if not all(map(undecorate.is_possible, graphs.of(self._original))):
-            return Plan(self._original)
+        if refusal := existing.why_it_stays_on(self._original):
+            return Plan(self._original, findings=(refusal,))
         revision = Revision(self._original)
         if plain := undecorate.to_plain_def(self._original):
             revision = Revision(revision.after([plain]).region)
@@ -89,6 +89,8 @@ class _Attempt:
         return Plan(self._original)
 
     def _is_allowed(self, change: Edit) -> bool:
+        if existing.touches(change, self._setting.in_faulty_graphs):
+            return False
         return not self._banned or change.identity not in self._banned
 
     def _usable(self, edits: Iterable[Edit]) -> list[Edit]:
@@ -140,8 +142,10 @@ class _Attempt:
             return unconverted
         if useless := [made.edit for made in revision.made if not _reaches_a_graph(scene, made, in_graph)]:
             raise _Useless(useless, unconverted.findings)
-        if self._graph and self._graph.has_signature and not render.is_whole(scene, fitted.layout):
-            return unconverted
+        if (refusal := existing.why_it_stays_whole(self._original)) and not render.is_whole(
+            scene, fitted.layout
+        ):
+            return replace(unconverted, findings=(refusal,))
         try:
             plan = self._written(unconverted, revision, scene, fitted, render.render)
             if cell_graphs.placed(plan.project, scene.region.analysis.observations).dropped:
@@ -177,11 +181,14 @@ class _Attempt:
         for name, when in (pair for change in revision.edits for pair in change.eager_when):
             for core in cores:
                 core.eager_when += [when for given in core.inputs if given.name == name]
-        added = self._added_options(scene, inside)
+        is_still_wrapped = bool(graphs.of(scene.region))
+        added = {} if is_still_wrapped else self._added_options(scene, inside)
         options = [*(self._graph.options if self._graph else ()), *added.values()]
         writers = [lever for lever in self._levers if lever.write]
         write = (writers and writers[0].write) or usual
-        rendering = write(scene, fitted.layout, options)
+        rendering = (
+            render.Rendering(Edit("", ())) if is_still_wrapped else write(scene, fitted.layout, options)
+        )
         if rendering is None:
             return Plan(self._original)
         edits = revision.edits

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program.module import Module, Scope, position
 from tfmigrate.analysis.program.project import Project, Use
-from tfmigrate.analysis.state import mutation
+from tfmigrate.analysis.state import exposure, mutation
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.code import Keyword, code, library
 from tfmigrate.rewrite.edit import Draft, Edit
@@ -22,6 +22,9 @@ def to_variable(scene: Scene, owner: Scope, name: str) -> Edit | None:
         return None
     uses = project.global_uses(owner, name)
     reads = {node for _, node in uses if isinstance(getattr(node, "ctx", None), ast.Load)}
+    is_read_by_a_callee = not all(scene.module.contains(scene.region.node, node) for node in reads)
+    if is_read_by_a_callee and exposure.unrun_export(scene.region):
+        return None  # a SavedModel cannot use a variable that none of its objects tracks
     dtype = _common_dtype(scene, reads)
     assignments = _assignments([use for use in uses if use[1] not in reads])
     if dtype is None or not assignments or not all(isinstance(b, ast.Name) for b in owner.bindings[name]):
@@ -40,7 +43,9 @@ def to_variable(scene: Scene, owner: Scope, name: str) -> Edit | None:
         draft.in_module(other).replace(statement, assignment)
     _drop_declarations(draft, name)
     function = scene.region.node
-    if isinstance(function, ast.FunctionDef) and _can_be_a_default(scene, first, name, reads):
+    # A concrete function has to be given every tensor parameter, whatever its default.
+    is_open = not exposure.has_exports(scene.region)
+    if isinstance(function, ast.FunctionDef) and is_open and _can_be_a_default(scene, first, name, reads):
         draft.add_parameter(function, Keyword(name, name))
     return replace(draft.edit(f"made `{name}` a tf.Variable"), retypes=name)
 
