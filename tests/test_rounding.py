@@ -51,6 +51,11 @@ SHARES = {
             counts = tf.reduce_sum(table, axis=1)
             return counts / tf.reduce_max(counts) >= 1.0
     """,
+    "of_its_largest": """
+        def of_its_largest(table):
+            energy = tf.exp(0.0 * table[:, 0]) * tf.reduce_sum(table, axis=1)
+            return energy / energy[-1] == 1.0
+    """,
     "returned": """
         def returned(table):
             return tf.reduce_sum(tf.tanh(table)), tf.reduce_mean(tf.abs(table), axis=1)
@@ -76,7 +81,7 @@ SHARES = {
             return log.perfect()
     """,
 }
-# XLA has nothing wider to do these in.
+# XLA has nothing wider to do these in, or would join their steps.
 WIDE_SHARES = {
     "of_counts": """
         def of_counts(table):
@@ -85,6 +90,14 @@ WIDE_SHARES = {
     "of_doubles": """
         def of_doubles(table):
             return tf.reduce_sum(tf.cast(table, tf.float64), axis=1) / tf.cast(tf.shape(table)[1], tf.float64) < 1.0
+    """,
+    "shifted": """
+        def shifted(table):
+            return 1 - tf.reduce_mean(table, axis=1) + 0.6 > 0.8
+    """,
+    "scaled_twice": """
+        def scaled_twice(table):
+            return tf.floor(tf.reduce_mean(table, axis=1) * 0.7 * 500)
     """,
     "floored": """
         def floored(table):
@@ -120,6 +133,7 @@ TESTS = {
     "as_item": "t.numpy().item() > 0.8",
     "scaled": "float(t) * 100 - 80 > 0",
     "divided": "float(t) / 4 <= 0.2",
+    "fused": "t * 100 - 80 > 0",
     "root": "np.square(float(t)) > 0.64",
     "both": "float(t) > 0.8 and t.numpy() <= 0.8",
     "largest": "np.max(row) > 0.5",
@@ -219,13 +233,13 @@ class Job:
             "QUESTIONS = 50\nw = tf.Variable([0.5, -0.5])\n" + "".join(parts) + main, imports=IMPORTS
         )
         with project.observed() as runner:
-            self._analysis = Analysis(runner.original, runner.observations)
+            self.analysis = Analysis(runner.original, runner.observations)
         self._folder = project.root
         self.eager = runpy.run_path(str(project.root / "job.py"))
 
     def variants(self, name):
         """The lines that each adds, and its globals."""
-        region = Region.find(self._analysis, f"job.py::{name}")
+        region = Region.find(self.analysis, f"job.py::{name}")
         plans = [plan for plan in variants.timed(region, Setting(), all_levers()) if plan.texts]
         assert plans
         found = []
@@ -273,6 +287,11 @@ def test_a_quotient_whose_last_bit_nothing_counts_on_is_compiled_as_it_is(job, n
 @pytest.mark.parametrize("name", TWINS)
 def test_a_twin_rounds_as_python_or_numpy_did(job, name):
     job.same_at_thresholds(name)
+
+
+def test_a_scalar_of_numpy_1_is_compared_in_64_bits(job, monkeypatch):
+    monkeypatch.setattr(job.analysis.observations, "has_numpy_1", True)
+    assert all("tf.cast(t, tf.float64) > 0.8" in added for added, _ in job.variants("as_numpy"))
 
 
 @pytest.mark.parametrize(("name", "shape"), [("largest", [1, 0]), ("spread", [2, 0])])

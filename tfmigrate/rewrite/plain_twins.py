@@ -80,6 +80,8 @@ def _replaced(
             if word in twins.EXTREMES:
                 new = twins.not_empty(scene, call, draft, link, new, twins.axis_of(link, []))
             new = code("{twin}({arguments})", twin=library(_TWINS[word]), arguments=[new, *link.keywords])
+    if dtype != _PYTHONS and not goes_back and twins.is_numpy_1_scalar(scene, node):
+        new, dtype = code("tf.cast({x}, tf.float64)", x=new), _PYTHONS
     if any(use.role == "operand" for use in consumed) and twins.may_be_taped(scene, call):
         new = code("tf.stop_gradient({value})", value=new)
     draft.replace(node, new)

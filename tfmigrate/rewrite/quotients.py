@@ -13,7 +13,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, last_word
-from tfmigrate.analysis.state import dataflow, lifetime, thresholds
+from tfmigrate.analysis.state import dataflow, exactness, lifetime, thresholds
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.exactness import Grain, Grains
 from tfmigrate.analysis.state.scene import Scene
@@ -23,9 +23,7 @@ from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.semantics import catalog
 
 _LABEL = "kept a division exact"
-_DIVISIONS = ("divide", "truediv", "realdiv", "true_divide")
 _UNFOLDED = "divide_no_nan"  # the graph optimiser leaves it alone
-_MEANS = ("reduce_mean", "unsorted_segment_mean", "mean", "average")
 # What the optimiser can work out when it knows the shapes.
 _OF_SHAPE = catalog.SHAPE_OPS | {"ones_like", "len"}
 _SCALAR = frozenset({0})
@@ -52,12 +50,14 @@ def at(scene: Scene, fact: facts.Fact, is_compiled: bool) -> Quotient | None:
         return None
     grains = Grains(scene)
     grain = grains.of(fact.module, dividend) or Grain.DATA
+    is_summary = divisor is None or exactness.is_summary(scene.value(dividend))
     if grain is Grain.ROUGH:
-        return None
+        if is_summary or divisor is None or not is_compiled or not scene.value(divisor).only(Kind.TENSOR):
+            return None
+        grain = Grain.DATA  # however rough, a number over itself is 1, as in `x / tf.reduce_max(x)`
     site = (fact.module, fact.node)
     if _is_floored(fact):
         return Quotient(fact, dividend, divisor, site, True)
-    is_summary = divisor is None or _is_summary(scene.value(dividend))
     threshold = thresholds.met_by(scene, grains, site, grain, is_summary)
     return Quotient(fact, dividend, divisor, threshold, is_compiled) if threshold else None
 
@@ -77,18 +77,14 @@ def _operands(fact: facts.Fact, is_compiled: bool) -> tuple[ast.expr, ast.expr |
             word = fact.name.rpartition(".")[2]
             named = {keyword.arg: keyword.value for keyword in keywords}
             operands = [*given, *(named[key] for key in ("x", "y", "input_tensor", "data") if key in named)]
-            if word in _DIVISIONS or (is_compiled and word in (_UNFOLDED, "floordiv")):
+            if word in exactness.DIVISIONS or (is_compiled and word in (_UNFOLDED, "floordiv")):
                 return (operands[0], operands[1]) if len(operands) > 1 else None
-            return (operands[0], None) if is_compiled and word in _MEANS and operands else None
+            return (operands[0], None) if is_compiled and word in exactness.MEANS and operands else None
     return None
 
 
 def _is_floored(fact: facts.Fact) -> bool:
     return getattr(fact, "operator", "") == "FloorDiv" or getattr(fact, "name", "").endswith(".floordiv")
-
-
-def _is_summary(dividend: Value) -> bool:
-    return dividend.ranks == _SCALAR or any(word in catalog.REDUCTIONS for word in dividend.producer[:1])
 
 
 def _dtypes(scene: Scene, fact: facts.Fact, dividend: ast.expr, divisor: ast.expr | None) -> frozenset[str]:
@@ -111,9 +107,32 @@ def _may_be_inexact(
         return True
     number = scene.value(divisor)
     if number.is_constant and number.only(values.NUMBERS):
-        return abs(math.frexp(number.constant)[0]) not in (0.5, 0)  # a power of two has an exact reciprocal
+        return not _is_a_power_of_two(number)
     may_be_broadcast = is_compiled and scene.value(dividend).ranks != _SCALAR
     return may_be_broadcast or _may_be_folded(scene, fact.module, divisor, set())
+
+
+def _is_a_power_of_two(number: Value) -> bool:
+    """Such a factor, and its reciprocal, change no digit."""
+    return number.is_constant and abs(math.frexp(number.constant)[0]) in (0.5, 0)
+
+
+def is_regrouped(scene: Scene, operation: facts.Operation, tensor: Value, number: Value) -> bool:
+    """Whether a share, on its way to a threshold, meets two numbers that a graph would round once, and not twice.
+
+    The optimiser joins two terms, or two factors. XLA also fuses a product with a sum.
+    """
+    earlier, other = (*tensor.producer, None, None)[:2]
+    if earlier not in ("Add", "Sub", "Mult") or not other or not number.only(values.NUMBERS):
+        return False
+    factors = [own for name, own in ((earlier, other), (operation.operator, number)) if name == "Mult"]
+    is_fused = earlier == "Mult" and scene.setting.aim.compiled
+    if (len(factors) == 1 and not is_fused) or any(map(_is_a_power_of_two, factors)):
+        return False
+    grains, site = Grains(scene), (operation.module, operation.node)
+    if grains.of(*site) is not Grain.SHARE:
+        return False
+    return thresholds.met_by(scene, grains, site, Grain.SHARE, is_summary=True) is not None
 
 
 def _may_be_folded(scene: Scene, module: Module, node: ast.AST, seen: set[ast.AST]) -> bool:

@@ -41,12 +41,16 @@ def of(
         return None
     known = {name: (name, False) for name, value in results.items() if _is_one_float(value)}
     for earlier in after[: after.index(statement)]:
-        source = _source(earlier.value, known) if isinstance(earlier, ast.Assign) else None
+        source = _source(scene, earlier.value, known) if isinstance(earlier, ast.Assign) else None
         known = {name: own for name, own in known.items() if name not in flow.binds(earlier)}
         match earlier:
             case ast.Assign([ast.Name(name)]) if source:
                 known[name] = source
-    source, sign, threshold = _source(test.left, known), _SIGNS.get(type(test.ops[0])), test.comparators[0]
+    source, sign, threshold = (
+        _source(scene, test.left, known),
+        _SIGNS.get(type(test.ops[0])),
+        test.comparators[0],
+    )
     others = [other for other in after if other is not statement]
     if source and sign and _is_steady_number(scene, threshold, others):
         return Stop(statement, *source, sign, threshold)
@@ -57,16 +61,19 @@ def _is_one_float(value: Value) -> bool:
     return value.only(Kind.TENSOR) and value.ranks == {0} and "float" in (value.dtype or "")
 
 
-def _source(node: ast.expr, known: Mapping[str, tuple[str, bool]]) -> tuple[str, bool] | None:
+def _source(scene: Scene, node: ast.expr, known: Mapping[str, tuple[str, bool]]) -> tuple[str, bool] | None:
     match node:
         case ast.Name(name):
             return known.get(name)
-        case ast.Call(ast.Attribute(inner, "numpy"), [], []):
-            return _source(
-                inner, known
-            )  # NumPy rounds the threshold to the result's dtype, as TensorFlow does
-        case ast.Call(ast.Name("float"), [inner], []) | ast.Call(ast.Attribute(inner, "item"), [], []):
-            source = _source(inner, known)
+        case ast.Call(ast.Attribute(inner, "numpy"), [], []) if (
+            not scene.region.analysis.observations.has_numpy_1
+        ):
+            # NumPy 2 rounds the threshold to the result's dtype, as TensorFlow does.
+            return _source(scene, inner, known)
+        case ast.Call(ast.Name("float"), [inner], []) | ast.Call(
+            ast.Attribute(inner, "numpy" | "item"), [], []
+        ):
+            source = _source(scene, inner, known)
             return (source[0], True) if source else None
     return None
 

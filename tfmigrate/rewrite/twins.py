@@ -53,6 +53,11 @@ def may_be_taped(scene: Scene, fact: facts.Fact) -> bool:
     return fact.taped or region.under_tape or region.has_unseen_callers
 
 
+def is_numpy_1_scalar(scene: Scene, node: ast.expr) -> bool:
+    """It meets a Python number in 64 bits. Since NumPy 2, the number gives way."""
+    return scene.region.analysis.observations.has_numpy_1 and scene.value(node).ranks == {0}
+
+
 def round_trip(scene: Scene, call: facts.Call) -> Edit | None:
     translator = _Translator(scene, call)
     try:
@@ -209,10 +214,13 @@ class _Translator:
     def _common_dtype(self, nodes: list[ast.expr]) -> str:
         """A Python number gives way to an array of its own kind."""
         samples: list[str | float] = []
+        numpys = [node for node in nodes if not self._scene.value(node).only(values.NUMBERS)]
+        gives_way = not all(is_numpy_1_scalar(self._scene, node) for node in numpys)
         for node in nodes:
             value = self._scene.value(node)
             if value.only(values.NUMBERS):
-                samples.append(1.0 if value.may_be(Kind.FLOAT) else 1)
+                number = 1.0 if value.may_be(Kind.FLOAT) else 1
+                samples.append(number if gives_way else str(np.result_type(number)))
             else:
                 samples.append(self._dtype(node))
         if "bfloat16" in samples or "string" in samples:

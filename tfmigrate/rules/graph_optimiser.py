@@ -20,22 +20,23 @@ _FAR = 1e4
 
 def find(scene: Scene) -> Iterator[Hazard]:
     for fact in scene.walk.facts:
-        if isinstance(fact, facts.Operation) and fact.operator in ("Add", "Sub"):
-            yield from _in_sum(scene, fact)
+        if isinstance(fact, facts.Operation) and fact.operator in ("Add", "Sub", "Mult"):
+            yield from _in_arithmetic(scene, fact)
         elif isinstance(fact, facts.Call):
             yield from _in_call(scene, fact)
         if quotient := quotients.at(scene, fact, scene.setting.aim.compiled):
             yield from _in_quotient(scene, quotient)
 
 
-def _in_sum(scene: Scene, addition: facts.Operation) -> Iterator[Hazard]:
-    if not isinstance(addition.node, ast.BinOp):
+def _in_arithmetic(scene: Scene, operation: facts.Operation) -> Iterator[Hazard]:
+    if not isinstance(operation.node, ast.BinOp):
         return
-    a, b = addition.operands
-    for node, tensor, number in ((addition.node.left, a, b), (addition.node.right, b, a)):
-        if _would_fold(tensor, number):
-            message = f"The graph optimiser would add the constants of {addition.code} first."
-            yield _barrier(scene, addition, node, message)
+    a, b = operation.operands
+    for node, tensor, number in ((operation.node.left, a, b), (operation.node.right, b, a)):
+        is_lost = operation.operator != "Mult" and _would_fold(tensor, number)
+        if is_lost or quotients.is_regrouped(scene, operation, tensor, number):
+            message = f"The graph optimiser would join the constants of {operation.code} first."
+            yield _barrier(scene, operation, node, message)
 
 
 def _in_call(scene: Scene, call: facts.Call) -> Iterator[Hazard]:

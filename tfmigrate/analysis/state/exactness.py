@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
 from tfmigrate.analysis.interpreter import facts, values
-from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Function, Module, Scope, last_word
 from tfmigrate.analysis.program.project import call_of
@@ -18,8 +18,9 @@ from tfmigrate.semantics import catalog
 
 class Grain(IntEnum):
     WHOLE = 1  # made of counts
-    DATA = 2  # it comes from outside, and may be whole
-    ROUGH = 3
+    SHARE = 2  # a count over a number, or a mean of data
+    DATA = 3  # it comes from outside, and may be whole
+    ROUGH = 4
 
 
 ROUNDINGS = frozenset({"floor", "ceil", "round", "rint", "trunc", "fix"})
@@ -34,12 +35,20 @@ _ROUGHENING = frozenset(
     """.split()  # noqa: SIM905
 )
 _WHOLE = ROUNDINGS | {"sign", "one_hot", "ones", "ones_like"}
+MEANS = ("reduce_mean", "unsorted_segment_mean", "mean", "average")
+DIVISIONS = ("divide", "truediv", "realdiv", "true_divide")
+# These may give nothing but their bound.
+_BOUNDING = ("clip_by_value", "clip", "minimum", "maximum", "relu6", "where")
 _BLANK = ("zeros", "zeros_like")
 
 
 def roughens(word: str) -> bool:
     """Whatever it is given."""
     return word in _ROUGHENING or word.startswith("conv") and word[4:5].isdigit() or "entropy" in word
+
+
+def is_summary(value: Value) -> bool:
+    return any(word in catalog.REDUCTIONS for word in value.producer[:1])
 
 
 class Grains:
@@ -70,6 +79,10 @@ class Grains:
                 return self._either([*self._given(module, node), *self._put_in(module, node)])
             case ast.BinOp(left, ast.Pow() | ast.MatMult(), right):
                 return _product(self._both(module, [left, right]))
+            case ast.BinOp(ast.Constant(0), ast.Mult()) | ast.BinOp(_, ast.Mult(), ast.Constant(0)):
+                return None
+            case ast.BinOp(left, ast.Div(), right):
+                return self._quotient(left, self._both(module, [left, right]))
             case ast.BinOp(left, _, right):
                 return self._both(module, [left, right])
             case ast.UnaryOp(_, inner) | ast.Subscript(inner) | ast.Starred(inner) | ast.NamedExpr(_, inner):
@@ -90,6 +103,10 @@ class Grains:
     def _both(self, module: Module, nodes: Iterable[ast.AST]) -> Grain | None:
         return max(filter(None, (self.of(module, node) for node in nodes)), default=None)
 
+    def _quotient(self, dividend: ast.expr, grain: Grain | None) -> Grain | None:
+        is_summed = grain is Grain.DATA and is_summary(self._scene.value(dividend))
+        return Grain.SHARE if grain is Grain.WHOLE or is_summed else grain
+
     def _of_call(self, module: Module, call: ast.Call) -> Grain | None:
         if functions := dataflow.callees(self._scene, module, call):
             return self._either(self.of(own.module, result) for own in functions for result in _results(own))
@@ -104,6 +121,12 @@ class Grains:
         grain = self._both(module, given)
         if word in catalog.CONVERSIONS or word == "cast":
             return grain
+        if word in MEANS and grain is not Grain.ROUGH:
+            return Grain.SHARE
+        if word in (*DIVISIONS, "divide_no_nan") and given:
+            return self._quotient(given[0], grain)
+        if word in _BOUNDING and grain is Grain.ROUGH:
+            return Grain.DATA
         return _product(grain) if word in PRODUCTS else grain or Grain.DATA
 
     def _given(self, module: Module, name: ast.Name) -> Iterator[Grain | None]:

@@ -43,8 +43,8 @@ class _Step:
 
 
 def met_by(scene: Scene, grains: Grains, site: Site, grain: Grain, is_summary: bool) -> Site | None:
-    """A count, or a summary of data, stays exact among other exact tensors. Plain data does only among numbers."""
-    return _Search(scene, grains, grain is Grain.WHOLE, grain is Grain.WHOLE or is_summary).run(site)
+    """A count, or a summary of data, stays exact among other exact tensors. Plain data does only among numbers and factors."""
+    return _Search(scene, grains, grain is Grain.WHOLE, grain <= Grain.SHARE or is_summary).run(site)
 
 
 @dataclass
@@ -58,7 +58,8 @@ class _Search:
         first = Holder(*start)
         is_update = isinstance(first.node, ast.AugAssign)
         starts = dataflow.stored(self.scene, first.at(getattr(first.node, "target", first.node)))
-        pending, seen = [_Step(held) for held in (starts if is_update else [first])], set()
+        is_sum = isinstance(getattr(first.node, "op", None), ast.Add | ast.Sub)
+        pending, seen = [_Step(held, is_sum) for held in (starts if is_update else [first])], set()
         while pending:
             step = pending.pop()
             if step in seen:
@@ -125,7 +126,7 @@ class _Search:
                     isinstance(operator, ast.Pow) and step.is_mixed
                 )
                 other = right if left is node else left
-                if (self.is_whole or not is_distance) and self._keeps(module, other):
+                if (self.is_whole or not is_distance) and self._keeps(module, operator, other):
                     is_mixed = step.is_mixed or self._value(module, other).may_be(values.TENSORS)
                     is_shifted = step.is_shifted or isinstance(operator, ast.Add | ast.Sub)
                     is_update = isinstance(parent, ast.AugAssign)
@@ -143,11 +144,13 @@ class _Search:
                     replace(step, held=read) for read in dataflow.stored(self.scene, held.at(call.func))
                 )
 
-    def _keeps(self, module: Module, other: ast.expr) -> bool:
+    def _keeps(self, module: Module, operator: ast.operator, other: ast.expr) -> bool:
         if self.mixes:
             return self.grains.of(module, other) is not Grain.ROUGH
         value = self._value(module, other)
-        return not value.may_be(values.TENSORS) or value.ranks == {0}
+        return not value.may_be(values.TENSORS) or (
+            value.ranks == {0} and isinstance(operator, ast.Mult | ast.Div)
+        )
 
     def _hands_on(self, step: _Step, call: ast.Call) -> bool:
         module, word = step.held.module, last_word(call.func)
