@@ -107,10 +107,6 @@ def _is_used_elsewhere(region: Region, owner: Scope, name: str) -> bool:
     return is_in_a_package or bool(project.copies(owner, name)) or any(m is not owner.module for m in uses)
 
 
-def is_possible(graph: Graph) -> bool:
-    return not obstacle(graph)
-
-
 def obstacle(graph: Graph) -> str:
     """Why it cannot be taken off and written anew as a decorator. Empty if it can."""
     module, name = graph.sources[0]
