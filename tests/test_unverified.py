@@ -63,6 +63,15 @@ def score(x):
 
 print(f"{score(tf.ones(3)):.3f}")
 """,
+    "model with two outputs": """
+start = tf.keras.Input([3])
+model = tf.keras.Model(start, [tf.keras.layers.Dense(n, kernel_initializer="ones")(start) for n in (1, 2)])
+
+def score(x):
+    return tf.add_n([tf.reduce_mean(tf.square(output)) for output in model(x)])
+
+print(f"{score(tf.ones([2, 3])):.3f}")
+""",
     "object that is no metric": """
 class Tally:
     count = 0

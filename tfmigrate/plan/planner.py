@@ -24,6 +24,7 @@ from tfmigrate.rewrite.cores import Layout
 from tfmigrate.rewrite.edit import Edit, Unwritable
 from tfmigrate.rewrite.plans import Needs, Plan
 from tfmigrate.rewrite.revision import Made, Revision
+from tfmigrate.rules import unseen_argument
 
 _MAX_ROUNDS = 60
 _MAX_ATTEMPTS = 8
@@ -70,6 +71,7 @@ class _Attempt:
         self._levers = sorted(levers, key=lambda lever: lever.rank)
         self._graph = next(iter(graphs.of(region)), None)
         self._replaceable: list[Edit] = []
+        self._in_doubt: set[ast.AST] = set()  # code whose types nothing has shown, which no edit may rest on
         self._pulled_by: dict[Edit, Lever] = {}
         own_aim = Aim(open_shapes=self._graph.has_open_shapes, any_work=True) if self._graph else Aim()
         self._setting = replace(setting, aim=reduce(or_, (lever.aim for lever in levers), own_aim))
@@ -82,6 +84,10 @@ class _Attempt:
             revision = Revision(revision.after([plain]).region)
         for _ in range(_MAX_ROUNDS):
             scene = Scene.of(revision.region, self._setting)
+            anchors = (hazard.fact.anchor for hazard in unseen_argument.find(scene))
+            self._in_doubt = {
+                node for anchor in anchors for node in (anchor, *scene.module.ancestors(anchor))
+            }
             outcome = self._lever_edits(scene) or self._repairs_or_layout(scene)
             if isinstance(outcome, Fitted):
                 return self._finish(revision, scene, outcome)
@@ -89,7 +95,7 @@ class _Attempt:
         return Plan(self._original)
 
     def _is_allowed(self, change: Edit) -> bool:
-        if existing.touches(change, self._setting.in_faulty_graphs):
+        if change.serves in self._in_doubt or existing.touches(change, self._setting.in_faulty_graphs):
             return False
         return not self._banned or change.identity not in self._banned
 

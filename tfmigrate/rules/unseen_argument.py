@@ -23,6 +23,8 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(
                 use, f"Only a run would show whether {use.code} is a tensor, whose value a graph lacks."
             )
+        elif use.role == "iterate" and use.value.guessed:
+            yield Hazard(use, f"Only a run would show whether {use.code} is one tensor or several.")
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
@@ -32,7 +34,7 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             message = (
                 f"Only a run would show what `{given.name}` is, and a graph treats each type in its own way."
             )
-            yield from (Hazard(scene.fact_at(node), message) for node in given.nodes)
+            yield from (Hazard(scene.fact_at(scene.home(node)), message) for node in given.nodes)
         elif any(catalog.SYMBOLIC in leaf.forms for leaf in given.value.leaves()):
             message = (
                 f"`{given.name}` may come from `keras.Input`, and a graph cannot take a symbolic tensor."
