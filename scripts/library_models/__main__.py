@@ -2,6 +2,7 @@
 
 guess    add an example to examples.txt for each public function that has none, and name those left without
 derive   run every example eagerly, in a graph and under XLA, and write tfmigrate/semantics/data/derived.toml
+survey   run each new example, or those whose names start with the given words, with each option and at each edge
 check    hold the models against the real functions, tracing a few examples of each, and print what disagrees
 recheck  the same with every example, and with XLA
 count    how many public names of TensorFlow and Keras have a model
@@ -9,12 +10,13 @@ count    how many public names of TensorFlow and Keras have a model
 
 import inspect
 import sys
+from collections import defaultdict
 
 import numpy as np
 
 from tfmigrate.semantics import models, tables
 
-from . import check, derive, examples, guess, output, public
+from . import check, derive, examples, guess, limits, output, public, survey
 
 
 def _written():
@@ -83,7 +85,23 @@ def write_models(model_of=derive.of_example):
         names = [public.as_resolved(name) for name in spellings]
         if model := next((written[name] for name in names if name in written), None):
             derived |= dict.fromkeys(names, model)
-    tables.DERIVED.write_text(output.as_toml({n: model for n, model in derived.items() if n not in written}))
+    _write_with_limits({name: model for name, model in derived.items() if name not in written})
+
+
+def _write_with_limits(derived):
+    surveyed, by_name = survey.read(), defaultdict(list)
+    for example in examples.read():
+        if example.function and not example.name.startswith("numpy."):
+            for name in map(public.as_resolved, _other_names(example.name, example.function)):
+                by_name[name].append((example, surveyed.get(example.text, {})))
+    limited = {name: limits.applied(model, by_name[name]) for name, model in derived.items()}
+    tables.DERIVED.write_text(output.as_toml(limited))
+
+
+def add_surveys():
+    """This only adds differences to the stored models. `derive` starts afresh."""
+    survey.run(sys.argv[2:] or [""])
+    _write_with_limits(tables.read(tables.DERIVED).functions)
 
 
 def report(everything):
@@ -113,6 +131,7 @@ if __name__ == "__main__":
     commands = {
         "guess": add_examples,
         "derive": write_models,
+        "survey": add_surveys,
         "check": lambda: report(everything=False),
         "recheck": lambda: report(everything=True),
         "count": count,

@@ -148,6 +148,7 @@ def of_raw_op(op):
         return None
     draws = effect == "draw"
     differences = opdefs.xla_differences(frozenset({"CastToInt" if op == "Cast" else op}))
+    differences |= opdefs.of_raw_op_alone(op)
     if op == "Slice":
         differences |= {Xla.DIFFERS_ON_BAD_INDEX}
     return Model(

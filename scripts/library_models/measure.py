@@ -43,7 +43,7 @@ def are_close(first, second):
     return True
 
 
-def _as_graph(run, **options):
+def as_graph(run, **options):
     return tf.function(lambda values: tensors_in(run(values)), autograph=False, **options)
 
 
@@ -54,7 +54,7 @@ def trace(run, names, in_graph=None):
     """
     values = samples.tensors(names)
     result = run(values)
-    graph = _as_graph(in_graph or run).get_concrete_function(values)
+    graph = as_graph(in_graph or run).get_concrete_function(values)
     agrees = are_close(tensors_in(result), graph(values))
     is_open = not all(output.shape.is_fully_defined() for output in graph.outputs)
     size = graph.graph.as_graph_def().ByteSize()
@@ -68,7 +68,7 @@ def xla_differences(run, names, traced):
         return found
     if traced.size > _TOO_LARGE:
         return found | {Xla.UNSUPPORTED}
-    compiled = _as_graph(run, jit_compile=True)
+    compiled = as_graph(run, jit_compile=True)
     try:
         result = compiled(samples.tensors(names))
     except Exception:

@@ -76,12 +76,28 @@ def _compilable():
     return {k.op for k in kernels.get_all_registered_kernels().kernel if k.device_type == "XLA_CPU_JIT"}
 
 
-def in_graph(graph):
-    """The names of a graph's ops, those of its branches and loops included."""
+def _nodes(graph):
     definition = graph.as_graph_def()
     # Keras 2 puts a second form of a recurrent layer into the graph, for a GPU.
     functions = [function for function in definition.library.function if not _is_for_gpu(function)]
-    nodes = [*definition.node, *(node for function in functions for node in function.node_def)]
+    return [*definition.node, *(node for function in functions for node in function.node_def)]
+
+
+def signatures(graph):
+    """Each op with the attributes that choose its kernel."""
+    return {
+        (node.op, *sorted((name, str(value)) for name, value in node.attr.items() if _chooses(name, value)))
+        for node in _nodes(graph)
+    }
+
+
+def _chooses(name, value):
+    return not name.startswith("_") and value.WhichOneof("value") in ("s", "b", "type")
+
+
+def in_graph(graph):
+    """The names of a graph's ops, those of its branches and loops included."""
+    nodes = _nodes(graph)
     names = {node.op for node in nodes}
     if any(_casts_float_to_int(node) for node in nodes):
         names.add("CastToInt")
@@ -125,6 +141,14 @@ def effect(ops):
 
 def never_fails(ops):
     return ops <= _TOTAL | {"CastToInt"}
+
+
+def of_raw_op_alone(op):
+    """How XLA differs on an op whose arguments may be any. Inside a function, the survey shows whether they are."""
+    if op in ("Maximum", "Minimum", "ClipByValue"):
+        return frozenset({Xla.DIFFERS_ON_NAN})
+    is_dividing = op in ("Div", "FloorDiv", "TruncateDiv", "Mod", "FloorMod", "TruncateMod", "Pow")
+    return frozenset({Xla.DIFFERS_ON_SOME_VALUES} if is_dividing else ())
 
 
 def xla_differences(ops):

@@ -11,10 +11,20 @@ _HEADER = "# Written by `python -m scripts.library_models derive`. To correct a 
 _SHORT = {key: short for short, key in tables.SHORT_KEYS.items()}
 
 
+def _option(option):
+    parts = ["is_open = true"] if option.is_open else []
+    for field in ("without_gradient", "checked", "keys"):
+        if items := sorted((tables.NONE if v is None else v for v in getattr(option, field)), key=str):
+            parts.insert(0, f"{field} = {json.dumps(items).replace('Infinity', 'inf')}")
+    return "{ " + ", ".join(parts) + " }"
+
+
 def _fields(model):
     for field in dataclasses.fields(model):
         value = getattr(model, field.name)
-        if isinstance(value, frozenset) and value:
+        if field.name == "options" and value:
+            yield "options = [\n" + "".join(sorted(f"    {_option(option)},\n" for option in value)) + "]"
+        elif isinstance(value, frozenset) and value:
             yield f"{field.name} = {json.dumps(sorted((_SHORT.get(v, v) for v in value), key=str))}"
         elif value != field.default:
             yield f"{field.name} = {json.dumps(value)}"

@@ -7,20 +7,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
-from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.state import layers
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.state import call_options, layers
+from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever, Search, Tried
-from tfmigrate.rewrite import bounds, lookups, loops, nans, quotients, variables
+from tfmigrate.rewrite import bounds, lookups, loops, nans, products, quotients, variables
 from tfmigrate.rewrite.edit import Edit, Outcome
 from tfmigrate.rewrite.plans import Needs, Plan
-from tfmigrate.semantics import catalog
-from tfmigrate.semantics.model import Ambient, Xla
+from tfmigrate.semantics import catalog, models
+from tfmigrate.semantics.model import Ambient, Model, Xla
 
 # XLA takes up to half a minute over an unrolled loop.
 _MOST_OPS_UNROLLED = 300
+_OBJECT_HOMES = (
+    "tensorflow_probability.distributions",
+    "tensorflow_probability.bijectors",
+    "tensorflow.linalg",
+)
 _COMPACT = frozenset({Outcome.ROLLS, Outcome.BATCHES, Outcome.STEADIES})
 
 
@@ -33,6 +40,7 @@ def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
         if Xla.DIFFERS_ON_NAN in call.model.xla_differences and not nans.is_harmless(scene, call):
             if edit := nans.as_in_eager(scene, call):
                 yield call, edit
+    yield from products.masks(scene)
     yield from lookups.checks(scene)
 
 
@@ -75,10 +83,21 @@ def _call_differs(scene: Scene, call: facts.Call) -> bool:
     if lookups.is_checked(scene, call):
         return False
     if call.receiver and call.receiver.may_be(values.KERAS):
-        return any(_part_differs(scene, part) for part in layers.parts(scene.region.analysis, call))
+        return any(_part_differs(scene, call, part) for part in layers.parts(scene.region.analysis, call))
     if call.name == "tensorflow.ensure_shape":
-        return True  # XLA looks through it, and so joins the ops that it may be there to keep apart
+        # XLA looks through it, and joins the ops that it may be there to keep apart.
+        return not _is_under_a_log(call)
+    if not _has_checked_options(scene, call, call.model, (call.module, call.node)):
+        return True
+    if call.receiver and call.receiver.may_be(Kind.OBJECT) and _is_made_unchecked(scene, call, call.receiver):
+        return True
+    if products.may_lose_its_sign(scene, call) or _has_computed_bounds(call):
+        return True
     differences = set(call.model.xla_differences)
+    if not _is_taped(scene, call):
+        differences.discard(Xla.LACKS_GRADIENT)
+    if not _may_differ_on_integers(call):
+        differences.discard(Xla.DIFFERS_ON_INTEGERS)
     if call.module.origin(getattr(call.node, "func", call.node)) is None:
         differences.discard(Xla.DROPS_ASSERTION)  # the user's program did not have it
     if _draws_afresh(call) and not _is_seeded(scene):
@@ -90,15 +109,60 @@ def _call_differs(scene: Scene, call: facts.Call) -> bool:
     return bool(differences)
 
 
+def _is_under_a_log(call: facts.Call) -> bool:
+    """Only TensorFlow's own optimiser joins a log to a softmax."""
+    parent = call.module.parent(call.node)
+    is_softmax = bool(call.args) and call.args[0].producer[:1] == ("softmax",)
+    return is_softmax and isinstance(parent, ast.Call) and last_word(parent.func) == "log"
+
+
+def _is_taped(scene: Scene, call: facts.Call) -> bool:
+    return call.taped or scene.region.under_tape
+
+
+def _has_checked_options(scene: Scene, call: facts.Call, model: Model, site: Site) -> bool:
+    return call_options.are_checked(scene.region.analysis, *site, model, _is_taped(scene, call))
+
+
+def _has_computed_bounds(call: facts.Call) -> bool:
+    """Clipping is a minimum and a maximum, which drop a NaN in a bound."""
+    bounds = call.arguments[1:] if call.name.endswith((".clip_by_value", ".clip")) else ()
+    return any(bound.may_be(Kind.TENSOR) and bound.ranks - {0} for bound in bounds)
+
+
+def _may_differ_on_integers(call: facts.Call) -> bool:
+    dtypes = [leaf.dtypes for value in call.arguments[:2] for leaf in value.leaves() if leaf.is_tensor]
+    if any(own and own <= catalog.FLOATS for own in dtypes):
+        return False
+    if call.name.rpartition(".")[2] in catalog.DIVIDING:
+        return len(call.args) != 2 or call.args[1].is_tensor  # as for `//`, `%` and `**`
+    return any(dtypes)
+
+
+def _is_made_unchecked(scene: Scene, call: facts.Call, made: Value) -> bool:
+    """A distribution, a bijector or a linear operator has its options from wherever the project makes one."""
+    words = {ref.rpartition(".")[2] for ref in made.refs if models.of_function(ref).options}
+    names = [f"{home}.{word}" for home in _OBJECT_HOMES for word in sorted(words)]
+    return not all(
+        _has_checked_options(scene, call, models.of_function(name), site)
+        for name in names
+        for site in scene.project.calls_to(call.module, name)
+    )
+
+
 def _draws_afresh(call: facts.Call) -> bool:
     """A stateless op, or a generator, gives the same numbers in every run, and the program may count on them."""
     return call.effect == "draw" or (Ambient.KERAS_SEED in call.model.reads and "seed" not in call.keywords)
 
 
-def _part_differs(scene: Scene, part: layers.Part) -> bool:
-    if part.has_seed or _is_seeded(scene):
-        return bool(part.model.xla_differences)
-    return bool(part.model.xla_differences - {Xla.DRAWS_DIFFER})
+def _part_differs(scene: Scene, call: facts.Call, part: layers.Part) -> bool:
+    if part.made and not _has_checked_options(scene, call, part.model, part.made):
+        return True
+    # Keras casts what a layer is given to floats.
+    differences = part.model.xla_differences - {Xla.DIFFERS_ON_INTEGERS}
+    if not _is_taped(scene, call):
+        differences -= {Xla.LACKS_GRADIENT}
+    return bool(differences if part.has_seed or _is_seeded(scene) else differences - {Xla.DRAWS_DIFFER})
 
 
 def _is_seeded(scene: Scene) -> bool:

@@ -20,6 +20,9 @@ _SKIPPED = {
     "argmax": 'tf.where(~tf.math.is_nan({x}), {x}, float("-inf"))',
     "argmin": 'tf.where(~tf.math.is_nan({x}), {x}, float("inf"))',
 }
+# XLA passes on a NaN in the first argument of these, and drops one in the second unless the first is a constant.
+_PAIRWISE = ("maximum", "minimum")
+_KEPT = "tf.where(tf.math.is_nan({y}), {y}, {inner})"
 
 
 def is_harmless(scene: Scene, call: facts.Call) -> bool:
@@ -30,6 +33,9 @@ def is_harmless(scene: Scene, call: facts.Call) -> bool:
     word, node = _word(call), call.node
     if not isinstance(node, ast.Call) or not node.args:
         return False
+    if _is_pairwise(call, node):
+        first, second = call.args
+        return first.is_constant or not second.is_tensor or _keeps_second(scene, call, node)
     if word in _SKIPPED:
         return _leaves_out_nan(scene, call, node.args[0])
     return word in _EXTREMES and not _has_gradient(scene, call) and _is_checked(scene, call, node)
@@ -39,6 +45,14 @@ def as_in_eager(scene: Scene, call: facts.Call) -> Edit | None:
     word, node, draft = _word(call), call.node, Draft(call.module)
     if not isinstance(node, ast.Call) or not node.args or len(node.args) != len(call.args):
         return None
+    if _is_pairwise(call, node):
+        dtypes = frozenset().union(*(value.dtypes for value in call.args if value.is_tensor))
+        second = hoist.named_first(scene, call, draft, node.args[1], "other") if dtypes else None
+        if second is None or not dtypes <= catalog.FLOATS:
+            return None
+        if second is not node.args[1]:
+            draft.replace(node.args[1], second)
+        return draft.wrap(node, _KEPT, y=second).edit(_LABEL)
     if not call.args[0].dtypes or not call.args[0].dtypes <= catalog.FLOATS:
         return None
     if word not in _SKIPPED and (word not in _EXTREMES or _has_gradient(scene, call)):
@@ -56,6 +70,18 @@ def as_in_eager(scene: Scene, call: facts.Call) -> Edit | None:
 
 def _word(call: facts.Call) -> str:
     return call.name.rpartition(".")[2] if call.name.startswith("tensorflow.") else ""
+
+
+def _is_pairwise(call: facts.Call, node: ast.Call) -> bool:
+    return call.name.rpartition(".")[2] in _PAIRWISE and len(call.args) == len(node.args) == 2
+
+
+def _keeps_second(scene: Scene, call: facts.Call, node: ast.Call) -> bool:
+    match call.module.parent(node), node.args[1]:
+        case ast.Call(where, [test, ast.Name(kept), _]), ast.Name(name):
+            is_where = scene.project.resolve(call.module, where) == "tensorflow.where"
+            return is_where and _tested_for_nan(scene, call, test) == kept == name
+    return False
 
 
 def _has_gradient(scene: Scene, call: facts.Call) -> bool:

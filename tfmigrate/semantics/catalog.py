@@ -77,6 +77,8 @@ SAME_DTYPE = {
     "clip_by_norm": (0, 1, "clip_norm"),
     "where": (1, 2, "x", "y"),
 }  # fmt: skip
+# For whole numbers, these raise an error at some values of their second argument.
+DIVIDING = _words("floordiv floor_divide floormod mod remainder divmod truncatediv truncatemod pow power")
 CONVERSIONS = _words("constant convert_to_tensor")
 # The result's shape depends on values.
 DATA_SHAPED = _words("""

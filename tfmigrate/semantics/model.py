@@ -21,7 +21,10 @@ class Xla(StrEnum):
     """One way in which a call that XLA compiles may not do what it does eagerly. The gravest comes last."""
 
     SAME = "same"
+    LACKS_GRADIENT = "lacks gradient"
+    DIFFERS_ON_INTEGERS = "differs on integers"
     DIFFERS_ON_NAN = "differs on nan"
+    DIFFERS_ON_SOME_VALUES = "differs on some values"  # zero, negative, tied or large ones, or none at all
     DIFFERS_ON_BAD_INDEX = "differs on bad index"
     SHAPE_FROM_DATA = "shape from data"
     DRAWS_DIFFER = "draws differ"
@@ -46,6 +49,19 @@ class Ambient(StrEnum):
     KERAS_SEED = "keras seed"
 
 
+Choice = str | float | None
+
+
+@dataclass(frozen=True)
+class Option:
+    """A parameter that chooses between kinds of work. A model's `xla_differences` hold only for the checked values."""
+
+    keys: frozenset[Key]
+    checked: frozenset[Choice]
+    without_gradient: frozenset[Choice] = frozenset()  # XLA compiles these too, but not their gradients
+    is_open: bool = False  # a value that analysis does not know is taken to be a checked one
+
+
 @dataclass(frozen=True)
 class Model:
     """The defaults describe a call that touches nothing. `UNKNOWN` is the worst case.
@@ -66,6 +82,7 @@ class Model:
     sets: frozenset[Ambient] = frozenset()
     seed: frozenset[Key] = NOTHING
     xla_differences: frozenset[Xla] = frozenset()
+    options: frozenset[Option] = frozenset()
     in_place_with: frozenset[Key] = NOTHING  # it writes its first argument only if given one of these
     aliases_with: frozenset[Key] = NOTHING  # its result is a copy unless it is given one of these
     draws_with: frozenset[Key] = NOTHING  # it draws only if given one of these

@@ -16,12 +16,13 @@ from pathlib import Path
 from typing import Any
 
 from tfmigrate.semantics.kinds import Kind
-from tfmigrate.semantics.model import EVERY_ARGUMENT, RECEIVER, Ambient, Key, Model, Xla
+from tfmigrate.semantics.model import EVERY_ARGUMENT, RECEIVER, Ambient, Key, Model, Option, Xla
 
 FOLDER = Path(__file__).with_name("data")
 DERIVED = FOLDER / "derived.toml"
 WRITTEN = tuple(FOLDER / f"{name}.toml" for name in ("python", "numpy", "tensorflow", "keras"))
 REST = "*"
+NONE = "<none>"  # TOML has no such value
 SHORT_KEYS: dict[Key, Key] = {"self": RECEIVER, "*": EVERY_ARGUMENT}
 _SWITCHES = ("in_place_with", "aliases_with", "draws_with")
 KEY_FIELDS = ("writes", "stores", "aliases", "shares_items", "calls", "seed", *_SWITCHES)
@@ -37,8 +38,17 @@ def _set_of(convert: Callable[[Any], Any]) -> Callable[[Iterable[Any]], frozense
     return lambda items: frozenset(map(convert, items))
 
 
+def _option(entry: dict[str, Any]) -> Option:
+    checked, without_gradient = (
+        frozenset(None if value == NONE else value for value in entry.get(field, ()))
+        for field in ("checked", "without_gradient")
+    )
+    return Option(frozenset(entry["keys"]), checked, without_gradient, entry.get("is_open", False))
+
+
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(KEY_FIELDS, _set_of(lambda key: SHORT_KEYS.get(key, key))),
+    "options": _set_of(_option),
     "returns": Kind,
     "reads": _set_of(Ambient),
     "sets": _set_of(Ambient),
