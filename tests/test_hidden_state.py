@@ -5,8 +5,8 @@ import pytest
 from programs_in_lines import region_of
 
 from tfmigrate.analysis.state.scene import Scene, Setting
+from tfmigrate.boundary.partition import partition
 from tfmigrate.plan import hazards
-from tfmigrate.rewrite.partition import partition
 
 STEP = "def step(x): | .return tf.reduce_sum(tf.tanh({}) * x)"
 

@@ -7,9 +7,9 @@ from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene, Setting
+from tfmigrate.boundary.partition import partition
 from tfmigrate.commands import explanations
 from tfmigrate.plan import bugs, hazards
-from tfmigrate.rewrite.partition import partition
 from tfmigrate.rules import all_rules
 from tfmigrate.source import file
 

@@ -13,11 +13,11 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.region import Region
+from tfmigrate.boundary import variables
 from tfmigrate.errors import CannotProceed
 from tfmigrate.judge import baseline, diagnose
 from tfmigrate.judge.baseline import Baseline
 from tfmigrate.options import Dialogue, Limits, Running
-from tfmigrate.rewrite import variables
 from tfmigrate.source import notebook
 from tfmigrate.trial import memory
 from tfmigrate.trial.launch import Launcher, ScratchCopy, Trial

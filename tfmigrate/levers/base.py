@@ -13,11 +13,11 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.graphs import Graph, Option
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.analysis.state.scene import Aim, Scene, Setting
+from tfmigrate.boundary.cores import Layout
+from tfmigrate.boundary.render import Rendering
 from tfmigrate.results import Timing
-from tfmigrate.rewrite.cores import Layout
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rewrite.plans import Needs, Plan
-from tfmigrate.rewrite.render import Rendering
 
 
 class Tried(Enum):

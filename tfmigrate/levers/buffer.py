@@ -16,8 +16,7 @@ from tfmigrate.levers import last_position, xla
 from tfmigrate.levers.base import Examples, Lever, Search
 from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import Comment, Part, Slice, assign, code, swapped
-from tfmigrate.rewrite.cores import EagerWhen
-from tfmigrate.rewrite.edit import Draft, Edit, Outcome
+from tfmigrate.rewrite.edit import Draft, EagerWhen, Edit, Outcome
 from tfmigrate.rewrite.plans import Plan
 from tfmigrate.rules import untaken_code
 

@@ -9,13 +9,14 @@ from functools import partial
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary import render, trees
+from tfmigrate.boundary.cores import Core, Input, Layout
+from tfmigrate.boundary.render import Rendering
 from tfmigrate.levers import open_shapes
 from tfmigrate.levers.base import Examples, Lever, Search
-from tfmigrate.rewrite import naming, records, render
+from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import Comment, Part, Text, assign, attribute, call, code
-from tfmigrate.rewrite.cores import Core, Input, Layout
 from tfmigrate.rewrite.plans import Plan
-from tfmigrate.rewrite.render import Rendering
 
 # A trace of fewer takes well under a second.
 _FEWEST_OPS = 400
@@ -49,9 +50,9 @@ def _has_rows(core: Core, given: Input) -> bool:
 
 
 def _fields_with_rows(scene: Scene, given: Input) -> list[str]:
-    if not records.is_passed_by_fields(scene, given.value):
+    if not trees.is_passed_by_fields(scene, given.value):
         return []
-    reads = (read for read in records.fields_read(scene, given.name) if _varies(read.value))
+    reads = (read for read in trees.fields_read(scene, given.name) if _varies(read.value))
     return list(dict.fromkeys(read.node.attr for read in reads if isinstance(read.node, ast.Attribute)))
 
 

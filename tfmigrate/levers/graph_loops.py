@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import bounds
 from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever, Tried
-from tfmigrate.rewrite import bounds, collecting, loops, rolling
+from tfmigrate.rewrite import collecting, loops, rolling
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rules import tensor_loop
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary import separate
+from tfmigrate.boundary.cores import Convert, Core, Key, Layout, Restore
+from tfmigrate.boundary.partition import partition
 from tfmigrate.plan import hazards
 from tfmigrate.plan.hazards import Found
-from tfmigrate.rewrite import separate
-from tfmigrate.rewrite.cores import Convert, Core, EagerWhen, Key, Layout, Restore
-from tfmigrate.rewrite.edit import Edit
-from tfmigrate.rewrite.partition import partition
+from tfmigrate.rewrite.edit import EagerWhen, Edit
 from tfmigrate.rules.base import Note, Pass
 
 

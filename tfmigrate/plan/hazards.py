@@ -12,8 +12,9 @@ from tfmigrate.analysis.interpreter.facts import Enter, Fact
 from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary.cores import Core
 from tfmigrate.results import Finding
-from tfmigrate.rewrite.cores import Core, EagerWhen
+from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules import all_rules
 from tfmigrate.rules.base import Hazard, Rule
 

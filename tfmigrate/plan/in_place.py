@@ -8,8 +8,9 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene, Setting
+from tfmigrate.boundary import numbers
 from tfmigrate.plan.bugs import Fault
-from tfmigrate.rewrite import apply, numbers
+from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.edit import Unwritable
 from tfmigrate.rewrite.plans import Plan
 

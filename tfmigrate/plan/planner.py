@@ -14,13 +14,14 @@ from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Aim, Scene, Setting
+from tfmigrate.boundary import render, while_loops
+from tfmigrate.boundary.cores import Layout
 from tfmigrate.levers.base import Lever
 from tfmigrate.plan import existing, fitting, hazards, measures
 from tfmigrate.plan.fitting import Fitted
 from tfmigrate.plan.hazards import Found
 from tfmigrate.results import Finding
-from tfmigrate.rewrite import apply, cell_graphs, edit, render, undecorate, while_loops
-from tfmigrate.rewrite.cores import Layout
+from tfmigrate.rewrite import apply, cell_graphs, edit, undecorate
 from tfmigrate.rewrite.edit import Edit, Unwritable
 from tfmigrate.rewrite.plans import Needs, Plan
 from tfmigrate.rewrite.revision import Made, Revision

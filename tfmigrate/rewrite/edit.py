@@ -12,7 +12,6 @@ from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.rewrite import code as templates
 from tfmigrate.rewrite import imports
 from tfmigrate.rewrite.code import Gap, Given, Inner, Part, code
-from tfmigrate.rewrite.cores import EagerWhen
 
 How = Literal["replace", "wrap", "before", "after", "argument", "parameter", "decorate", "rename"]
 
@@ -44,6 +43,14 @@ class Change:
         if self.how != "replace" or (self.node is other.node and other.how in ("before", "after")):
             return False
         return self.module.contains(self.node, other.node)
+
+
+@dataclass(frozen=True)
+class EagerWhen:
+    """Calls for which this holds run the function's Python, not its graph. `reason` becomes a comment."""
+
+    condition: Part
+    reason: str = ""
 
 
 class Outcome(Enum):

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import nonnegative
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import collecting, loops, naming, signs
+from tfmigrate.rewrite import collecting, loops, naming
 from tfmigrate.rewrite.code import Part, assign, code
 from tfmigrate.rewrite.edit import Draft, Edit, Outcome
 
@@ -161,7 +162,7 @@ class _Roller:
     def _at_least(self, limit: ast.expr, least: ast.expr | int) -> Part:
         scene = self._scene
         size = loops.sizes_at_run_time(scene, limit)
-        if least == 0 and signs.never_negative(scene, self._module, limit):
+        if least == 0 and nonnegative.never_negative(scene, self._module, limit):
             return size
         sides = [scene.value(side) for side in (limit, least) if isinstance(side, ast.expr)]
         is_symbolic = any(side.dynamic or side.is_tensor for side in sides)

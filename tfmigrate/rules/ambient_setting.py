@@ -12,9 +12,9 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import order, summaries
 from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.analysis.witness.steps import Step
-from tfmigrate.rewrite import lift
+from tfmigrate.boundary import lift
+from tfmigrate.boundary.cores import Key
 from tfmigrate.rewrite.code import code
-from tfmigrate.rewrite.cores import Key
 from tfmigrate.rules.base import Bug, Hazard, Repair, Rule
 from tfmigrate.semantics.model import Ambient
 

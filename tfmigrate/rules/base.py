@@ -12,8 +12,8 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.analysis.witness.order import Order
 from tfmigrate.analysis.witness.runs import Witness
-from tfmigrate.rewrite.cores import Convert, Core, EagerWhen, Key, Restore
-from tfmigrate.rewrite.edit import Edit
+from tfmigrate.boundary.cores import Convert, Core, Key, Restore
+from tfmigrate.rewrite.edit import EagerWhen, Edit
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from tfmigrate.analysis.program.project import call_of
 from tfmigrate.analysis.state import provenance
 from tfmigrate.analysis.state.provenance import Source
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite.cores import Core
+from tfmigrate.boundary.cores import Core
 from tfmigrate.rules.base import Hazard, Rule
 
 _FORWARD = ("forward", "__call__", "sample", "experimental_sample_and_log_prob")

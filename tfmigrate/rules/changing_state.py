@@ -14,8 +14,9 @@ from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import writes
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.rewrite import lift, loops, naming, outside, records, signature, variables
-from tfmigrate.rewrite.cores import Core, Key
+from tfmigrate.boundary import lift, outside, signature, trees, variables
+from tfmigrate.boundary.cores import Core, Key
+from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Bug, Hazard, Pass, Repair, Rule
 
@@ -59,7 +60,7 @@ def _is_an_argument(scene: Scene, read: facts.Read) -> bool:
     if isinstance(read.node, ast.Name):
         is_local = _is_own(scene, read) and read.owner is region.scope
         return is_local and region.is_parameter(read.node.id, read.owner)
-    return records.is_passed_by_fields(scene, read.holder)
+    return trees.is_passed_by_fields(scene, read.holder)
 
 
 def _was_changed_in_place(read: facts.Read) -> bool:

@@ -11,9 +11,9 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state import lifetime
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary.cores import Core, Input, Key
 from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import code, path
-from tfmigrate.rewrite.cores import Core, Input, Key
 from tfmigrate.rules.base import Hazard, Rule
 
 _IN_ORDER = (".items", ".keys", ".values", ".copy")

@@ -10,9 +10,9 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state import lifetime
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary.cores import Convert, Core, Input
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import code
-from tfmigrate.rewrite.cores import Convert, Core, Input
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
 

@@ -10,7 +10,7 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite.cores import Core
+from tfmigrate.boundary.cores import Core
 from tfmigrate.rules.base import Hazard, Rule
 
 # Without one of these, a layer's losses come from its weights alone.

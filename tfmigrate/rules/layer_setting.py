@@ -13,9 +13,10 @@ from tfmigrate.analysis.state.mutation import LateSetting
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import order, writes
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.rewrite import loops, naming, outside
+from tfmigrate.boundary import outside
+from tfmigrate.boundary.cores import Core, Key
+from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import code, path
-from tfmigrate.rewrite.cores import Core, Key
 from tfmigrate.rules.base import Bug, Hazard, Rule
 
 _SET_BY_COMPILE = ("optimizer", "loss", "metrics", "compute_loss", "compiled_loss", "compiled_metrics")

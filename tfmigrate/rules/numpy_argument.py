@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite.cores import Core
+from tfmigrate.boundary import conversions
+from tfmigrate.boundary.cores import Core
 from tfmigrate.rewrite.edit import Edit
-from tfmigrate.rules import arguments
 from tfmigrate.rules.base import Hazard, Rule
 
 
@@ -17,12 +17,12 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for given in core.inputs:
         if not given.value.holds(Kind.ARRAY):
             continue
-        consumed = [use for use in arguments.uses(scene, core, given) if use.value.may_be(Kind.ARRAY)]
+        consumed = [use for use in conversions.uses(scene, core, given) if use.value.may_be(Kind.ARRAY)]
         message = f"`{given.name}` is a NumPy value, and would arrive in the graph as a tensor."
         if any(use.role not in ("operand", "data") for use in consumed):
-            yield from arguments.moved_out(scene, core, given, message)
+            yield from (Hazard(read, message) for read in conversions.python_reads(scene, core, given))
         elif mixed := [use for use in consumed if use.partner and _may_differ(scene, use.value, use.partner)]:
-            repair = arguments.as_tensor(scene, core, given) or _casts(scene, mixed)
+            repair = conversions.as_tensor(scene, core, given) or _casts(scene, mixed)
             if repair:
                 yield Hazard(scene.fact_at(given.nodes[0]), message, repair)
             else:
@@ -33,7 +33,7 @@ def _casts(scene: Scene, mixed: list[facts.Use]) -> Edit | None:
     """In a callee, where the shell cannot take the op over."""
     if not all(use.via for use in mixed):
         return None
-    return arguments.casts(scene, mixed, "cast an array where it meets a tensor")
+    return conversions.casts(scene, mixed, "cast an array where it meets a tensor")
 
 
 def _may_differ(scene: Scene, array: Value, tensor: Value) -> bool:

@@ -12,8 +12,9 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state import tapes
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary.cores import Core
 from tfmigrate.rewrite.code import code
-from tfmigrate.rewrite.cores import Core, EagerWhen
+from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules.base import Hazard, Rule
 
 _WHY = "In a graph, the tape would take these for two tensors."

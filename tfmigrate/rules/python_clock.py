@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.rewrite import lift
+from tfmigrate.boundary import lift
 from tfmigrate.rules.base import Bug, Hazard, Rule
 
 

@@ -13,9 +13,9 @@ from tfmigrate.analysis.state import caches, lifetime
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import lazy
 from tfmigrate.analysis.witness.inspection import Inspection, is_plain_store
+from tfmigrate.boundary.cores import Core
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import assign, code
-from tfmigrate.rewrite.cores import Core
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Bug, Hazard, Rule
 from tfmigrate.semantics.model import Ambient

@@ -8,7 +8,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.rewrite import lift
+from tfmigrate.boundary import lift
 from tfmigrate.rules.base import Bug, Hazard, Rule
 
 

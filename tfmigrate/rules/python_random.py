@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.rewrite import callbacks, lift
+from tfmigrate.boundary import callbacks, lift
 from tfmigrate.rules.base import Bug, Hazard, Rule
 
 

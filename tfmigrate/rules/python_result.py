@@ -10,9 +10,10 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import empty_inputs
+from tfmigrate.boundary import empty_inputs
+from tfmigrate.boundary.cores import Core, Restore
 from tfmigrate.rewrite.code import Part
-from tfmigrate.rewrite.cores import Core, EagerWhen, Restore
+from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules.base import Hazard, Note, Repair, Rule
 
 _SURVIVES = frozenset({Kind.TENSOR, Kind.NONE, Kind.LIST, Kind.TUPLE, Kind.DICT})

@@ -12,8 +12,9 @@ from tfmigrate.analysis.program.module import Comprehension, Loop, Module, Scope
 from tfmigrate.analysis.program.project import call_of
 from tfmigrate.analysis.state import definitions, graphs, layers
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import lift, order
-from tfmigrate.rewrite.cores import Core, Input
+from tfmigrate.boundary import lift
+from tfmigrate.boundary.cores import Core, Input
+from tfmigrate.rewrite import order
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rules.base import Hazard, Note, Rule
 from tfmigrate.semantics import catalog

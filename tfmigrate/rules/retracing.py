@@ -10,10 +10,10 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import loops, naming, order, records
+from tfmigrate.boundary import conversions, trees
+from tfmigrate.boundary.cores import Convert, Core, Input, Key
+from tfmigrate.rewrite import loops, naming, order
 from tfmigrate.rewrite.code import code, path
-from tfmigrate.rewrite.cores import Convert, Core, Input, Key
-from tfmigrate.rules import arguments
 from tfmigrate.rules.base import Hazard, Rule
 
 _BY_VALUE = frozenset({Kind.INT, Kind.FLOAT, Kind.STR, Kind.SHAPE, Kind.RANGE})
@@ -36,7 +36,7 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for given in core.inputs:
         if given.name == scene.region.scope.receiver:
             yield from _of_receiver(scene, given)
-        elif not records.is_passed_by_fields(scene, given.value):
+        elif not trees.is_passed_by_fields(scene, given.value):
             yield from _of_input(scene, core, given)
 
 
@@ -55,14 +55,15 @@ def _of_input(scene: Scene, core: Core, given: Input) -> Iterator[Hazard]:
     elif value.may_be(Kind.VIEW) and value.only(values.CONTAINERS) and not value.may_be(Kind.DICT):
         yield Hazard(scene.fact_at(given.nodes[0]), "", Convert(name, code("list({value})")))
     elif value.holds(_NEVER, Kind.VIEW):
-        yield from arguments.moved_out(
-            scene, core, given, f"`{name}` cannot be an argument of a tf.function."
+        yield from (
+            Hazard(read, f"`{name}` cannot be an argument of a tf.function.")
+            for read in conversions.python_reads(scene, core, given)
         )
     elif _keeps_changing(scene, value) or _is_a_new_metric(scene, given):
         yield from _fitted(
             scene, core, given, f"`{name}` keeps changing, and each new value would be traced again."
         )
-    elif _is_unsteady_number(core, given) and (repair := arguments.as_tensor(scene, core, given)):
+    elif _is_unsteady_number(core, given) and (repair := conversions.as_tensor(scene, core, given)):
         yield Hazard(scene.fact_at(given.nodes[0]), "", repair, optional=True)
     elif _shares_traces(scene, core, given):
         yield Hazard(scene.fact_at(given.nodes[0]), _shared(name), _told_apart(name, value))
@@ -92,10 +93,10 @@ def _shared(name: str) -> str:
 
 
 def _fitted(scene: Scene, core: Core, given: Input, message: str) -> Iterator[Hazard]:
-    if convert := arguments.as_tensor(scene, core, given):
+    if convert := conversions.as_tensor(scene, core, given):
         yield Hazard(scene.fact_at(given.nodes[0]), message, convert)
     else:
-        yield from arguments.moved_out(scene, core, given, message)
+        yield from (Hazard(read, message) for read in conversions.python_reads(scene, core, given))
 
 
 def _keeps_changing(scene: Scene, value: Value) -> bool:
@@ -114,7 +115,7 @@ def _keeps_changing(scene: Scene, value: Value) -> bool:
 
 def _shares_traces(scene: Scene, core: Core, given: Input) -> bool:
     return _is_mixed(given.value) and any(
-        map(_shows_the_type, _typed_uses(arguments.uses(scene, core, given)))
+        map(_shows_the_type, _typed_uses(conversions.uses(scene, core, given)))
     )
 
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import shape_changes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.analysis.witness.runs import Witness
-from tfmigrate.rewrite import shape_changes
 from tfmigrate.rewrite.code import Part, code, library, swapped
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Bug, Hazard, Rule

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import shape_changes
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import loops, rolling, shape_changes
+from tfmigrate.analysis.state.shape_changes import Risk
+from tfmigrate.rewrite import loops, rolling
 from tfmigrate.rewrite.edit import Edit
-from tfmigrate.rewrite.shape_changes import Risk
 from tfmigrate.rules.base import Hazard, Rule
 from tfmigrate.rules.tensor_branch import agree
 

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.state import keys
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import records
-from tfmigrate.rewrite.cores import Core
+from tfmigrate.boundary import trees
+from tfmigrate.boundary.cores import Core
 from tfmigrate.rules.base import Hazard, Rule
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for given in core.inputs:
         message = f"`{given.name}` is an object that a tf.function cannot take as an argument."
-        if given.nodes and records.is_passed_by_fields(scene, given.value):
+        if given.nodes and trees.is_passed_by_fields(scene, given.value):
             yield Hazard(
-                scene.fact_at(given.nodes[0]), message, records.by_fields(scene, given.name, given.value)
+                scene.fact_at(given.nodes[0]), message, trees.by_fields(scene, given.name, given.value)
             )
         elif keys.is_unfit(scene.project, given.value):
             yield from (Hazard(scene.fact_at(node), message) for node in given.nodes)

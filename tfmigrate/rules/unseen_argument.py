@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary.cores import Core, Input
 from tfmigrate.rewrite.code import Part, code
-from tfmigrate.rewrite.cores import Core, EagerWhen, Input
+from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules.base import Hazard, Rule
 from tfmigrate.semantics import catalog
 

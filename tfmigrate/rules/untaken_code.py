@@ -12,9 +12,11 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state import layers, sizes
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import empty_inputs, loops
+from tfmigrate.boundary import empty_inputs
+from tfmigrate.boundary.cores import Core
+from tfmigrate.rewrite import loops
 from tfmigrate.rewrite.code import Part, code
-from tfmigrate.rewrite.cores import Core, EagerWhen
+from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules.base import Hazard, Rule
 from tfmigrate.semantics import catalog
 

@@ -11,10 +11,12 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state import exposure, layers, lifetime, presence
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary import outside
+from tfmigrate.boundary.cores import Core
 from tfmigrate.rewrite import code as templates
-from tfmigrate.rewrite import loops, outside
+from tfmigrate.rewrite import loops
 from tfmigrate.rewrite.code import Part, Text, code
-from tfmigrate.rewrite.cores import Core, EagerWhen
+from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules.base import Hazard, Rule
 from tfmigrate.semantics import catalog
 from tfmigrate.semantics.model import Ambient

@@ -1,0 +1,1 @@
+"""What enters and leaves a graph, and how it gets there."""
