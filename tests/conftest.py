@@ -158,7 +158,9 @@ class Project:
 
     def converts_with(self, source, region, *levers, then=()):
         with self._same_output(source):
-            (conversion,) = self.convert_with(region, *levers, then=then).conversions
+            outcome = self.convert_with(region, *levers, then=then)
+            assert len(outcome.conversions) == 1, outcome.kept_eager
+            (conversion,) = outcome.conversions
             return conversion
 
     @contextlib.contextmanager

@@ -104,7 +104,7 @@ def test_a_head_that_may_mix_positions_leaves_nothing_to_narrow(project):
 
 
 def test_a_call_that_may_return_early_is_not_narrowed(project):
-    early = "            if ids.shape[0] > 1:\n                return h\n            h = self.norm("
+    early = "            if self.trainable is None:\n                return h\n            h = self.norm("
     source = DECODER.format_map(PLAIN).replace("            h = self.norm(", early)
     texts = project.write(source).variants("job.py::complete")
     assert texts

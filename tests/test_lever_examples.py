@@ -25,6 +25,6 @@ def test_every_lever_has_examples_of_both_kinds():
 def test_an_example(servers, name, example, fires):
     text = explanations.program(example)
     analysis = replay.analysed({replay.ENTRY: text}, observe(text, servers))
-    setting = Setting(entry_scripts=(replay.ENTRY,), may_end_soon=True)
+    setting = Setting(entry_scripts=(replay.ENTRY,))
     plans = replay.variants_of(Region.find(analysis, "job.py::step"), setting)
     assert any(name in plan.pulled for plan in plans) == fires

@@ -1,6 +1,7 @@
 """XLA is tried only for the options and dtypes that were checked, and what it does to a NaN is put right."""
 
 import pytest
+from conftest import USUAL
 from programs_in_lines import region_of
 
 from tfmigrate.analysis.state.scene import Setting
@@ -82,5 +83,5 @@ def test_a_nan_comes_through_as_it_does_eagerly(project):
         for _ in range(3):
             print(step(tf.constant([-1.0, -2.0]), tf.constant([odd, 1.0])).numpy() + 0.0)
     """
-    project.converts_with(source, "job.py::step", "xla")
+    project.converts_with(source, "job.py::step", *USUAL, "xla")
     assert "jit_compile=True" in project.read()

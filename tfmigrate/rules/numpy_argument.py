@@ -37,10 +37,10 @@ def _casts(scene: Scene, mixed: list[facts.Use]) -> Edit | None:
 
 
 def _may_differ(scene: Scene, array: Value, tensor: Value) -> bool:
-    """With no run to go by, most dtypes are unknown, and only a known difference counts."""
-    if array.dtype and tensor.dtype:
-        return array.dtype != tensor.dtype
-    return scene.is_observed or not scene.region.analysis.may_guess
+    """With no run to go by, an array's dtype is a guess. A survey counts only a known difference."""
+    if not scene.region.analysis.may_guess:
+        return True
+    return array.dtype != tensor.dtype if array.dtype and tensor.dtype else scene.is_observed
 
 
 RULE = Rule(

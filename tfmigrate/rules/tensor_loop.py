@@ -87,7 +87,8 @@ def _risk(scene: Scene, loop: facts.Iteration, name: str) -> Risk:
     before, after = loop.carried[name]
     if before is None or not after.may_be(Kind.TENSOR) or name in flow.grown(loops.node_of(loop)):
         return Risk.NONE
-    if loops.is_padded(loop.scope, name):
+    is_of_an_edit = not loop.module.original.mentions(name)
+    if is_of_an_edit or loops.is_padded(loop.scope, name):
         return Risk.NONE
     return shape_changes.in_loop(scene, loop, name)
 

@@ -24,8 +24,17 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(
                 use, f"Only a run would show whether {use.code} is a tensor, whose value a graph lacks."
             )
-        elif use.role == "iterate" and use.value.guessed:
+        elif _is_looped_over(use) and _may_be_several(use.value):
             yield Hazard(use, f"Only a run would show whether {use.code} is one tensor or several.")
+
+
+def _is_looped_over(use: facts.Use) -> bool:
+    return use.role == "iterate" or getattr(use.module.parent(use.node), "iter", None) is use.node
+
+
+def _may_be_several(value: values.Value) -> bool:
+    """What a model gives is taken for a tensor, and nothing more is known of it."""
+    return value.guessed or (value.only(Kind.TENSOR) and not (value.producer or value.dtypes or value.ranks))
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:

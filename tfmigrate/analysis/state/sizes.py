@@ -352,6 +352,8 @@ class Search:
         found = joined(self._of_argument(module, word, *given) for given in arguments.items())
         if receiver and holder.may_be(_SHAPED, values.CONTAINERS, Kind.SHAPE):
             found |= self.of(module, receiver)
+        if word in catalog.SHAPE_OPS:
+            return replace(found, has_one=False)
         if word not in _KEEP_THE_SHAPE:
             keeps_an_axis = word in _ADD_AN_AXIS or "keepdims" in arguments
             found |= Basis(marks=frozenset({word}), has_one=keeps_an_axis)
