@@ -57,7 +57,6 @@ def variants_of(region, setting):
     later = replace(
         setting,
         taken=frozenset((path, name) for name in step.functions),
-        seeded=frozenset([path] * step.draws_under_a_seed),
     )
     for lever in all_levers() if converted else ():
         plans += [sequel.plan for sequel in variants.sequels(step, converted, later, all_levers(), lever)]

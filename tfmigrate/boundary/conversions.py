@@ -1,4 +1,4 @@
-"""Shared by the rules about arguments: how to hand a graph a tensor in place of a Python value."""
+"""How to hand a graph a tensor in place of a Python value."""
 
 from __future__ import annotations
 
@@ -105,16 +105,20 @@ def _cast_numbers(scene: Scene, operands: list[facts.Use]) -> Edit | None:
 
 def casts(scene: Scene, operands: list[facts.Use], label: str) -> Edit | None:
     """Do by hand what an op does for a Python value, and not for a tensor: give it the other operand's dtype."""
-    draft = Draft(scene.module)
+    if not all(dtype_at(scene, use) for use in operands):
+        return None
+    return cast(scene, Draft(scene.module), operands).edit(label, serves=operands[0].anchor)
+
+
+def cast(scene: Scene, draft: Draft, operands: list[facts.Use]) -> Draft:
     for use in {use.node: use for use in operands}.values():
-        dtype = _dtype_at_use(scene, use)
-        if dtype is None:
-            return None
+        dtype = dtype_at(scene, use)
+        assert dtype
         draft.in_module(use.module).wrap(use.node, "tf.cast({inner}, {dtype})", dtype=dtype)
-    return draft.edit(label, serves=operands[0].anchor)
+    return draft
 
 
-def _dtype_at_use(scene: Scene, use: facts.Use) -> Part | None:
+def dtype_at(scene: Scene, use: facts.Use) -> Part | None:
     for other in ast.iter_child_nodes(use.module.parent(use.node) or use.node):
         is_plain = all(isinstance(part, ast.Name | ast.Attribute | ast.Load) for part in ast.walk(other))
         if is_plain and other is not use.node and scene.value(other).may_be(values.TENSORS):

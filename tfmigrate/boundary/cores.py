@@ -66,6 +66,7 @@ class Core:
     keys: dict[str, Part] = field(default_factory=dict)
     restores: dict[str, str] = field(default_factory=dict)  # the Python type of an output
     eager_when: list[EagerWhen] = field(default_factory=list)
+    has_own_seed: bool = False
 
     @property
     def returns(self) -> bool:

@@ -13,7 +13,7 @@ from tfmigrate.analysis.program.module import Module, Scope, last_word
 from tfmigrate.analysis.state import exposure
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.boundary import hints
+from tfmigrate.boundary import hints, seeding
 from tfmigrate.boundary.cores import Core, Layout
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import (
@@ -106,8 +106,15 @@ def render(
 ) -> Rendering:
     if prelude is None and is_whole(scene, layout):
         graph = decorator(_completed(scene, options))
-        return Rendering(Draft(scene.module).decorate(scene.region.node, graph).edit())
+        draft, (core,) = Draft(scene.module).decorate(scene.region.node, graph), layout.cores
+        if opening := _opening(scene, core):
+            draft.before(core.statements[0], *opening)
+        return Rendering(draft.edit())
     return split(scene, layout, options, prelude)
+
+
+def _opening(scene: Scene, core: Core) -> list[Part]:
+    return [seeding.own_seed(naming.fresh(scene, "seed", "trace_seed"))] if core.has_own_seed else []
 
 
 def split(
@@ -183,7 +190,7 @@ class _Writer:
     def _define(self, core: Core, name: str, parameters: list[str], is_method: bool) -> None:
         """A step goes before its loop or host, and a core after its shell, where its lines already are."""
         body = with_gaps(core.statements)
-        body[:0] = [convert.undone for convert in core.arguments.values() if convert.undone]
+        body[:0] = _opening(self._scene, core) + [own.undone for own in core.arguments.values() if own.undone]
         if core.keys:
             body.insert(0, Comment(_KEY_COMMENT.format(" or ".join(f"`{key}`" for key in core.keys))))
         last = core.statements[-1]

@@ -8,7 +8,6 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter.guesses import NoRun
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.project import Project
-from tfmigrate.analysis.state.region import RegionKey
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import conversions, sources, workloads
 from tfmigrate.commands.sources import Sources
@@ -25,10 +24,6 @@ _UNVERIFIED = "Nothing was run: these changes are UNVERIFIED, and may be wrong o
 def convert(inputs: Inputs, loaded: Sources) -> Outcome:
     planned = list(_plans(inputs, loaded))
     plans, edited = _outermost(loaded.project, planned)
-    if len(drawing := [plan for plan in plans if plan.draws_under_a_seed]) > 1:
-        # Under a global seed two graphs draw the same numbers, so only one may keep its draws.
-        planned = list(_plans(inputs, loaded, max(drawing, key=lambda plan: plan.weight).region.key))
-        plans, edited = _outermost(loaded.project, planned)
     notebooks = selection.using_tensorflow(
         edited, [path for path in loaded.targets if path.endswith(".ipynb")]
     )
@@ -46,12 +41,11 @@ def convert(inputs: Inputs, loaded: Sources) -> Outcome:
     )
 
 
-def _plans(inputs: Inputs, loaded: Sources, drawer: RegionKey | None = None) -> Iterator[Plan]:
+def _plans(inputs: Inputs, loaded: Sources) -> Iterator[Plan]:
     project, setting = loaded.project, Setting(ignored=inputs.ignored)
     for region in selection.unobserved_regions(Analysis(project, NoRun()), loaded.targets):
         entries = (region.module.path,) if workloads.is_script(project, region.module) else ()
-        seeded = frozenset(() if drawer in (None, region.key) else [region.module.path])
-        plan = variants.plainest(region, replace(setting, entry_scripts=entries, seeded=seeded))
+        plan = variants.plainest(region, replace(setting, entry_scripts=entries))
         setting = replace(
             setting, taken=setting.taken | {(region.module.path, name) for name in plan.functions}
         )

@@ -373,6 +373,5 @@ def _reasons(plan: Plan) -> list[Finding]:
 
 def _after(setting: Setting, plans: Sequence[Plan]) -> Setting:
     taken = setting.taken | {(plan.region.module.path, name) for plan in plans for name in plan.functions}
-    seeded = setting.seeded | {plan.region.module.path for plan in plans if plan.draws_under_a_seed}
     inside = {key for plan in plans for key in plan.covered if isinstance(key, str)}
-    return replace(setting, taken=taken, undecorated=setting.undecorated | inside, seeded=seeded)
+    return replace(setting, taken=taken, undecorated=setting.undecorated | inside)

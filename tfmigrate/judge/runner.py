@@ -13,7 +13,7 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.boundary import variables
+from tfmigrate.boundary.carriers import global_variable
 from tfmigrate.errors import CannotProceed
 from tfmigrate.judge import baseline, diagnose
 from tfmigrate.judge.baseline import Baseline
@@ -210,7 +210,7 @@ class Runner:
 
     def _added_variables(self, project: Project) -> Iterator[tuple[str, int]]:
         for path, module in project.modules.items():
-            yield from ((path, line) for line in variables.lines_added(project, module))
+            yield from ((path, line) for line in global_variable.lines_added(project, module))
 
     def _caps(self, project: Project, following: Baseline) -> Iterator[tuple[str, int, int]]:
         analysis = Analysis(project, self.observations)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.state import bounds
+from tfmigrate.analysis.state import bounds, counting
 from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever, Tried
 from tfmigrate.rewrite import collecting, loops, rolling
@@ -42,7 +42,7 @@ def _is_checked_only_unrolled(scene: Scene, loop: facts.Iteration) -> bool:
 
 def _is_worth_rolling(scene: Scene, loop: facts.Iteration) -> bool:
     activity = scene.region.analysis.observations.of_loop(loop.module, loops.node_of(loop))
-    count = activity.longest or loops.constant_count(scene, loop)
+    count = activity.longest or counting.turns(scene, loop)
     ops = count * loop.weight
     if activity.cut or not ops:
         return False

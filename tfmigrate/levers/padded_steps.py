@@ -12,10 +12,9 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.boundary import signature
 from tfmigrate.levers import buffer, graph_loops, xla
 from tfmigrate.levers.base import Examples, Lever, Search
-from tfmigrate.rewrite import collecting, naming
+from tfmigrate.rewrite import collecting, naming, signature
 from tfmigrate.rewrite.code import Comment, Keyword, Part, code
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.plans import Plan

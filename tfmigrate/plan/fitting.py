@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -32,22 +33,26 @@ def repairs(found: Iterable[Found]) -> list[Edit]:
     ]
 
 
+def separation(scene: Scene, blocked: set[ast.AST], is_allowed: Callable[[Edit], bool]) -> list[Edit]:
+    return list(itertools.islice(filter(is_allowed, separate.separations(scene, blocked)), 1))
+
+
 def lay_out(
     scene: Scene, found: list[Found], is_allowed: Callable[[Edit], bool], eager: Iterable[ast.stmt]
 ) -> Fitted | list[Edit]:
     """Each hazard at a boundary moves that boundary, until none is left or an edit can do better."""
     passed = {item.hazard.repair.name for item in found if isinstance(item.hazard.repair, Pass)}
-    blocking = [item for item in found if _blocks(scene, item)]
+    blocking = [item for item in found if blocks(item)]
     marked = {*hazards.marked_statements(scene), *eager}
     while True:
         blocked = {item.hazard.fact.anchor for item in blocking} | marked
-        if separation := next(filter(is_allowed, separate.separations(scene, blocked)), None):
-            return [separation]
+        if edits := separation(scene, blocked, is_allowed):
+            return edits
         layout = partition(scene, blocked, passed)
         at_boundaries = _fit_cores(scene, layout, found)
         if edits := list(filter(is_allowed, repairs(at_boundaries))):
             return edits
-        more = [item for item in at_boundaries if _blocks(scene, item)]
+        more = [item for item in at_boundaries if blocks(item)]
         if not more:
             notes = [item.hazard.repair for item in at_boundaries if isinstance(item.hazard.repair, Note)]
             return Fitted(layout, blocking, notes)
@@ -61,11 +66,9 @@ def _is_new(item: Found, blocked: set[ast.AST]) -> bool:
     return item.hazard.fact.anchor not in blocked
 
 
-def _blocks(scene: Scene, item: Found) -> bool:
+def blocks(item: Found) -> bool:
     """An edit that is still on offer here was not allowed, and so repairs nothing."""
     repair = item.hazard.repair
-    if isinstance(repair, Note):
-        return repair.exclusive and scene.has_seeded_graph
     return not item.hazard.optional and (repair is None or isinstance(repair, Edit))
 
 
@@ -76,16 +79,11 @@ def _fit_cores(scene: Scene, layout: Layout, found: list[Found]) -> list[Found]:
     fitted: list[Found] = []
     for core in layout.cores:
         core.unsteady = unsteady
-        has_drawn = any(map(_is_exclusive, fitted))
         inside = [item for item in carried if _is_in(scene, core, item)]
         for item in inside + hazards.at_boundary(scene, core):
-            fits = not (has_drawn and _is_exclusive(item)) and _take(scene, core, item)
+            fits = _take(scene, core, item)
             fitted.append(item if fits else replace(item, hazard=replace(item.hazard, repair=None)))
     return fitted
-
-
-def _is_exclusive(item: Found) -> bool:
-    return isinstance(item.hazard.repair, Note) and item.hazard.repair.exclusive
 
 
 def _is_in(scene: Scene, core: Core, item: Found) -> bool:
@@ -97,6 +95,8 @@ def _take(scene: Scene, core: Core, item: Found) -> bool:
     repair = item.hazard.repair
     if isinstance(repair, Convert):
         core.arguments.setdefault(repair.name, repair)
+    elif isinstance(repair, Note):
+        core.has_own_seed |= repair.own_seed
     elif isinstance(repair, Restore):
         core.restores[repair.name] = repair.kind
     elif isinstance(repair, EagerWhen) and repair not in core.eager_when:

@@ -32,6 +32,8 @@ class Found:
         fact = self.hazard.fact
         message = _QUOTED_NAME.sub(lambda name: _as_the_user_has_it(fact, name[1]), self.hazard.message)
         place = fact.module.place(fact.node)
+        if self.hazard.refusal is not None:
+            message += f" {self.hazard.refusal.said_at(place)}"
         modules = {enter.node: enter.module for enter in scene.walk.of(Enter)}
         via = tuple(modules[call].place(call) for call in fact.via if call in modules)
         return Finding(place, scene.region.name, self.rule.name, message, self.rule.advice, via=via)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene, Setting
-from tfmigrate.boundary import numbers
+from tfmigrate.boundary.carriers import attribute_variable
 from tfmigrate.plan.bugs import Fault
 from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.edit import Unwritable
@@ -29,7 +29,7 @@ def plan(analysis: Analysis, faults: Sequence[Fault], setting: Setting) -> Plan:
     """It repairs them all or none, since they are verified together."""
     regions = [Region(analysis, function) for function in dict.fromkeys(f.graph.function for f in faults)]
     scenes = [Scene.of(region, setting) for region in regions]
-    edits = [numbers.to_variable(scenes, *fault.cause) for fault in faults]
+    edits = [attribute_variable.to_variable(scenes, *fault.cause) for fault in faults]
     for fault, edit in zip(faults, edits, strict=True):
         if edit is None:
             return _refused(regions[0], fault, _NO_VARIABLE.format(fault.cause[0].brief(fault.cause[1])))

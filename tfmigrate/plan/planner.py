@@ -14,12 +14,12 @@ from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Aim, Scene, Setting
-from tfmigrate.boundary import render, while_loops
+from tfmigrate.boundary import control_flow, render
 from tfmigrate.boundary.cores import Layout
 from tfmigrate.levers.base import Lever
 from tfmigrate.plan import existing, fitting, hazards, measures
+from tfmigrate.plan.carrying import Carrier
 from tfmigrate.plan.fitting import Fitted
-from tfmigrate.plan.hazards import Found
 from tfmigrate.results import Finding
 from tfmigrate.rewrite import apply, cell_graphs, edit, undecorate
 from tfmigrate.rewrite.edit import Edit, Unwritable
@@ -71,8 +71,9 @@ class _Attempt:
         self._original, self._banned = region, banned
         self._levers = sorted(levers, key=lambda lever: lever.rank)
         self._graph = next(iter(graphs.of(region)), None)
-        self._replaceable: list[Edit] = []
-        self._in_doubt: set[ast.AST] = set()  # code whose types nothing has shown, which no edit may rest on
+        self._settled: set[ast.AST] = (
+            set()
+        )  # no edit is for this: it is the shell's, or its types are in doubt
         self._pulled_by: dict[Edit, Lever] = {}
         own_aim = Aim(open_shapes=self._graph.has_open_shapes, any_work=True) if self._graph else Aim()
         self._setting = replace(setting, aim=reduce(or_, (lever.aim for lever in levers), own_aim))
@@ -86,17 +87,18 @@ class _Attempt:
         for _ in range(_MAX_ROUNDS):
             scene = Scene.of(revision.region, self._setting)
             anchors = (hazard.fact.anchor for hazard in unseen_argument.find(scene))
-            self._in_doubt = {
-                node for anchor in anchors for node in (anchor, *scene.module.ancestors(anchor))
-            }
-            outcome = self._lever_edits(scene) or self._repairs_or_layout(scene)
+            self._settled = {node for anchor in anchors for node in (anchor, *scene.module.ancestors(anchor))}
+            self._settled |= {node for statement in revision.in_python for node in ast.walk(statement)}
+            outcome = self._lever_edits(scene) or self._repairs_or_layout(revision, scene)
             if isinstance(outcome, Fitted):
                 return self._finish(revision, scene, outcome)
-            revision = _after(revision, edit.compatible(outcome))
+            revision = (
+                outcome if isinstance(outcome, Revision) else _after(revision, edit.compatible(outcome))
+            )
         return Plan(self._original)
 
     def _is_allowed(self, change: Edit) -> bool:
-        if change.serves in self._in_doubt or existing.touches(change, self._setting.in_faulty_graphs):
+        if change.serves in self._settled or existing.touches(change, self._setting.in_faulty_graphs):
             return False
         return not self._banned or change.identity not in self._banned
 
@@ -116,25 +118,22 @@ class _Attempt:
                 return edits
         return []
 
-    def _repairs_or_layout(self, scene: Scene) -> list[Edit] | Fitted:
-        found = [self._with_fallback(item) for item in hazards.in_code(scene)]
+    def _repairs_or_layout(self, revision: Revision, scene: Scene) -> list[Edit] | Revision | Fitted:
+        shell = {node for statement in revision.in_python for node in ast.walk(statement)}
+        found = [item for item in hazards.in_code(scene) if item.hazard.fact.anchor not in shell]
         urgent = self._usable(fitting.repairs(item for item in found if item.rule.goes_first))
-        eager = (statement for lever in self._levers for statement in lever.keeps_eager(scene))
+        if edits := urgent or self._usable(fitting.repairs(found)):
+            return edits
+        carrier = Carrier(revision, scene, found, self._is_allowed)
+        blocked = {item.hazard.fact.anchor for item in found if fitting.blocks(item)}
+        eager = [*revision.in_python, *(own for lever in self._levers for own in lever.keeps_eager(scene))]
         outcome = (
-            urgent
-            or self._usable(fitting.repairs(found))
-            or fitting.lay_out(scene, found, self._is_allowed, eager)
+            carrier.carry(only_deep=True)
+            or fitting.separation(scene, blocked, self._is_allowed)
+            or carrier.carry(only_deep=False)
+            or fitting.lay_out(scene, carrier.found, self._is_allowed, eager)
         )
-        return outcome if isinstance(outcome, Fitted) else self._usable(outcome)
-
-    def _with_fallback(self, item: Found) -> Found:
-        hazard = item.hazard
-        if not isinstance(hazard.repair, Edit) or hazard.otherwise is None:
-            return item
-        if not self._is_allowed(hazard.repair):
-            return replace(item, hazard=replace(hazard, repair=hazard.otherwise))
-        self._replaceable.append(hazard.repair)
-        return item
+        return self._usable(outcome) if isinstance(outcome, list) else outcome
 
     def _finish(self, revision: Revision, scene: Scene, fitted: Fitted) -> Plan:
         in_graph = [statement for core in fitted.layout.cores for statement in core.statements]
@@ -143,8 +142,6 @@ class _Attempt:
             findings=measures.findings(scene, fitted.blocking, in_graph),
             own_weight_left=measures.own_weight_left(scene, in_graph),
         )
-        if not in_graph and self._replaceable:
-            raise _Useless(self._replaceable, unconverted.findings)
         if not in_graph:
             return unconverted
         if useless := [made.edit for made in revision.made if not _reaches_a_graph(scene, made, in_graph)]:
@@ -171,12 +168,6 @@ class _Attempt:
             advice = "Call it by its own name, from a loop in the cell."
             finding = Finding(use.module.place(use.statement), region.name, "changing-state", message, advice)
             return Plan(region, findings=(finding,), own_weight_left=plan.weight)
-        before = cell_graphs.placed(region.project, region.analysis.observations)
-        own = [places for ref, places in placed.makers.items() if ref not in before.makers]
-        if plan.draws_under_a_seed and any(len(places) > 1 for places in own):
-            # Each cell's graph would draw the same numbers.
-            setting = replace(self._setting, seeded=self._setting.seeded | {region.module.path})
-            return _Attempt(region, setting, self._levers, self._banned).run()
         return plan
 
     def _written(self, base: Plan, revision: Revision, scene: Scene, fitted: Fitted, usual: _Write) -> Plan:
@@ -204,7 +195,7 @@ class _Attempt:
             *added,
             *writers,
         ]
-        last = [*edit.compatible(while_loops.under_keras(scene, inside)), rendering.edit]
+        last = [*filter(None, [control_flow.spelled_out(scene, inside)]), rendering.edit]
         changes = tuple(change for own in last for change in own.changes)
         labels = [*revision.labels, *(change.label for change in last), _decorator_label(options)]
         notes = [*(change.note for change in edits), *(note.text for note in fitted.notes)]
@@ -225,7 +216,6 @@ class _Attempt:
             covered=measures.covered(self._original, scene, in_graph),
             retyped=_distinct(change.retypes for change in edits),
             draws=any(isinstance(fact, facts.Call) and fact.effect == "draw" for fact in inside),
-            draws_under_a_seed=any(note.exclusive for note in fitted.notes),
             shapes=max((given.shapes for core in cores for given in core.inputs), default=0),
         )
 

@@ -51,6 +51,13 @@ class Verbatim:
 
 
 @dataclass(frozen=True)
+class Lines:
+    """Statements that are put together from the user's own text."""
+
+    source: str
+
+
+@dataclass(frozen=True)
 class Keyword:
     """`name=value` in a call or among parameters; without a name, `**value`."""
 
@@ -99,8 +106,8 @@ class Inner:
 
 # A string is a name. A tuple fills a list of arguments, items or statements, and is elsewhere written `a, b`.
 Part = (
-    ast.AST | Template | Quote | Text | Verbatim | Keyword | Annotated | Slice | Comment | Blank | Gap | Inner
-    | str | int | tuple["Part", ...]
+    ast.AST | Template | Quote | Text | Verbatim | Lines | Keyword | Annotated | Slice | Comment | Blank | Gap
+    | Inner | str | int | tuple["Part", ...]
 )  # fmt: skip
 Given = Part | Sequence[Part]
 

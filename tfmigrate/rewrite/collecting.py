@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import counting
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import Part, assign, attribute, code
@@ -138,7 +139,7 @@ def _stacked(scene: Scene, loop: facts.Iteration, collected: Collected, count: P
     value, name = scene.value(collected.item), getattr(collected.item, "id", "")
     may_grow = name in loop.carried and loops.may_broadcast(scene, loop, name)
     is_float_scalar = value.ranks == {0} and value.dtype == "float32" and not may_grow
-    if is_float_scalar or loops.constant_count(scene, loop):
+    if is_float_scalar or counting.turns(scene, loop):
         return stacked
     header = getattr(loop.node, "iter", loop.node)
     if value.dtype != "float32" and any(scene.value(part).dynamic for part in ast.walk(header)):

@@ -79,6 +79,7 @@ class Edit:
     outcome: Outcome | None = None
     retypes: str = ""  # a name that now holds something other than the workload showed
     eager_when: tuple[tuple[str, EagerWhen], ...] = ()  # each for the graph that takes the input of this name
+    in_python: tuple[Change, ...] = ()  # what these insert belongs to the shell
 
     @property
     def identity(self) -> Hashable:
@@ -140,6 +141,13 @@ class Draft:
         )
         return self
 
+    def open_function(self, first: ast.stmt, *new: Part) -> Draft:
+        """Before a function's first statement, and before whatever else is put there."""
+        self.changes.append(
+            Change(self.module, first, "before", new, self._spellings(first, new), is_shared=True)
+        )
+        return self
+
     def add_argument(self, call: ast.Call, argument: Part) -> Draft:
         return self._add(call, "argument", [argument])
 
@@ -183,9 +191,10 @@ class Draft:
 
     def _spellings(self, at: ast.AST, parts: Sequence[Part]) -> tuple[tuple[str, str], ...]:
         libraries = templates.libraries_in(tuple(parts))
-        return tuple((name, self._spelling(at, templates.LIBRARIES[name])) for name in libraries)
+        return tuple((name, self.spelling(at, templates.LIBRARIES[name])) for name in libraries)
 
-    def _spelling(self, at: ast.AST, library: str) -> str:
+    def spelling(self, at: ast.AST, library: str) -> str:
+        """The file's name for a library, which is imported if it has none."""
         if spelling := imports.existing(self.module, at, library):
             return spelling
         spelling = imports.free_spelling(self.module, library)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import sys
 from typing import Literal
 
 from tfmigrate.analysis.program.module import Module, end_position, position
 
-_USUAL_SPELLINGS = {"tensorflow": ("tf", "tensorflow"), "sys": ("sys",), "numpy": ("np", "numpy")}
+_USUAL_SPELLINGS = {"tensorflow": ("tf", "tensorflow"), "numpy": ("np", "numpy")}
 
 
 def existing(module: Module, at: ast.AST, library: str) -> str | None:
@@ -36,7 +37,7 @@ def free_spelling(module: Module, library: str) -> str:
         bindings = [binding for scope in scopes for binding in scope.bindings.get(spelling, ())]
         return all(isinstance(binding, ast.alias) and binding.name == library for binding in bindings)
 
-    return next(filter(is_free, (*_USUAL_SPELLINGS[library], f"{library}_")))
+    return next(filter(is_free, (*_USUAL_SPELLINGS.get(library, (library,)), f"{library}_")))
 
 
 def place(module: Module, at: ast.AST, library: str) -> tuple[Literal["before", "after"], ast.stmt]:
@@ -44,7 +45,7 @@ def place(module: Module, at: ast.AST, library: str) -> tuple[Literal["before", 
     earlier = [statement for statement in module.tree.body if end_position(statement) <= position(at)]
     imports = [statement for statement in earlier if isinstance(statement, ast.Import | ast.ImportFrom)]
     ordinary = [statement for statement in imports if getattr(statement, "module", "") != "__future__"]
-    if library == "sys" and ordinary:
+    if library in sys.stdlib_module_names and ordinary:
         return "before", ordinary[0]
     if imports:
         return "after", imports[-1]

@@ -10,7 +10,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word, root_name
-from tfmigrate.analysis.state import lifetime
+from tfmigrate.analysis.state import counting, lifetime
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.code import (
     Comment,
@@ -104,7 +104,7 @@ def always_starts(scene: Scene, loop: facts.Iteration) -> bool:
     match loop.node:
         case ast.While(ast.Call(function, [ast.Constant(True)], [])):
             return scene.project.resolve(loop.module, function) == "tensorflow.constant"
-    return constant_count(scene, loop) > 0
+    return counting.turns(scene, loop) > 0
 
 
 def _first_value(scene: Scene, loop: facts.Iteration, name: str) -> list[Part]:
@@ -130,10 +130,20 @@ def _first_value(scene: Scene, loop: facts.Iteration, name: str) -> list[Part]:
 
 
 def has_invariants(loop: facts.Iteration) -> bool:
-    match node_of(loop).body[0]:
-        case ast.Expr(ast.Call(function)):
-            return last_word(function) == "set_loop_options"
-    return False
+    return invariants_in(node_of(loop).body[0]) is not None
+
+
+def invariants_in(statement: ast.stmt) -> dict[str, ast.expr] | None:
+    """The shapes that a call of `set_loop_options` declares, by name."""
+    match statement:
+        case ast.Expr(ast.Call(function, _, keywords)) if last_word(function) == "set_loop_options":
+            pairs = (
+                getattr(pair, "elts", ())
+                for keyword in keywords
+                for pair in getattr(keyword.value, "elts", ())
+            )
+            return {last_word(pair[0]): pair[1] for pair in pairs if len(pair) == 2}
+    return None
 
 
 def may_broadcast(scene: Scene, loop: facts.Iteration, name: str) -> bool:
@@ -215,26 +225,9 @@ def carried_rank(loop: facts.Iteration, name: str) -> int | None:
     return next(iter(ranks)) if len(ranks) == 1 else None
 
 
-def _range(scene: Scene, loop: facts.Iteration, *names: str) -> ast.Call | None:
-    match loop.node:
-        case ast.For(iter=ast.Call(function) as over) if (
-            scene.project.resolve(loop.module, function) in names
-        ):
-            return over
-    return None
-
-
 def is_tensor_range(scene: Scene, loop: facts.Iteration) -> bool:
-    return _range(scene, loop, "tensorflow.range") is not None
-
-
-def constant_count(scene: Scene, loop: facts.Iteration) -> int:
-    """How many iterations it makes; 0 if the code does not say."""
-    over = _range(scene, loop, "builtins.range", "tensorflow.range")
-    bounds = [scene.value(argument).constant for argument in over.args] if over else []
-    if not bounds or not all(type(bound) is int for bound in bounds) or bounds[2:] == [0]:
-        return 0
-    return len(range(*bounds))
+    over = getattr(loop.node, "iter", None)
+    return isinstance(over, ast.Call) and scene.project.resolve(loop.module, over.func) == "tensorflow.range"
 
 
 def sizes_at_run_time(scene: Scene, node: ast.expr) -> Part:

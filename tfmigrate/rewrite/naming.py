@@ -20,7 +20,9 @@ _FOR_CALLS = {
     "time": "now", "perf_counter": "now", "next": "item", "len": "count", "reduce_sum": "total",
     "reduce_max": "largest", "reduce_min": "smallest", "argmax": "best", "argmin": "best",
     "count_nonzero": "matches", "predict": "prediction", "gradient": "gradients",
-    "min": "limited", "max": "limited",
+}  # fmt: skip
+_ROLES: dict[type, str] = {
+    ast.Add: "offset", ast.Sub: "offset", ast.Mult: "scale", ast.Div: "divisor", ast.Pow: "power",
 }  # fmt: skip
 _MAKERS = ("get", "load", "make", "next", "read", "sample", "draw", "generate")
 _WRAPPERS = {
@@ -33,9 +35,8 @@ _WRAPPERS = {
 def variable(scene: Scene, node: ast.AST, *ideas: str, scope: Scope | None = None) -> str:
     """An unused name for the value of `node`."""
     scope = scope or scene.region.scope
-    used = set(scope.module.index.names) if scope.kind == "module" else _names_in(scope.node)
-    used |= {name for name, other in scene.promised.items() if other is not node}
-    name = _unused([*ideas, *_ideas(scene, scope.module, node)], used | set(scope.bindings))
+    used = _used_in(scope) | {name for name, other in scene.promised.items() if other is not node}
+    name = _unused([*ideas, *_ideas(scene, scope.module, node)], used)
     scene.promised[name] = node
     return name
 
@@ -43,6 +44,27 @@ def variable(scene: Scene, node: ast.AST, *ideas: str, scope: Scope | None = Non
 def fresh(scene: Scene, *ideas: str, scope: Scope | None = None) -> str:
     """An unused name for a value that the user's code does not have."""
     return variable(scene, ast.Pass(), *ideas, scope=scope)
+
+
+def free(scene: Scene, scopes: Iterable[Scope], ideas: Iterable[str], taken: Collection[str] = ()) -> str:
+    """A name that none of these scopes uses. It is not promised."""
+    used = {*taken, *scene.promised}
+    for scope in scopes:
+        used |= _used_in(scope)
+    return _unused(ideas, used)
+
+
+def _used_in(scope: Scope) -> set[str]:
+    names = set(scope.module.index.names) if scope.kind == "module" else _names_in(scope.node)
+    return names | set(scope.bindings)
+
+
+def plural(word: str) -> str:
+    if word.endswith("s"):
+        return f"{word}es" if word.endswith("ss") else f"all_{word}"
+    if word.startswith(("is_", "has_")) or word.endswith(("ed", "est")):
+        return f"{word}_values"
+    return re.sub(r"(?<=[^aeiou])y$", "ie", word) + ("es" if word.endswith(("x", "ch", "sh")) else "s")
 
 
 def function(module: Module, taken: Collection[str], *ideas: str) -> str:
@@ -101,25 +123,38 @@ def _ideas(scene: Scene, module: Module, node: ast.AST) -> list[str]:
     if isinstance(parent, ast.keyword) and parent.arg:
         ideas.append(parent.arg)
     elif isinstance(parent, ast.Dict) and whole in parent.values:
-        ideas.append(_label(parent.keys[parent.values.index(whole)]))
+        ideas.append(label(parent.keys[parent.values.index(whole)]))
     elif whole is not node:
         pass  # the name that it is assigned to is for the Python value
     elif isinstance(parent, ast.Assign):
-        ideas += [_label(parent.targets[0]), f"new_{_label(parent.targets[0])}"]
+        ideas += [label(parent.targets[0]), f"new_{label(parent.targets[0])}"]
     elif isinstance(parent, ast.Return):
         ideas.append("result")
     named = (
         part for part in ast.walk(node) if isinstance(part, ast.Name | ast.Attribute) and part is not node
     )
-    subject = next((_label(part) for part in named if _is_data(scene, part)), "")
-    label = _label(node)
-    if isinstance(node, ast.Compare | ast.BoolOp) or scene.value(node).only(Kind.BOOL) and not label:
-        ideas += [f"{subject}_condition"] if subject else ["condition"]
-    elif isinstance(node, ast.Subscript) and not label:
-        ideas.append(f"{_label(node.value)}_part")
-    elif label:
-        ideas += [label, f"{subject}_{label}" if subject else "", f"current_{label}"]
-    return [idea for idea in (*ideas, f"{subject}_term" if subject else "") if idea.strip("_") == idea]
+    subject = next((label(part) for part in named if _is_data(scene, part)), "")
+    own = label(node)
+    if isinstance(node, ast.Compare | ast.BoolOp) or scene.value(node).only(Kind.BOOL) and not own:
+        ideas += ["coin"] if _draws(scene, node) else [f"{subject}_condition"] if subject else []
+        ideas.append("condition")
+    elif isinstance(node, ast.Subscript) and not own:
+        ideas.append(f"{label(node.value)}_part")
+    elif own:
+        ideas += [own, f"{subject}_{own}" if subject else "", f"current_{own}"]
+    role = _ROLES.get(type(getattr(parent, "op", None)), "value")
+    if _draws(scene, node):
+        is_shaped = scene.value(node).may_be(Kind.ARRAY, Kind.TENSOR)
+        ideas.insert(
+            len(ideas) - 3 * bool(own), "noise" if is_shaped and role == "offset" else f"random_{role}"
+        )
+    ideas += [f"{subject}_{role}"] if len(subject) > 2 else []
+    return [idea for idea in (*ideas, role, f"{subject}_{role}") if idea.strip("_") == idea]
+
+
+def _draws(scene: Scene, node: ast.AST) -> bool:
+    own = set(ast.walk(node))
+    return any(call.node in own for call in scene.walk.calls("random"))
 
 
 def _with_its_unwrapping(module: Module, node: ast.AST) -> ast.AST:
@@ -136,31 +171,33 @@ def _is_data(scene: Scene, name: ast.expr) -> bool:
     return scene.value(name).may_be(values.NUMBERS, values.TENSORS, Kind.ARRAY)
 
 
-def _label(node: ast.AST | None) -> str:
+def label(node: ast.AST | None) -> str:
     match node:
         case ast.Constant(str(word)):
             return snake(word)
         case ast.Name(word) | ast.Attribute(_, word):
             return word.strip("_")
         case ast.Subscript(_, ast.Constant(str()) as key) | ast.Call(ast.Attribute(_, "get"), [key, *_]):
-            return _label(key)
+            return label(key)
         case ast.Subscript(ast.Attribute(_, "shape")):
             return "size"
         case ast.Call(ast.Attribute(inner, "astype" | "numpy" | "reshape")) if isinstance(inner, ast.Call):
-            return _label(inner)
+            return label(inner)
         case ast.Call(ast.Attribute(holder, "result"), []):
-            return f"{_label(holder)}_result"
+            return f"{label(holder)}_result"
         case ast.Call(callee, arguments):
-            return _call_label(_label(callee), arguments)
+            return _call_label(label(callee), arguments)
     return ""
 
 
 def _call_label(callee: str, arguments: list[ast.expr]) -> str:
     if callee in _WRAPPERS and arguments:
         given = arguments[0]
-        return f"{given.id}_{_WRAPPERS[callee]}" if isinstance(given, ast.Name) else _label(given)
+        return f"{given.id}_{_WRAPPERS[callee]}" if isinstance(given, ast.Name) else label(given)
     if callee in _FOR_CALLS:
         return _FOR_CALLS[callee]
+    if callee in ("min", "max", "abs", "round"):
+        return ""
     if callee.startswith("reduce_"):
         return callee.removeprefix("reduce_")
     verb, _, thing = callee.partition("_")

@@ -50,7 +50,6 @@ class Plan:
     covered: frozenset[RegionKey] = frozenset()  # the functions and loops that are now in a graph, or gone
     retyped: tuple[str, ...] = ()  # names that now hold something other than the workload showed
     draws: bool = False
-    draws_under_a_seed: bool = False
     shapes: int = 0  # how many an input had, if that is more than a few
 
     @property

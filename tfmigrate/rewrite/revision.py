@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
@@ -12,13 +12,15 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.rewrite import apply
-from tfmigrate.rewrite.edit import Edit
+from tfmigrate.rewrite.edit import Change, Edit
 
 
 @dataclass(frozen=True)
 class Made:
     edit: Edit
     served: tuple[ast.stmt, ...]  # as they now stand
+    inserted: tuple[ast.stmt, ...] = ()  # before the region's own statements
+    in_python: tuple[ast.stmt, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,14 @@ class Revision:
     def labels(self) -> list[str]:
         return [edit.label for edit in self.edits if edit.label]
 
+    @property
+    def in_python(self) -> list[ast.stmt]:
+        return [statement for made in self.made for statement in made.in_python]
+
     def after(self, edits: Sequence[Edit]) -> Revision:
         """Raises `Unwritable` if the edits cannot be written where they fall."""
         region = self.region
         applied = apply.applied(region.project, tuple(change for edit in edits for change in edit.changes))
-        made = list(self.made)
-        for edit in edits:
-            made.append(Made(edit, (region.module.statement(edit.serves or region.node),)))
         successors = dict(applied.successors)
         for edit in edits:
             if not edit.serves_inserted or edit.serves is None:
@@ -50,11 +53,22 @@ class Revision:
                 new for change in edit.changes if change.how == "before" for new in applied.made[change]
             ]
             successors[region.module.statement(edit.serves)] = inserted
-        if region.module.path in {change.module.path for edit in edits for change in edit.changes}:
-            made = [
-                replace(m, served=tuple(new for old in m.served for new in successors.get(old, ())))
-                for m in made
-            ]
+        is_changed = any(change.module is region.module for edit in edits for change in edit.changes)
+
+        def now(statements: Iterable[ast.stmt]) -> tuple[ast.stmt, ...]:
+            return tuple(
+                new for old in statements for new in (successors.get(old, ()) if is_changed else [old])
+            )
+
+        def written(changes: Iterable[Change]) -> tuple[ast.stmt, ...]:
+            own = (change for change in changes if change.module is region.module)
+            return tuple(new for change in own for new in applied.made.get(change, ()))
+
+        made = [Made(old.edit, now(old.served), now(old.inserted), now(old.in_python)) for old in self.made]
+        for edit in edits:
+            served = now([region.module.statement(edit.serves or region.node)])
+            before = written(change for change in edit.changes if change.how == "before")
+            made.append(Made(edit, served, before, written(edit.in_python)))
         observations = region.analysis.observations.without(edit.retypes for edit in edits if edit.retypes)
         return Revision(_found(applied.project, observations, region.key), tuple(made))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.state import nonnegative
+from tfmigrate.analysis.state import counting, nonnegative
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import collecting, loops, naming
 from tfmigrate.rewrite.code import Part, assign, code
@@ -131,7 +131,7 @@ class _Roller:
             return inner and _Range(code("{forwards}[::-1]", forwards=inner.tensor), inner.count)
         if name != "builtins.range":
             return None
-        if loops.constant_count(self._scene, self._loop):
+        if counting.turns(self._scene, self._loop):
             count = over.args[0] if len(over.args) == 1 else code("len({steps})", steps=over)
             return _Range(code("tf.range({bounds})", bounds=over.args), count, _start(over.args))
         return self._open_range(over.args)

@@ -12,7 +12,6 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import order, summaries
 from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.analysis.witness.steps import Step
-from tfmigrate.boundary import lift
 from tfmigrate.boundary.cores import Key
 from tfmigrate.rewrite.code import code
 from tfmigrate.rules.base import Bug, Hazard, Repair, Rule
@@ -41,7 +40,8 @@ def find(scene: Scene) -> Iterator[Hazard]:
 def _hazard(fact: facts.Fact, site: Site, repair: Repair | None) -> Hazard:
     module, node = site
     message = f"{fact.code} would keep what it read at trace time, but {module.place(node)} may change that."
-    return Hazard(fact, message, repair, unsteady=True)
+    is_python = not isinstance(fact, facts.Call) or fact.effect == "pure"
+    return Hazard(fact, message, repair, unsteady=True, moves=is_python and repair is None)
 
 
 def _repair(scene: Scene, call: facts.Call, state: Ambient) -> Repair | None:
@@ -50,7 +50,7 @@ def _repair(scene: Scene, call: facts.Call, state: Ambient) -> Repair | None:
     # `tf.keras` need not be the Keras that was set.
     if state in _KEYS and not scene.project.mentioning(scene.module, "tf_keras"):
         return _KEYS[state]
-    return lift.to_caller(scene, call) if call.effect == "pure" else None
+    return None
 
 
 def bugs(case: Inspection) -> Iterator[Bug]:

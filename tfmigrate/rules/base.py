@@ -14,6 +14,7 @@ from tfmigrate.analysis.witness.order import Order
 from tfmigrate.analysis.witness.runs import Witness
 from tfmigrate.boundary.cores import Convert, Core, Key, Restore
 from tfmigrate.rewrite.edit import EagerWhen, Edit
+from tfmigrate.rewrite.refusal import Refusal
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,10 @@ class Pass:
 
 @dataclass(frozen=True)
 class Note:
-    """A difference that the report states. Only one graph in a program may carry an `exclusive` one."""
+    """A difference that the report states. With `own_seed`, each trace of the graph takes a seed of its own."""
 
     text: str
-    exclusive: bool = False
+    own_seed: bool = False
 
 
 Repair = Edit | Pass | Convert | Restore | Key | EagerWhen | Note
@@ -39,19 +40,26 @@ class Hazard:
     """Without a repair, the code stays in Python, and the planner moves as much as it can away from it.
 
     `silent` marks what goes wrong without an error, and so counts even in a callee that is a `tf.function` already.
-    `optional` marks a repair that only gains speed. `otherwise` takes the place of an edit that turns out useless.
+    `optional` marks a repair that only gains speed.
     `last_resort` marks one that often goes away once the others have moved the graph's boundary.
     `unsteady` says that the fact's value differs from call to call.
+    `moves` says that it is a feed or a drain: the code is right wherever Python runs it on each call. Any repair is
+    then only for where it cannot be moved.
     """
 
     fact: Fact
     message: str
-    repair: Repair | None = None
+    repair: Repair | Refusal | None = None
     silent: bool = False
     optional: bool = False
-    otherwise: Repair | None = None
     last_resort: bool = False
     unsteady: bool = False
+    moves: bool = False
+    refusal: Refusal | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.repair, Refusal):
+            vars(self).update(repair=None, refusal=self.repair)
 
 
 @dataclass(frozen=True)

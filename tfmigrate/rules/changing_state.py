@@ -8,16 +8,21 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state import caches, keys, mutation, presence
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import writes
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.boundary import lift, outside, signature, trees, variables
+from tfmigrate.boundary import outside, slices, trees
+from tfmigrate.boundary.carriers import global_variable
 from tfmigrate.boundary.cores import Core, Key
+from tfmigrate.boundary.outward import Outward
+from tfmigrate.boundary.spans import Span
 from tfmigrate.rewrite import loops, naming
-from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.rewrite.code import Verbatim
+from tfmigrate.rewrite.edit import Draft
+from tfmigrate.rewrite.refusal import Refusal
 from tfmigrate.rules.base import Bug, Hazard, Pass, Repair, Rule
 
 # Values by which tf.function tells one call from another, and which it hands on unchanged.
@@ -39,8 +44,11 @@ def find(scene: Scene) -> Iterator[Hazard]:
             continue
         where = _cause(scene, read, site) if site else "the workload showed other contents from call to call"
         message = f"{read.code} would keep the value that it had at trace time, but {where}."
-        repair, otherwise = _repairs(scene, read)
-        yield Hazard(read, message, repair, otherwise=otherwise, unsteady=True)
+        repair = _repair(scene, read)
+        # A float that changes at all tends to go on changing, and each value of a key costs a trace.
+        is_restless = read.value.holds(Kind.FLOAT) and scene.steadiness(read).answer is Answer.CHANGES
+        moves = repair is None or (isinstance(repair, Key) and is_restless)
+        yield Hazard(read, message, repair, unsteady=True, moves=moves)
 
 
 def _cause(scene: Scene, read: facts.Read, site: Site) -> str:
@@ -67,50 +75,46 @@ def _was_changed_in_place(read: facts.Read) -> bool:
     return read.value.changed and read.value.may_be(Kind.ARRAY)
 
 
-def _repairs(scene: Scene, read: facts.Read) -> tuple[Repair | None, Repair | None]:
-    """The best, and the one to fall back on."""
+def _repair(scene: Scene, read: facts.Read) -> Repair | None:
     value, name = read.value, last_word(read.node)
-    if read.owner and value.only(values.NUMBERS) and (edit := variables.to_variable(scene, read.owner, name)):
-        return edit, None
+    if (
+        read.owner
+        and value.only(values.NUMBERS)
+        and (edit := global_variable.to_variable(scene, read.owner, name))
+    ):
+        return edit
     if isinstance(read.node, ast.Name) and presence.gaps(scene, value.path):
-        return None, None  # the call would read it where the code does not
+        return None  # the call would read it where the code does not
     if _is_own(scene, read):
-        return (Pass(name) if isinstance(read.node, ast.Name) else None), None
-    if scene.weight(read.anchor) < 3:
-        return None, None
-    key = None
-    if value.path and not value.varies and _can_be_a_key(scene, value):
-        current = outside.lenient(scene, value.path)
-        subject = naming.snake(value.path.removeprefix("self."))
-        key = Key(subject, current, loops.root_of(value.path)) if current else None
-    # A float that changes at all tends to go on changing, and each value of a key costs a trace.
-    is_sure = scene.steadiness(read).answer is Answer.CHANGES
-    if key and not (value.holds(Kind.FLOAT) and is_sure):
-        return key, None
-    passing = (
-        _as_parameter(scene, read, name) if isinstance(read.node, ast.Name) else lift.attribute(scene, read)
-    )
-    return passing or key, key
+        return Pass(name) if isinstance(read.node, ast.Name) else None
+    if scene.weight(read.anchor) < 3 or value.varies or not _can_be_a_key(scene, value):
+        return None
+    if not value.path:
+        return _key_of_each(scene, read)
+    current = outside.lenient(scene, value.path)
+    if current is None:
+        return None
+    return Key(naming.snake(value.path.removeprefix("self.")), current, loops.root_of(value.path))
+
+
+def _key_of_each(scene: Scene, read: facts.Read) -> Key | None:
+    """Of a read that a loop makes for each of several objects."""
+    span = Span(scene, scene.region.body)
+    names = Outward(span, Draft(scene.module))
+    try:
+        assert isinstance(read.node, ast.expr)
+        written = slices.every(span, names, span.frame_of(read), read.node)
+    except Refusal:
+        return None
+    if len(names.names) != 1 or not slices.can_be_read_anywhere(span, read):
+        return None
+    owner = written.rstrip("]").rpartition(".")[2] if written.startswith("[") else ""
+    return Key(naming.snake(f"{owner} {last_word(read.node)}"), Verbatim(written), min(names.names))
 
 
 def _can_be_a_key(scene: Scene, value: Value) -> bool:
     is_plain = all(leaf.only(_KEYS) for leaf in value.leaves())
     return is_plain and not value.holds(Kind.SET, Kind.VIEW) and not keys.is_unfit(scene.project, value)
-
-
-def _as_parameter(scene: Scene, read: facts.Read, name: str) -> Edit | None:
-    def argument(module: Module, call: ast.Call) -> str | None:
-        return name if module.scope_of(call).lookup(name) is read.owner else None
-
-    draft, function = Draft(read.module), read.scope
-    written = any(getattr(write.node, "id", "") == name for write in scene.walk.of(facts.Write) if write.via)
-    if (
-        written
-        or name in function.declared
-        or not signature.pass_everywhere(draft, scene.project, function, name, argument)
-    ):
-        return None
-    return draft.edit(f"passed `{name}` into {function.name}")
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.boundary import lift
 from tfmigrate.rules.base import Bug, Hazard, Rule
 
 
@@ -15,7 +14,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
         message = f"{call.code} would be read once, at trace time."
         # A callee that reads the clock twice is timing its own work, which has to stay between the two.
         once = sum(other.via == call.via for other in scene.walk.calls("clock")) == 1
-        yield Hazard(call, message, lift.to_caller(scene, call) if once else None, silent=True)
+        yield Hazard(call, message, silent=True, moves=once)
 
 
 def bugs(case: Inspection) -> Iterator[Bug]:

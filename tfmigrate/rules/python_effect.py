@@ -34,7 +34,12 @@ def find(scene: Scene) -> Iterator[Hazard]:
     for call in scene.walk.calls("io"):
         # A warning is usually meant to appear once.
         is_warning = "warn" in call.name or "first_n" in call.name
-        yield Hazard(call, f"{call.code} {_ONCE}", silent=not is_warning and not call.name.startswith("os."))
+        yield Hazard(
+            call,
+            f"{call.code} {_ONCE}",
+            silent=not is_warning and not call.name.startswith("os."),
+            moves=True,
+        )
     settled = caches.settled(scene)
     for fact, holder in _changes(scene):
         statement = _statement(fact)
@@ -43,10 +48,15 @@ def find(scene: Scene) -> Iterator[Hazard]:
         if holder is None:
             # The region's own globals leave the graph as results.
             if fact.via:
-                yield Hazard(fact, f"{statement} {_ONCE}", silent=not _is_lazy_start(fact))
+                yield Hazard(fact, f"{statement} {_ONCE}", silent=not _is_lazy_start(fact), moves=True)
         elif not holder.fresh:
             is_known = not holder.may_be(Kind.UNKNOWN) and bool(holder.path) and not _is_lazy_start(fact)
-            yield Hazard(fact, f"{statement} {_ONCE}", silent=is_known and not _is_own_argument(scene, fact))
+            yield Hazard(
+                fact,
+                f"{statement} {_ONCE}",
+                silent=is_known and not _is_own_argument(scene, fact),
+                moves=True,
+            )
         elif fact.staged and not _is_made_there(fact):
             yield Hazard(
                 fact,
@@ -135,6 +145,11 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
         is_local = fact.via and not any(p.arg == root_name(fact.node) for p in fact.scope.parameters)
         if fact.scope.name == "__init__" and root_name(fact.node) == fact.scope.receiver:
             continue  # an object that is being made
+        places = (place[1] for place in holder.made_at if isinstance(place, tuple))
+        if holder.made_at and all(
+            any(scene.module.contains(s, at) for s in core.statements) for at in places
+        ):
+            continue
         if named & given and not is_local:
             yield Hazard(fact, f"{fact.code} would change the graph's copy of `{min(named & given)}`.")
 

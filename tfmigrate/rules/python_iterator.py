@@ -8,7 +8,6 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.boundary import lift
 from tfmigrate.rules.base import Bug, Hazard, Rule
 
 
@@ -19,7 +18,11 @@ def find(scene: Scene) -> Iterator[Hazard]:
             message = f"{call.code} would advance the iterator once, at trace time, and every call would get that item."
             # TensorFlow's own iterators do advance in a graph, and nothing here tells them from Python's.
             is_python = call.name == "builtins.next" and not call.result.has_tensor
-            yield Hazard(call, message, lift.to_caller(scene, call), silent=is_python and scene.is_observed)
+            yield Hazard(call, message, silent=is_python and scene.is_observed, moves=True)
+        elif call.staged:
+            yield Hazard(
+                call, f"{call.code} would advance the iterator once, however often a tensor lets it run."
+            )
     for use in scene.walk.of(facts.Use):
         if use.role == "iterate" and not use.value.fresh and use.value.may_be(Kind.ITERATOR, Kind.DATASET):
             yield Hazard(use, f"{use.code} would be consumed once, at trace time.")

@@ -9,15 +9,13 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.boundary import callbacks, lift
 from tfmigrate.rules.base import Bug, Hazard, Rule
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
     for call in scene.walk.calls("random"):
         message = f"{call.code} would run once, at trace time, and every call would get the same numbers."
-        repair = lift.to_caller(scene, call) or callbacks.drawn_on_each_call(scene, call)
-        yield Hazard(call, message, repair, silent=True)
+        yield Hazard(call, message, silent=True, moves=True)
 
 
 def bugs(case: Inspection) -> Iterator[Bug]:
@@ -43,7 +41,7 @@ RULE = Rule(
     summary="NumPy and Python random numbers are drawn only once",
     reason="Tracing runs Python code once and stores its results as constants, so every call would reuse one draw. "
     "The draw moves out of the graph and is passed in, in the same order. Where only a callee knows its size, the "
-    "graph calls back for it with `tf.numpy_function`.",
+    "graph calls back for it with `tf.py_function`.",
     advice="Draw before the call and pass the values in, or use tf.random.",
     example="""
         rng = np.random.default_rng(0)

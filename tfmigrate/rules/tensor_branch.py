@@ -41,7 +41,9 @@ def find(scene: Scene) -> Iterator[Hazard]:
         elif isinstance(fact, facts.Syntax) and isinstance(fact.node, ast.Raise | ast.Assert):
             if fact.staged or (fact.value and fact.value.is_tensor):
                 yield Hazard(
-                    fact, f"{fact.code} depends on a tensor, and a graph cannot raise Python's exceptions."
+                    fact,
+                    f"{fact.code} depends on a tensor, and a graph cannot raise Python's exceptions.",
+                    moves=True,
                 )
     for found in returns.values():
         yield from _in_returns(found)

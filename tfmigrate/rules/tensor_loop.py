@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.state import shape_changes
+from tfmigrate.analysis.state import counting, shape_changes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.state.shape_changes import Risk
 from tfmigrate.rewrite import loops, rolling
@@ -146,7 +146,7 @@ def _unrolled(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
         yield Hazard(loop, f"A tensor decides when {loop.code} stops.", rolling.into_graph(scene, loop))
         return
     activity = scene.region.analysis.observations.of_loop(loop.module, node)
-    count = activity.longest or loops.constant_count(scene, loop)
+    count = activity.longest or counting.turns(scene, loop)
     never_ends = isinstance(node, ast.While) and isinstance(node.test, ast.Constant) and not exits
     if activity.cut or never_ends or count * loop.weight > MAX_UNROLLED_OPS:
         yield Hazard(loop, f"{loop.code} is too long to unroll while tracing.")

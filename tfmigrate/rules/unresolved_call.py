@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rules.base import Hazard, Rule
 
@@ -23,6 +24,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(
                 fact,
                 f"What {fact.code} does could not be worked out, so it is not known to be safe to trace.",
+                moves=footprint.is_given_only_data(fact),
             )
         elif isinstance(fact, facts.Enter) and fact.problem:
             yield Hazard(fact, f"{fact.function.name} {_PROBLEMS[fact.problem]}.")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis.interpreter import called_back, facts, values
+from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary import control_flow
 from tfmigrate.rewrite import order
 from tfmigrate.rewrite.code import assign
 from tfmigrate.rewrite.edit import Draft, Edit
@@ -44,50 +45,12 @@ def find(scene: Scene) -> Iterator[Hazard]:
 
 
 def _under_keras(scene: Scene) -> Iterator[Hazard]:
-    """AutoGraph stops at Keras, and so does not convert what Keras calls back."""
-    observations = scene.region.analysis.observations
-    if not observations:
-        return
-    for fact in (fact for fact in scene.walk.facts if fact.via):
-        if isinstance(fact, facts.Use) and fact.role == "test" and fact.value.is_tensor:
-            is_sure = fact.value.only(values.TENSORS)
-        elif isinstance(fact, facts.Iteration) and fact.is_staged:
-            is_sure = False  # one that ran may yet be spelled out as `tf.while_loop`
-        else:
-            continue
-        # Where the code ran, the trial's own trace settles what is in doubt.
-        is_tried = observations.times_run(fact.module, fact.node) > 0
-        if (is_sure or not is_tried) and (caller := _keras_caller(scene, fact)):
-            message = f"A tensor decides {fact.code}, and AutoGraph does not convert code that {caller.code} calls back."
-            yield Hazard(fact, message)
-
-
-def _keras_caller(scene: Scene, fact: facts.Fact) -> facts.Fact | None:
-    """The innermost use of one of Keras's objects on the way to a fact, unless that turns AutoGraph on again."""
-    happenings = scene.within(fact.anchor)
-    for depth in reversed(range(len(fact.via))):
-        here = [f for f in happenings if f.node is fact.via[depth] and f.via == fact.via[:depth]]
-        if caller := next(filter(_is_keras_own, here), None):
-            inner = (*fact.via, fact.node)[depth + 1]
-            entered = (f.function for f in here if isinstance(f, facts.Enter))
-            names = {function.name for function in entered if function.module.contains(function.node, inner)}
-            return None if _is_converted_by_keras_2(scene, caller, names) else caller
-    return None
-
-
-def _is_keras_own(fact: facts.Fact) -> bool:
-    if isinstance(fact, facts.Call):
-        return bool(fact.receiver and fact.receiver.may_be(values.KERAS))
-    return isinstance(fact, facts.Read) and getattr(fact.node, "attr", "") in called_back.COMPUTED
-
-
-def _is_converted_by_keras_2(scene: Scene, caller: facts.Fact, entered: set[str]) -> bool:
-    """It does that for a layer's `call`, a loss and a metric."""
-    is_keras_2 = scene.region.analysis.observations.has_keras_2_layer
-    if not is_keras_2 and not scene.project.mentioning(scene.module, "tf_keras"):
-        return False
-    receiver = getattr(caller, "receiver", None) or values.NOTHING
-    return "call" in entered or receiver.only(Kind.LOSS, Kind.METRIC)
+    for fact, refusal in control_flow.obstacles(scene) if scene.is_observed else ():
+        yield Hazard(
+            fact,
+            f"A tensor decides {fact.code}, and AutoGraph does not convert code that Keras calls.",
+            refusal,
+        )
 
 
 def _without_source(scene: Scene) -> Iterator[Hazard]:
@@ -141,7 +104,8 @@ RULE = Rule(
     reason="At `match`, `:=` or a loop's `else`, AutoGraph gives up on the whole function with only a warning. A `try` "
     "cannot catch the error of an op that runs later, and a context manager is entered only while tracing. `:=` becomes "
     "an assignment; the others stay in Python. So does a tensor condition in a `%%time` cell, whose source IPython "
-    "does not keep, or in code that Keras calls back, such as a schedule, a constraint or an activation.",
+    "does not keep. In a Keras 3 `call`, and in other code that Keras calls back, a tensor condition or loop is spelled "
+    "out as `tf.cond` or `tf.while_loop`.",
     advice="Write it with plain `if` and assignments, or move it to the caller.",
     example="""
         def step(x):

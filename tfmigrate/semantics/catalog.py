@@ -101,7 +101,13 @@ INDEX_ARGUMENTS = {
 # These make their variables when they are first updated.
 LAZY_METRICS = _words("AUC F1Score FBetaScore R2Score MeanTensor")
 # These need an axis of at least some size, which tracing checks.
-CALLBACK = "tensorflow.numpy_function"
+CALLBACK = "tensorflow.py_function"
+# Given finite numbers, none of these raises an error.
+TOTAL_ON_NUMBERS = frozenset(
+    {f"builtins.{word}" for word in _words("min max abs float int bool round len")}
+    | {f"{library}.{word}" for library in ("math", "numpy") for word in _words("sin cos tanh floor ceil")}
+    | {f"numpy.{word}" for word in _words("exp log sqrt clip minimum maximum float32 float64")}
+)
 NEED_A_SIZE = _words("top_k in_top_k split unstack squeeze reshape slice broadcast_to ensure_shape")
 SHAPE_OPS = _words("shape size rank")
 REDUCTIONS = _words("""

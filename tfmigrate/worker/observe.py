@@ -147,7 +147,10 @@ class Observer(Probe):
         if len(site.keys) >= _DISTINCT_LIMIT:
             return
         site.keys.add(trace_key(value))
-        site.contents.add(contents_key(value))
+        if (contents := contents_key(value)) is not None:
+            last, before = site.array
+            site.is_changed |= last() is value and contents != before
+            site.array = (weakref.ref(value), contents)
         is_method_or_builtin = inspect.isroutine(value) and not inspect.isfunction(value)
         if kind in ("object", "function", "optimizer", "metric", "loss") and not is_method_or_builtin:
             if id(value) in site.owners and site.owners[id(value)]() is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -20,7 +21,8 @@ class Site:
     count: int = 0
     descriptions: set[Any] = field(default_factory=set)
     keys: set[Any] = field(default_factory=set)
-    contents: set[Any] = field(default_factory=set)
+    array: tuple[Callable[[], Any], int] = (lambda: None, 0)  # the last that it gave, with its checksum
+    is_changed: bool = False  # one array was seen with two contents
     longest: int = 0
     # A new object can take the address, and so the key, of a dead one.
     owners: dict[int, weakref.ref[Any]] = field(default_factory=dict)
@@ -31,7 +33,7 @@ class Site:
             span=self.span,
             descriptions=sorted(self.descriptions, key=repr),
             distinct=len(self.keys),
-            changed=len(self.contents) > 1,
+            changed=self.is_changed,
             length=self.longest,
             count=self.count,
         )

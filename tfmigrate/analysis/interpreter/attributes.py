@@ -61,6 +61,8 @@ def read(w: Walker, node: ast.Attribute) -> Value:
     holder = w.evaluate(node.value)
     if not holder.kinds and not w.recording:
         return values.NOTHING
+    if node.attr == "built" and w.module.origin(node) is None and w.at_top:
+        return values.constant(True)  # an edit asks, so that any other call runs eagerly
     if holder.only(Kind.LIBRARY):
         return _of_module(w, node, holder)
     if holder.may_be(TENSORS, Kind.ARRAY, Kind.SHAPE, Kind.DTYPE):
@@ -103,7 +105,7 @@ def _of_object(w: Walker, node: ast.Attribute, holder: Value) -> Value:
     if functions:
         w.note(facts.Read, node, bound, holder=holder)
         return bound
-    if _is_called(w, node) and not _is_stored_callable(seen):
+    if holder.only(Kind.LIST) or (_is_called(w, node) and not _is_stored_callable(seen)):
         return bound
     return _data(w, node, holder, seen, stored)
 

@@ -36,7 +36,8 @@ def _identity_or_membership(w: Walker, node: ast.Compare, name: str, left: Opera
     a, b = left[1], right[1]
     result = values.of(Kind.BOOL, origins=a.origins | b.origins)
     if name in ("Is", "IsNot") and b.constant is None:
-        is_none = _is_none(a)
+        is_passed = w.module.origin(node) is None and a.kinds and not a.may_be(Kind.NONE)
+        is_none = False if is_passed and not (w.at_top and a.path) else _is_none(a)
         if is_none is not None:
             result = result.but(constant=is_none == (name == "Is"))
     else:

@@ -242,6 +242,10 @@ def grow(w: Walker, holder: ast.AST, item: Value) -> None:
     else:
         with w.changed(recording=False):
             before = w.evaluate(holder)
-    for place in before.made_at:
+    fill(w, before, item)
+
+
+def fill(w: Walker, container: Value, item: Value) -> None:
+    for place in container.made_at:
         held = values.container(Kind.LIST, values.join(item, w.added.get(place, values.NOTHING)))
         w.added[place] = held.item or values.NOTHING

@@ -64,6 +64,8 @@ def _execute(w: Walker, node: ast.stmt) -> bool:
 def _simple(w: Walker, node: ast.stmt) -> Value | None:
     """The value that the statement assigns, tests or drops."""
     match node:
+        case ast.Assign([ast.Name(name)], ast.Constant(None)) if w.module.origin(node) is None:
+            w.frame.names[name] = values.NOTHING  # an edit's place for a feed that the graph will not read
         case ast.Assign(targets, source):
             return _assignment(w, targets, source)
         case ast.AnnAssign(target, _, ast.expr() as source):
@@ -103,8 +105,6 @@ def _jump(w: Walker, node: ast.stmt) -> None:
 
 
 def _if(w: Walker, node: ast.If) -> bool:
-    if _only_fetches_what_was_given(w, node):
-        return True
     test = operators.test(w, node.test)
     if test.is_constant:
         return _execute_all(w, node.body if test.constant else node.orelse)
@@ -124,19 +124,6 @@ def _if(w: Walker, node: ast.If) -> bool:
     if flow.jumps(node):
         w.guards = (*w.guards, Guard(node, test.is_tensor))
     return bool(ends)
-
-
-def _only_fetches_what_was_given(w: Walker, node: ast.If) -> bool:
-    """`if rate is None: rate = self.rate`, where the caller has passed `self.rate`."""
-    match node:
-        case ast.If(
-            ast.Compare(ast.Name(name), [ast.Is()], [ast.Constant(None)]),
-            [ast.Assign([ast.Name(target)], ast.Attribute() as source)],
-            [],
-        ) if name == target and not w.at_top and (given := w.frame.names.get(name)) and given.path:
-            with w.changed(recording=False):
-                return w.evaluate(source).path == given.path
-    return False
 
 
 def _sides(ends: list[Names], changed: set[str]) -> dict[str, tuple[Value | None, Value | None]]:

@@ -39,6 +39,10 @@ def has_exports(region: Region) -> bool:
     return _mentions(region, *_EXPORTS, "get_concrete_function", "tf2onnx")
 
 
+def is_state_saved(region: Region) -> bool:
+    return _mentions(region, "Checkpoint", "save_weights", "variables", "__dict__", *_SERIALISERS)
+
+
 def unrun_export(region: Region) -> Site | None:
     """One that no trial would show to fail."""
     for word in ("saved_model", "ExportArchive", "TFLiteConverter", "export"):

@@ -31,13 +31,18 @@ def is_tensor_check(fact: Fact) -> bool:
     return fact.name.startswith(_TENSOR_CHECKS) or fact.name in _OTHER_TENSOR_CHECKS
 
 
+def handled(region: Region) -> set[str]:
+    """The errors of the region's own that some caller handles."""
+    return region.caught - _FROM_OUTSIDE
+
+
 def is_survived(region: Region, check: Fact) -> bool:
     """Some code can run after the check has raised: a handler, a `finally`, a later cell or a library's user."""
     if region.module.source.is_notebook or lifetime.is_public(region.analysis, region.scope):
         return True
     raised = _raised(check)
     if raised is None:
-        return bool(region.caught - _FROM_OUTSIDE)
+        return bool(handled(region))
     return not region.caught.isdisjoint({*raised, "Exception", handlers.EVERYTHING})
 
 
@@ -62,7 +67,7 @@ def names_seen(region: Region, statement: ast.stmt) -> set[str]:
 
 def may_fail_unannounced(region: Region, statement: ast.stmt) -> bool:
     """A lookup, a call or a division, where some caller handles an error."""
-    if not region.caught - _FROM_OUTSIDE:
+    if not handled(region):
         return False
     return any(
         isinstance(node, ast.Subscript | ast.Call | ast.Div | ast.FloorDiv) for node in ast.walk(statement)

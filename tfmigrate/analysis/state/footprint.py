@@ -14,7 +14,7 @@ from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state import failures, tapes
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.analysis.state.sharing import Sharing
+from tfmigrate.analysis.state.sharing import ANY_ARRAY, ANY_CONTAINER, Sharing
 from tfmigrate.semantics import catalog
 from tfmigrate.semantics.model import Ambient
 
@@ -23,10 +23,13 @@ VARIABLES = "<variables>"
 OPS = "<ops>"
 OUTPUT = "<output>"
 RECORDING = "<what tapes record>"
+DRAWS = "<draws>"
 _ANY_ATTRIBUTE = "<attributes>"
 _LIBRARY = "<what libraries hold>"
 _UNSEEN = "<what unseen code changes>"
-_SHARED = {"print": OUTPUT, "io": OUTPUT, "random": "<random>", "next": "<random>", "draw": "<draws>"}
+_SHARED = {"print": OUTPUT, "io": OUTPUT, "random": "<random>", "next": "<random>", "draw": DRAWS}
+OF_GRAPHS = (VARIABLES, OUTPUT, DRAWS, _LIBRARY)  # all that the ops of a graph can touch
+ANY = frozenset({ANY_CONTAINER, ANY_ARRAY})
 _NOT_SETTINGS = frozenset({Ambient.FILES, Ambient.OUTPUT})
 _ONLY_READS = (".result", ".read_value", ".value", ".gradient", ".watch", ".get_layer")
 _HAVE_VARIABLES = values.KERAS | values.VARIABLES | {Kind.GENERATOR, Kind.STRATEGY}
@@ -43,6 +46,9 @@ class Footprint:
         if self.barrier or other.barrier:
             return False
         return self.writes.isdisjoint(other.reads | other.writes) and other.writes.isdisjoint(self.reads)
+
+    def only(self, resources: Iterable[str]) -> Footprint:
+        return Footprint(self.reads.intersection(resources), self.writes.intersection(resources))
 
 
 def of_node(scene: Scene, node: ast.AST) -> Footprint:
@@ -77,6 +83,26 @@ def of_facts(scene: Scene, happenings: Iterable[Fact]) -> Footprint:
     if has_check:
         found.writes.add(OUTPUT)  # even where it ends the program, what was printed or saved shows
     return found
+
+
+def in_python(scene: Scene, happenings: Iterable[Fact]) -> Footprint:
+    """The state alone, for a caller that sees to errors and to the tape itself."""
+    happenings = list(happenings)
+    unknown = [fact for fact in happenings if isinstance(fact, facts.Call) and is_given_only_data(fact)]
+    found = of_facts(scene, (fact for fact in happenings if not any(fact is call for call in unknown)))
+    if unknown:
+        found.writes |= {_UNSEEN, ANY_ARRAY, ANY_CONTAINER, OUTPUT, _SHARED["random"]}
+    return Footprint(found.reads - {OPS, RECORDING}, found.writes - {OPS})
+
+
+def is_given_only_data(call: facts.Call) -> bool:
+    """It is a library's function without a model, which can reach nothing of TensorFlow's through its arguments."""
+    leaves = [leaf for value in call.arguments for leaf in value.leaves()]
+    are_data = all(leaf.only(values.NUMBERS, Kind.ARRAY, Kind.STR, Kind.NONE) for leaf in leaves)
+    is_foreign = call.receiver is None and not call.name.startswith(
+        ("tensorflow", "keras", "tf_", "builtins")
+    )
+    return call.effect == "unknown" and is_foreign and are_data and not call.result.has_tensor
 
 
 def _sharing(scene: Scene) -> Sharing:
@@ -175,7 +201,7 @@ def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
         found.writes |= {VARIABLES, *_SHARED.values()}
         found.writes |= _containers_named(scene, call.anchor)
     elif call.name == catalog.CALLBACK:
-        found.writes.add(_SHARED["random"])
+        found.barrier = True
     elif call.name == "tensorflow.print":
         found.writes.add(OUTPUT)
     elif call.name == ".assign":  # a variable's slice has this method too

@@ -20,12 +20,12 @@ def gaps(scene: Scene, path: str | None) -> list[facts.Read]:
     reads = [read for read in scene.walk.of(facts.Read) if _leads_to(read.value.path, path)]
     always = {read.value.path for read in reads if not is_behind_a_test(read)}
     steps = {read.value.path: read for read in reads if read.value.path not in always}
-    return [read for read in steps.values() if _may_fail(scene, read)]
+    return [read for read in steps.values() if may_fail(scene, read)]
 
 
 def is_there(scene: Scene, node: ast.AST) -> bool:
     """All that an expression of the region's own reads from outside can be read wherever the region runs."""
-    return not any(_may_fail(scene, read) for read in scene.found(facts.Read, [node]) if not read.via)
+    return not any(may_fail(scene, read) for read in scene.found(facts.Read, [node]) if not read.via)
 
 
 def is_behind_a_test(fact: facts.Fact) -> bool:
@@ -36,7 +36,7 @@ def _leads_to(start: str | None, path: str | None) -> bool:
     return bool(start and path and (path == start or path.startswith((f"{start}.", f"{start}["))))
 
 
-def _may_fail(scene: Scene, read: facts.Read) -> bool:
+def may_fail(scene: Scene, read: facts.Read) -> bool:
     name = last_word(read.node)
     if read.owner:
         return may_be_unbound(read.owner, name, scene.region.node)

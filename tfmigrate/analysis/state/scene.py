@@ -36,8 +36,8 @@ class Aim:
 
 @dataclass(frozen=True)
 class Setting:
-    """What a plan may count on. `taken` holds the files and names of the functions that other plans have made,
-    and `seeded` the files where one has put seeded draws in a graph. A rule in `ignored` may have a folder before it.
+    """What a plan may count on. `taken` holds the files and names of the functions that other plans have made.
+    A rule in `ignored` may have a folder before it.
 
     The functions in `undecorated` will get no graph of their own, so a call of one is worth a graph around it.
     Those `in_faulty_graphs` run in a graph that still has a bug, where no edit can be verified.
@@ -48,7 +48,6 @@ class Setting:
     ignored: frozenset[str] = frozenset()
     taken: frozenset[tuple[str, str]] = frozenset()
     undecorated: frozenset[str] = frozenset()
-    seeded: frozenset[str] = frozenset()
     in_faulty_graphs: frozenset[str] = frozenset()
 
 
@@ -65,10 +64,6 @@ class Scene:
     @property
     def taken(self) -> set[str]:
         return {name for path, name in self.setting.taken if self._shares_a_process_with(path)}
-
-    @property
-    def has_seeded_graph(self) -> bool:
-        return any(map(self._shares_a_process_with, self.setting.seeded))
 
     def _shares_a_process_with(self, path: str) -> bool:
         return any(other.path == path for other in self.project.related(self.module))

@@ -14,8 +14,8 @@ from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state import escape
 from tfmigrate.semantics import models
 
-_ANY_CONTAINER = "<any container>"
-_ANY_ARRAY = "<any array>"
+ANY_CONTAINER = "<any container>"
+ANY_ARRAY = "<any array>"
 _NOT_ARRAYS = values.MUTABLE - {Kind.ARRAY}
 
 
@@ -42,9 +42,9 @@ class Sharing:
         found = search.contents(module, target) if is_array else search.attributes(module, target)
         self._written[node].add(word)
         if found.lost:
-            self._written[node].add(_ANY_CONTAINER)
+            self._written[node].add(ANY_CONTAINER)
             if not self._is_changed_itself(module, target):
-                self._written[node].add(_ANY_ARRAY)
+                self._written[node].add(ANY_ARRAY)
         for other, alias in found.names:
             if alias in self._values and self._shows_contents(other, alias):
                 self._read[alias].add(word)
@@ -65,9 +65,9 @@ class Sharing:
             found.update(self._read.get(node, ()))
             value = self._values.get(node, values.NOTHING)
             if value.holds(_NOT_ARRAYS):
-                found.add(_ANY_CONTAINER)
+                found.add(ANY_CONTAINER)
             if value.holds(Kind.ARRAY):
-                found.add(_ANY_ARRAY)
+                found.add(ANY_ARRAY)
         return found
 
     def written_by(self, fact: Fact) -> set[str]:

@@ -9,12 +9,12 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import last_word
-from tfmigrate.analysis.state import bounds, call_options, layers
+from tfmigrate.analysis.state import bounds, call_options, counting, layers
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Aim, Scene
-from tfmigrate.boundary import variables
+from tfmigrate.boundary.carriers import global_variable
 from tfmigrate.levers.base import Examples, Lever, Search, Tried
 from tfmigrate.levers.xla import lookups, nan_results, products
 from tfmigrate.rewrite import loops, quotients
@@ -66,7 +66,7 @@ def _may_go_over_nothing(scene: Scene, loop: facts.Fact) -> bool:
         return True
     operations = (fact for fact in scene.during(loop) if isinstance(fact, facts.Operation))
     takes_rows = any(fact.operator == "Subscript" and fact.operands[1].has_tensor for fact in operations)
-    return takes_rows and not loops.constant_count(scene, loop)
+    return takes_rows and not counting.turns(scene, loop)
 
 
 def _differs(scene: Scene, fact: facts.Fact) -> bool:
@@ -75,7 +75,7 @@ def _differs(scene: Scene, fact: facts.Fact) -> bool:
         return True
     if isinstance(fact, facts.Use) and fact.value.may_be(Kind.VARIABLE) and fact.value.dtype == "int32":
         # It stays on the host, where XLA on a GPU cannot reach it. Verifying on a CPU would not show that.
-        return bool(variables.lines_added(scene.project, fact.module))
+        return bool(global_variable.lines_added(scene.project, fact.module))
     if isinstance(fact, facts.Call):
         return fact.effect in ("op", "draw") and _call_differs(scene, fact)
     return isinstance(fact, facts.Operation) and _operation_differs(scene, fact)

@@ -12,7 +12,7 @@ from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop
 from tfmigrate.analysis.state import bounds, layers
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.boundary.outward import Outward, Unnamed
+from tfmigrate.levers.xla.table_names import Outward, Unnamed
 from tfmigrate.rewrite import naming, order
 from tfmigrate.rewrite.code import Comment, Part, Text, assign, attribute, call, code, signature
 from tfmigrate.rewrite.edit import Draft, Edit

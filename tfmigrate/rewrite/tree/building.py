@@ -20,6 +20,7 @@ from tfmigrate.rewrite.code import (
     Gap,
     Inner,
     Keyword,
+    Lines,
     Part,
     Quote,
     Slice,
@@ -209,6 +210,8 @@ class Builder:
             case Comment(words):
                 lines = textwrap.wrap(words, habits.COMMENT_LIMIT, break_long_words=False)
                 return [cst.EmptyLine(comment=cst.Comment(f"# {line}")) for line in lines]
+            case Lines(source):
+                return [*cst.parse_module(f"{source}\n").body]
             case Gap(statement):
                 return [*self.excerpt.lead(statement)[0]]
             case Template():

@@ -24,15 +24,17 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield from _in_call(scene, fact)
         elif isinstance(fact, facts.Use) and fact.role == "format" and fact.value.has_tensor:
             formatter = replace(fact, node=fact.module.parent(fact.node) or fact.node)
-            yield Hazard(formatter, f"{fact.code} would be formatted as a symbol, and not as its value.")
+            yield Hazard(
+                formatter, f"{fact.code} would be formatted as a symbol, and not as its value.", moves=True
+            )
         elif isinstance(fact, facts.Operation) and _looks_up_by_tensor(fact):
-            yield Hazard(fact, f"{fact.code} looks a tensor up in a Python container.")
+            yield Hazard(fact, f"{fact.code} looks a tensor up in a Python container.", moves=True)
 
 
 def _in_call(scene: Scene, call: facts.Call) -> Iterator[Hazard]:
     if _needs_a_value(call):
         message = f"{call.code} needs a tensor's value, which a graph does not have yet."
-        yield Hazard(call, message, plain_twins.of(scene, call) or _round_trip(scene, call))
+        yield Hazard(call, message, plain_twins.of(scene, call) or _round_trip(scene, call), moves=True)
     elif call.name == "tensorflow.constant" and call.args and call.args[0].has_tensor:
         yield Hazard(call, f"{call.code} needs a tensor's value.", _as_conversion(call))
 

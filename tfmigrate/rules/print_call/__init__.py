@@ -24,7 +24,9 @@ def find(scene: Scene) -> Iterator[Hazard]:
     for printing in scene.walk.calls("print"):
         message = f"{printing.code} would print once, at trace time, and not on each call."
         can_move_in = printing.name == "builtins.print" and _belongs_inside(scene, printing)
-        yield Hazard(printing, message, _as_tf_print(scene, printing) if can_move_in else None, silent=True)
+        yield Hazard(
+            printing, message, _as_tf_print(scene, printing) if can_move_in else None, silent=True, moves=True
+        )
 
 
 def _belongs_inside(scene: Scene, printing: facts.Call) -> bool:

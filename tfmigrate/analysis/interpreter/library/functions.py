@@ -31,10 +31,10 @@ _HELPERS = ("tensorflow.nest.", "keras.tree.", "itertools.", "functools.", "copy
 def function(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value:
     model = for_arguments(models.of_function(name, w.project.declared), arguments)
     call = LibraryCall(w, node, name, model, arguments)
+    if name == catalog.CALLBACK and ops.is_from_an_edit(call):
+        return ops.callback(call)
     if model.effect in ("op", "draw"):
         return ops.function(call)
-    if name == catalog.CALLBACK and ops.is_from_an_edit(call):
-        return ops.drawn_in_a_callback(call)
     if name in _WIDE_NUMBERS and ops.is_from_an_edit(call) and call.given[0].only(values.NUMBERS):
         call.consume("python")
         number = values.of(_WIDE_NUMBERS[name], dtypes=frozenset({call.word}), origins=arguments.origins)

@@ -177,6 +177,8 @@ def _grow(call: LibraryCall, holder: ast.AST) -> None:
             operators.grow(call.w, holder, operators.element(value))
         elif call.model.may_store(key) and not is_place:
             operators.grow(call.w, holder, value)
+            if holder is call.node and call.receiver:  # a method that was handed on
+                operators.fill(call.w, call.receiver, value)
 
 
 def _of_container(call: LibraryCall, receiver: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import operators, values
@@ -25,11 +26,22 @@ def function(call: LibraryCall) -> Value:
     return replace(call, model=_under_xla(call)).record(result)
 
 
-def drawn_in_a_callback(call: LibraryCall) -> Value:
-    """The only callback that an edit writes: NumPy's draw of a given size, which is reshaped at once."""
-    dtype = call.arguments.get(2) or values.NOTHING
+def callback(call: LibraryCall) -> Value:
+    """One that an edit has written. Its Python runs on each call, with the locals that it saw while it was traced."""
+    w, (function, tensors, asked) = call.w, call.arguments.positional
+    captured = []
+    for scope in filter(None, map(w.project.scope, function.refs)):
+        for node in ast.walk(scope.node):
+            if isinstance(node, ast.Name) and w.module.scope_of(node).lookup(node.id) is w.frame.scope:
+                with w.changed(recording=False):
+                    captured.append(w.evaluate(node))
+                w.walk.values[node] = captured[-1]
+                w.use(node, captured[-1], "python")
+    w.use(call.source(1), tensors, "data")
+    results = [values.of(Kind.TENSOR, dtypes=dtype.dtypes, dynamic=True) for dtype in asked.leaves()]
     model = Model("op", xla_differences=frozenset({Xla.UNSUPPORTED}))
-    return replace(call, model=model).record(values.of(Kind.TENSOR, dtypes=dtype.dtypes))
+    noted = replace(call, model=model, arguments=replace(call.arguments, positional=[tensors, *captured]))
+    return noted.record(results[0] if asked.only(Kind.DTYPE) else values.sequence(Kind.LIST, results))
 
 
 def _tensor_array(call: LibraryCall) -> Value:
@@ -94,6 +106,8 @@ def _ranked(call: LibraryCall, result: Value) -> Value:
         return result
     if word in catalog.REDUCTIONS and len(given) == 1:
         return result.but(ranks=_SCALAR, dynamic=False)
+    if word == "ensure_shape" and (sizes := given[-1].items) is not None:
+        return result.but(ranks=frozenset({len(sizes)}), dynamic=result.dynamic and bool(sizes))
     if word == "shape":
         return result.but(ranks=frozenset({1}))
     if word in catalog.ELEMENTWISE:

@@ -1,6 +1,7 @@
 """Which names a piece of code reads, binds, and leaves for the code after it, and what can run after what."""
 
 from tfmigrate.analysis.program.flow.names import (
+    bindings,
     binds,
     grown,
     is_inert,
@@ -26,6 +27,7 @@ __all__ = [
     "after",
     "always_binds",
     "before",
+    "bindings",
     "binds",
     "bound_before",
     "dominates",

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.module import Module, last_word
 from tfmigrate.analysis.program.project import Use
-from tfmigrate.analysis.state import graphs
+from tfmigrate.analysis.state import exposure, graphs
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import routes
 from tfmigrate.rewrite.code import code, library
@@ -25,6 +26,18 @@ _UPDATES: dict[type[ast.operator], str] = {
     ast.Mult: "{variable}.assign({variable} * {value})",
     ast.Div: "{variable}.assign({variable} / {value})",
 }
+
+
+def for_read(scene: Scene, read: facts.Read) -> Edit | None:
+    """Not where the project saves its objects, which would then save and restore the number too."""
+    site = scene.changer(read)
+    is_written_inside = any(
+        getattr(write.node, "attr", None) == last_word(read.node) for write in scene.walk.of(facts.Write)
+    )
+    if site is None or is_written_inside or exposure.is_state_saved(scene.region):
+        return None
+    edit = to_variable([scene], *site)
+    return edit and replace(edit, serves=read.anchor, retypes=last_word(read.node))
 
 
 def to_variable(scenes: Sequence[Scene], module: Module, write: ast.AST) -> Edit | None:
