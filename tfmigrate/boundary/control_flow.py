@@ -243,7 +243,7 @@ class _Speller:
         advance = naming.fresh(self._scene, "advance", "loop_body", scope=self._scope)
         ending = code("return ({results},)" if len(results) == 1 else "return {results}", results=results)
         function = code(_FUNCTION, name=advance, parameters=names, body=[*self._block(body), ending])
-        arguments = [
+        arguments: list[Part] = [
             code("lambda {names}: {test}", names=names, test=test),
             advance,
             code("[{starts}]", starts=starts),

@@ -63,7 +63,7 @@ class Outward:
             for (other, own), local in self._locals.items()
             if (other.function, own) == (frame.function, name)
         )
-        return next(same, None) or self.fresh(name, f"{naming.snake(frame.function.called_as)}_{name}")
+        return next(same, None) or self.fresh(name, f"each_{name}", f"inner_{name}")
 
     def local(self, frame: Frame, name: str) -> str:
         return self._locals[frame, name]

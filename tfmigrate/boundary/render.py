@@ -183,9 +183,25 @@ class _Writer:
                 ideas.append("_update_metrics")
             if self._class:
                 ideas.append(f"_{naming.snake(self._class.name)}_{own}_graph")
-        taken = {*self._scene.taken, *self._names}
-        self._names.append(naming.function(self._scene.module, taken, *ideas))
+        if self._class and not region.loop:
+            self._names.append(
+                naming.method(self._scene, self._class, self._names + self._taken_by_kin(), *ideas)
+            )
+        else:
+            self._names.append(
+                naming.function(self._scene.module, {*self._scene.taken, *self._names}, *ideas)
+            )
         return self._names[-1]
+
+    def _taken_by_kin(self) -> list[str]:
+        """Another plan's method can be in the way only where one class derives from another."""
+        assert self._class
+        project = self._scene.project
+        has_kin = (
+            project.subclasses(self._class)
+            or sum(isinstance(base, Scope) for base in project.bases(self._class)) > 1
+        )
+        return [*self._scene.taken] if has_kin else []
 
     def _define(self, core: Core, name: str, parameters: list[str], is_method: bool) -> None:
         """A step goes before its loop or host, and a core after its shell, where its lines already are."""

@@ -26,6 +26,14 @@ def separations(scene: Scene, blocked: set[ast.AST]) -> Iterator[Edit]:
         yield from filter(None, _work_out(scene, home, blocked))
 
 
+def can_leave(scene: Scene, node: ast.AST, blocked: set[ast.AST]) -> bool:
+    """It stands apart from tensor work already, or one hoist would see to that."""
+    promised, home = dict(scene.promised), scene.home(node)
+    is_free = home is scene.module.statement(node) or any(_python_out(scene, node, blocked))
+    scene.promised = promised
+    return is_free
+
+
 def _python_out(scene: Scene, node: ast.AST, blocked: set[ast.AST]) -> Iterator[Edit | None]:
     home = scene.home(node)
     if home in blocked or not scene.weight(home):

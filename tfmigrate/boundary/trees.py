@@ -1,97 +1,271 @@
-"""Hand a graph the fields of an object that it cannot take, and make such an object again inside it."""
+"""Arguments are trees. A record that `tf.function` cannot take passes as a dict, and is made again in the graph."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.module import Scope, last_word
 from tfmigrate.analysis.state import keys
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary import conversions
 from tfmigrate.boundary.cores import Convert
-from tfmigrate.rewrite.code import Keyword, Part, Template, attribute, code
+from tfmigrate.rewrite import naming
+from tfmigrate.rewrite.code import Keyword, Part, Text, assign, attribute, code, library
+from tfmigrate.rewrite.edit import Edit
+from tfmigrate.rewrite.refusal import Refusal, refusing
 
 _PLAIN = values.NUMBERS | {Kind.STR, Kind.NONE}
 _RUN_WHEN_MADE = ("__init__", "__post_init__", "__new__", "__setattr__", "__slots__")
+_DEEPEST = 5
 
 
-def is_passed_by_fields(scene: Scene, holder: Value | None) -> bool:
-    """It is an argument of the region that is new on most calls, or has no hash, and callees read its fields."""
-    name = holder.path if holder else None
-    if holder is None or name is None or not name.isidentifier() or not holder.only(Kind.OBJECT):
-        return False
-    region = scene.region
-    if name == region.scope.receiver or not region.is_parameter(name, region.scope.lookup(name)):
-        return False
-    if not (holder.varies or keys.is_unfit(scene.project, holder)):
-        return False
-    reads = fields_read(scene, name)
-    return (
-        any(read.via for read in reads) and _is_only_read(scene, name) and _rebuilt(scene, holder) is not None
-    )
+@dataclass
+class _Tree:
+    taken_apart: Part
+    made_again: Part
+    classes: set[str] = field(default_factory=set)  # of its records
+    casts: list[facts.Use] = field(default_factory=list)  # where an array meets a tensor of another dtype
+
+
+def is_passed_by_fields(scene: Scene, value: Value | None) -> bool:
+    """It is an argument of the region that holds records, whose fields the shell cannot read for the graph."""
+    return value is not None and bool(_tree(scene, value.path or ""))
+
+
+def is_a_field(scene: Scene, read: facts.Read) -> bool:
+    """Of a record in such an argument."""
+    name = _root(scene, read.holder)
+    tree = _tree(scene, name) if name else None
+    return isinstance(tree, _Tree) and read.holder is not None and read.holder.refs <= tree.classes
 
 
 def fields_read(scene: Scene, name: str) -> list[facts.Read]:
-    reads = (read for read in scene.walk.of(facts.Read) if read.holder and read.holder.path == name)
+    reads = (read for read in scene.walk.of(facts.Read) if _root(scene, read.holder) == name)
     return [read for read in reads if not read.value.only(Kind.FUNCTION)]
 
 
-def by_fields(scene: Scene, name: str, holder: Value) -> Convert | None:
-    rebuilt = _rebuilt(scene, holder)
-    return rebuilt and Convert(name, rebuilt[0], code("{name} = {cls}(**{name})", name=name, cls=rebuilt[1]))
+def by_fields(scene: Scene, name: str) -> Convert | Edit | Refusal | None:
+    tree = _tree(scene, name)
+    if not isinstance(tree, _Tree):
+        return tree
+    if tree.casts:
+        return conversions.casts(scene, tree.casts, "cast an array where it meets a tensor")
+    return Convert(name, code("{leaves}", leaves=tree.taken_apart), assign(name, tree.made_again))
 
 
-def _rebuilt(scene: Scene, holder: Value) -> tuple[Template, Part] | None:
-    """What the call passes, and the class that is made of it."""
-    reads = fields_read(scene, str(holder.path))
-    if not all(isinstance(read.node, ast.Attribute) and _can_pass_field(scene, read) for read in reads):
+def _root(scene: Scene, holder: Value | None) -> str | None:
+    """The argument that a value was taken out of, if it can come from nowhere else."""
+    names = {node for node in (holder.origins if holder else ()) if isinstance(node, ast.Name)}
+    outside = {read.node for read in scene.walk.of(facts.Read) if read.owner} & names if names else set()
+    held = {last_word(node) for node in outside if not scene.value(node).only(_PLAIN)}
+    return held.pop() if len(held) == 1 else None
+
+
+def _tree(scene: Scene, name: str) -> _Tree | Refusal | None:
+    key = ("tree", name)
+    if key not in scene.remembered:
+        scene.remembered[key] = _of_argument(scene, name)
+    found: _Tree | Refusal | None = scene.remembered[key]
+    return found
+
+
+@refusing
+def _of_argument(scene: Scene, name: str) -> _Tree | None:
+    region = scene.region
+    if not name.isidentifier() or name == region.scope.receiver:
         return None
-    classes = scene.project.classes(holder.refs)
-    if len(holder.refs) == len(classes) == 1 and _is_plain_dataclass(scene, classes[0], holder):
-        return code("vars({value})"), classes[0].name
-    family = {base for cls in classes for base in scene.project.bases(cls)}
-    if any(enter.function.owner_class in family for enter in scene.walk.of(facts.Enter)):
+    if not region.is_parameter(name, region.scope.lookup(name)):
         return None
-    words = dict.fromkeys(getattr(read.node, "attr", "") for read in reads)
-    fields = [Keyword(word, attribute(str(holder.path), word)) for word in words]
-    return code("dict({fields})", fields=fields), code("types.SimpleNamespace")
+    reads = [read for read in scene.walk.of(facts.Read) if read.owner and read.value.path == name]
+    value = values.join_all(read.value for read in reads)
+    is_new = value.only(Kind.OBJECT) and value.varies
+    if not value.holds(Kind.OBJECT) or not (is_new or keys.is_unfit(scene.project, value)):
+        return None
+    fields = fields_read(scene, name)
+    is_nest = not value.only(Kind.OBJECT)
+    if not any(read.via or (is_nest and (read.taped or read.guards)) for read in fields):
+        return None
+    builder = _Builder(scene, reads[0], fields)
+    taken_apart, made_again = builder.both(value, name, name, 0)
+    builder.require_only_read(name)
+    return _Tree(taken_apart, made_again, builder.classes, builder.casts)
 
 
-def _can_pass_field(scene: Scene, read: facts.Read) -> bool:
-    return _is_made_a_tensor(scene, read) if read.value.only(Kind.ARRAY) else _can_pass(scene, read.value)
+class _Builder:
+    def __init__(self, scene: Scene, argument: facts.Read, fields: list[facts.Read]) -> None:
+        self._scene, self._argument, self._fields = scene, argument, fields
+        self.classes: set[str] = set()
+        self.casts: list[facts.Use] = []
 
-
-def _is_made_a_tensor(scene: Scene, read: facts.Read) -> bool:
-    """An array arrives as a tensor, which is no change where it goes straight into one of its own dtype."""
-    array, user = read.value, read.module.parent(read.node)
-    uses = [fact for fact in scene.walk.facts if fact.node is user and fact.via == read.via]
-    if array.dtype not in ("float32", "int32", "int64", "bool") or not uses:
-        return False
-    if isinstance(user, ast.BinOp):
-        operands = [own for use in uses if isinstance(use, facts.Operation) for own in use.operands]
-        # Where the code ran, a dtype that does not fit fails the trace.
-        fits = (
-            (array.dtype, None)
-            if scene.region.analysis.observations.ran(read.module, user)
-            else (array.dtype,)
+    def both(self, value: Value, outside: Part, inside: Part, depth: int) -> tuple[Part, Part]:
+        """What the call passes for a value, and what the graph makes of that."""
+        if not value.holds(Kind.OBJECT):
+            return outside, inside
+        if depth < _DEEPEST and value.only(Kind.OBJECT):
+            return self._record(value, outside, inside, depth)
+        if (
+            depth < _DEEPEST
+            and value.only(Kind.TUPLE)
+            and value.items
+            and (value.refs or len(set(map(_sort, value.items))) > 1)
+        ):
+            return self._tuple(value, value.items, outside, inside, depth)
+        if (
+            depth == _DEEPEST
+            or value.refs
+            or len(value.kinds) > 1
+            or not value.item
+            or value.may_be(Kind.SET, Kind.VIEW)
+        ):
+            raise Refusal(
+                self._argument.module, self._argument.node, "{code} mixes records with other values."
+            )
+        item, key = (self._fresh(word, depth) for word in (self._word(value.item), "key"))
+        pattern = {
+            Kind.LIST: "[{new} for {item} in {whole}]",
+            Kind.TUPLE: "tuple({new} for {item} in {whole})",
+            Kind.DICT: "{{key}: {new} for {key}, {item} in {whole}.items()}",
+        }[min(value.kinds)]
+        first, second = (
+            code(pattern, new=new, item=item, whole=whole, **{"key": key} if "key" in pattern else {})
+            for new, whole in zip(
+                self.both(value.item, item, item, depth + 1), (outside, inside), strict=True
+            )
         )
-        return any(own.only(values.TENSORS) and own.dtype in fits for own in operands)
-    if not isinstance(user, ast.Call) or user.args[:1] != [read.node]:
-        return False
-    is_layer = scene.region.analysis.value_of(read.module, user.func).only(Kind.LAYER)
-    is_op = any(isinstance(use, facts.Call) and use.effect == "op" for use in uses)
-    return len(user.args) == 1 and (is_layer or is_op)
+        return first, second
+
+    def _word(self, item: Value) -> str:
+        classes = self._scene.project.classes(item.refs)
+        return naming.snake(classes[0].name) if len(classes) == 1 else "item"
+
+    def _fresh(self, word: str, depth: int) -> str:
+        return naming.free(
+            self._scene, [self._scene.region.scope], [f"inner_{word}"] * (depth > 1) + [word, f"one_{word}"]
+        )
+
+    def _tuple(
+        self, value: Value, items: tuple[Value, ...], outside: Part, inside: Part, depth: int
+    ) -> tuple[Part, Part]:
+        """A named tuple keeps its class, which TensorFlow takes apart itself."""
+        places = [
+            [code("{whole}[{index}]", whole=whole, index=index) for whole in (outside, inside)]
+            for index in range(len(items))
+        ]
+        parts = [
+            self.both(item, first, second, depth + 1)
+            for item, (first, second) in zip(items, places, strict=True)
+        ]
+        pattern = "type({whole})({parts})" if value.refs else "({parts},)"
+        first, second = (
+            code(pattern, parts=[part[side] for part in parts], **{"whole": whole} if value.refs else {})
+            for side, whole in enumerate((outside, inside))
+        )
+        return first, second
+
+    def _record(self, value: Value, outside: Part, inside: Part, depth: int) -> tuple[Part, Part]:
+        scene = self._scene
+        self.classes |= value.refs
+        reads = [read for read in self._fields if read.holder and read.holder.refs & value.refs]
+        changed: dict[str, tuple[Part, Part]] = {}
+        nested: list[Part] = []
+        for word in dict.fromkeys(map(self._name_of, reads)):
+            own = [read for read in reads if last_word(read.node) == word]
+            given, taken = attribute(outside, word), code("{fields}[{word}]", fields=inside, word=Text(word))
+            new = self._field(own, given, taken, depth)
+            if new != (given, taken):
+                changed[word] = new
+                nested += [Keyword(word, new[1])] * (new[1] != taken)
+        classes = scene.project.classes(value.refs)
+        if len(value.refs) == len(classes) == 1 and _is_plain_dataclass(scene, classes[0], value, reads):
+            fields, cls = code("vars({record})", record=outside), code("{name}", name=classes[0].name)
+            if changed:
+                fields = code(
+                    "dict({fields}, {new})",
+                    fields=fields,
+                    new=[Keyword(w, new[0]) for w, new in changed.items()],
+                )
+        else:
+            self._require_no_methods(classes)
+            words = dict.fromkeys(map(self._name_of, reads))
+            every = [
+                Keyword(word, changed[word][0] if word in changed else attribute(outside, word))
+                for word in words
+            ]
+            fields, cls = code("dict({fields})", fields=every), code("types.SimpleNamespace")
+        rest = code("dict({fields}, {nested})", fields=inside, nested=nested) if nested else inside
+        return fields, code("{cls}(**{fields})", cls=cls, fields=rest)
+
+    def _name_of(self, read: facts.Read) -> str:
+        if not isinstance(read.node, ast.Attribute):
+            raise Refusal(read.module, read.node, "{code} may read any of its fields.")
+        return read.node.attr
+
+    def _require_no_methods(self, classes: list[Scope]) -> None:
+        family = {base for cls in classes for base in self._scene.project.bases(cls)}
+        for enter in self._scene.walk.of(facts.Enter):
+            if enter.function.owner_class in family:
+                raise Refusal(
+                    enter.module, enter.node, "{code} needs an object that cannot be made again in the graph."
+                )
+
+    def _field(self, reads: list[facts.Read], outside: Part, inside: Part, depth: int) -> tuple[Part, Part]:
+        value, read = values.join_all(read.value for read in reads), reads[0]
+        if value.holds(Kind.OBJECT):
+            return self.both(value, outside, inside, depth + 1)
+        uses = [use for use in self._scene.uses_of(own.node for own in reads) if use.role != "shape"]
+        if value.only(values.NUMBERS) and value.varies:
+            dtypes = {use.partner.dtype if use.role == "operand" and use.partner else None for use in uses}
+            if len(dtypes) == 1 and (dtype := dtypes.pop()):
+                return code("tf.constant({number}, {dtype})", number=outside, dtype=library(dtype)), inside
+        is_fit = not keys.is_unfit(self._scene.project, value) and not value.holds(Kind.SET, Kind.VIEW)
+        leaves = value.leaves()
+        if not is_fit or not all(
+            leaf.only(Kind.TENSOR, Kind.ARRAY) or (leaf.only(_PLAIN) and not value.varies) for leaf in leaves
+        ):
+            raise Refusal(read.module, read.node, "{code} would not arrive in the graph as what it is.")
+        self.casts += self._arrays([use for use in uses if use.value.may_be(Kind.ARRAY)])
+        return outside, inside
+
+    def _arrays(self, uses: list[facts.Use]) -> Iterator[facts.Use]:
+        """An array arrives as a tensor of its own dtype, where eagerly it took that of the tensor that it met."""
+        for use in uses:
+            if use.role not in ("operand", "data"):
+                raise Refusal(use.module, use.node, "{code} is needed as a NumPy array.")
+            if use.partner and (use.partner.dtype is None or use.partner.dtype != use.value.dtype):
+                if not conversions.dtype_at(self._scene, use) and use.partner.dtypes:
+                    raise Refusal(use.module, use.node, "The dtype that {code} takes is not known.")
+                yield from [use] * bool(use.partner.dtypes)
+
+    def require_only_read(self, name: str) -> None:
+        """Nothing changes a record, keeps it, or could tell it from a copy."""
+        for fact in self._scene.walk.facts:
+            seen: tuple[Value | None, ...] = ()
+            if isinstance(fact, facts.Call) and fact.effect != "unknown":
+                seen = (fact.receiver, *fact.arguments)
+            elif isinstance(fact, facts.Write):
+                seen = (fact.holder,)
+            elif isinstance(fact, facts.Operation):
+                seen = fact.operands
+            for value in filter(None, seen):
+                if (
+                    value.may_be(Kind.OBJECT)
+                    and value.refs & self.classes
+                    and _root(self._scene, value) == name
+                ):
+                    raise Refusal(
+                        fact.module, fact.node, "{code} could tell a record from its copy in the graph."
+                    )
 
 
-def _can_pass(scene: Scene, field: Value) -> bool:
-    """It arrives as what it was, and does not make each call trace again."""
-    if keys.is_unfit(scene.project, field) or field.holds(Kind.SET, Kind.VIEW):
-        return False
-    return all(leaf.only(Kind.TENSOR) or (leaf.only(_PLAIN) and not field.varies) for leaf in field.leaves())
+def _sort(value: Value) -> tuple[frozenset[Kind], frozenset[str]]:
+    return value.kinds, value.refs
 
 
-def _is_plain_dataclass(scene: Scene, cls: Scope, holder: Value) -> bool:
+def _is_plain_dataclass(scene: Scene, cls: Scope, holder: Value, reads: list[facts.Read]) -> bool:
     """Calling it by name with its own fields makes an equal one."""
     project = scene.project
     if project.bases(cls) != [cls] or project.resolve_name(scene.region.scope, cls.name) != cls.ref:
@@ -105,22 +279,7 @@ def _is_plain_dataclass(scene: Scene, cls: Scope, holder: Value) -> bool:
     ):
         return False
     declared = [statement.target for statement in cls.body if isinstance(statement, ast.AnnAssign)]
-    read = {getattr(read.node, "attr", "") for read in fields_read(scene, str(holder.path))}
+    read = {last_word(read.node) for read in reads}
     unread = [target.id for target in declared if isinstance(target, ast.Name) and target.id not in read]
     analysis = scene.region.analysis
     return all(analysis.value_of_attribute(scene.module, holder, name).only(Kind.TENSOR) for name in unread)
-
-
-def _is_only_read(scene: Scene, name: str) -> bool:
-    """Nothing changes it, keeps it, or could tell it from a copy."""
-    for fact in scene.walk.facts:
-        seen: tuple[Value | None, ...] = ()
-        if isinstance(fact, facts.Call) and fact.effect != "unknown":
-            seen = (fact.receiver, *fact.arguments)
-        elif isinstance(fact, facts.Write):
-            seen = (fact.holder,)
-        elif isinstance(fact, facts.Operation):
-            seen = fact.operands
-        if any(value and value.path == name for value in seen):
-            return False
-    return True

@@ -17,9 +17,10 @@ from tfmigrate.commands.last_run import LastRun
 from tfmigrate.judge import sites
 from tfmigrate.levers import all_levers
 from tfmigrate.options import Inputs
-from tfmigrate.plan import bugs, causes, hazards, selection, variants
+from tfmigrate.plan import bugs, causes, hazards, planner, selection, variants
 from tfmigrate.results import Blocker, Explanation, Finding, Place, Side, SourceLine
 from tfmigrate.rewrite.plans import Plan
+from tfmigrate.rewrite.refusal import Refusal
 
 
 def explain(inputs: Inputs, target: targets.Target) -> Explanation:
@@ -126,6 +127,15 @@ def _code_at(project: Project, place: Place) -> str:
 def _levers_refused(region: Region, setting: Setting) -> Iterator[str]:
     scene = Scene.of(region, setting)
     for lever in all_levers():
+        refusals = [edit for _, edit in lever.edits(scene) if isinstance(edit, Refusal)]
+        if (
+            lever.aim.one_call
+            and region.loop
+            and (refusal := planner.plan(region, setting, [lever]).refusal) is not None
+        ):
+            refusals.append(refusal)
+        for refusal in refusals[:1]:
+            yield f"The lever `{lever.name}` does not fit {refusal.place}. {refusal.reason}"
         objections = lever.objections(scene, scene.walk.facts) if lever.objection else ()
         for fact in [fact for fact in objections if not hazards.is_waived(scene, fact, lever.waived_with)][
             :1

@@ -18,6 +18,7 @@ from tfmigrate.boundary.render import Rendering
 from tfmigrate.results import Timing
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rewrite.plans import Needs, Plan
+from tfmigrate.rewrite.refusal import Refusal
 
 
 class Tried(Enum):
@@ -84,7 +85,7 @@ class Lever:
     """Every hook is optional.
 
     While a plan is made with the lever:
-    - `edits` are made before any rule's, each for the code of its fact;
+    - `edits` are made before any rule's, each for the code of its fact, and `explain` prints its refusals;
     - the statements that it `keeps_eager` stay in Python;
     - any of its `objections` to the facts inside the graph means that there is no such plan;
     - `option` is added to the decorator, given the facts inside the graph;
@@ -109,11 +110,11 @@ class Lever:
     note: str = ""  # for the report, where it is pulled
     waived_with: str = ""  # the rule whose `ignore` also keeps its edits away, and overrules its objections
     objection: str = ""  # what `explain` says before the code of one
-    edits: Callable[[Scene], Iterable[tuple[Fact, Edit]]] = _nothing
+    edits: Callable[[Scene], Iterable[tuple[Fact, Edit | Refusal]]] = _nothing
     keeps_eager: Callable[[Scene], Iterable[ast.stmt]] = _nothing
     objections: Callable[[Scene, Sequence[Fact]], Iterable[Fact]] = _nothing
     option: Callable[[Scene, Sequence[Fact]], Option | None] = _none
-    write: Callable[[Scene, Layout, Sequence[Option]], Rendering | None] | None = None
+    write: Callable[[Scene, Layout, Sequence[Option]], Rendering | Refusal] | None = None
     improve: Callable[[Plan, Callable[[Lever], Plan]], Plan | None] = _none
     variants: Callable[[Search], Iterable[Plan]] = _nothing
     admits: Callable[[Plan, Sequence[Plan]], bool] = _always

@@ -11,6 +11,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.state import counting, spelling
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers import last_position, xla
 from tfmigrate.levers.base import Examples, Lever, Search
@@ -18,6 +19,7 @@ from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import Comment, Part, Slice, assign, code, swapped
 from tfmigrate.rewrite.edit import Draft, EagerWhen, Edit, Outcome
 from tfmigrate.rewrite.plans import Plan
+from tfmigrate.rewrite.refusal import Refusal, refusing
 from tfmigrate.rules import untaken_code
 
 
@@ -33,9 +35,9 @@ class _Growth:
     piece: ast.expr
 
 
-def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
+def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit | Refusal]]:
     for growth, room in _growths(scene):
-        yield growth.loop, _Writer(scene, growth).write(room)
+        yield growth.loop, room if isinstance(room, Refusal) else _Writer(scene, growth).write(room)
 
 
 def keeps_eager(scene: Scene) -> Iterator[ast.stmt]:
@@ -49,7 +51,7 @@ def keeps_eager(scene: Scene) -> Iterator[ast.stmt]:
 
 def variants(search: Search) -> Iterator[Plan]:
     scene = Scene.of(search.region, search.setting)
-    growths = [growth for growth, _ in _growths(scene)]
+    growths = [growth for growth, room in _growths(scene) if not isinstance(room, Refusal)]
     if growths and search.allows(xla.LEVER):
         narrowing = [last_position.LEVER] if last_position.applies(search) else []
         levers = (*search.usual, *narrowing, LEVER, xla.LEVER)
@@ -59,15 +61,25 @@ def variants(search: Search) -> Iterator[Plan]:
             yield replace(plan, shapes=0) if has_one_size else plan
 
 
-def _growths(scene: Scene) -> Iterator[tuple[_Growth, Part]]:
+def _growths(scene: Scene) -> Iterator[tuple[_Growth, Part | Refusal]]:
     for loop in scene.walk.of(facts.Iteration):
-        growth = _growth(loop) if _is_straight(scene, loop) else None
-        if not growth or not _is_one_wide(scene, growth, growth.piece):
-            continue
-        room = _room(scene, growth)
-        needed = _positions_needed(scene, growth)
-        if room is not None and needed is not None and (_is_own(scene, growth) or not needed):
-            yield growth, room
+        if growth := _growth(loop):
+            yield growth, _room_if_fit(scene, growth)
+
+
+@refusing
+def _room_if_fit(scene: Scene, growth: _Growth) -> Part:
+    module, node = growth.loop.module, growth.loop.node
+    if not _is_straight(scene, growth.loop):
+        raise Refusal(module, node, "Not every line of the loop always runs.")
+    if not _is_one_wide(scene, growth, growth.piece):
+        raise Refusal(module, growth.piece, "The code does not show that {code} is one position wide.")
+    room, needed = _room(scene, growth), _positions_needed(scene, growth)
+    if room is None:
+        raise Refusal(module, node, "How many turns it makes is not known before it starts.")
+    if needed is None or (needed and not _is_own(scene, growth)):
+        raise Refusal(module, node, "XLA would read the padding where a start is too short.")
+    return room
 
 
 def _is_own(scene: Scene, growth: _Growth) -> bool:
@@ -130,7 +142,8 @@ def _growth(loop: facts.Iteration) -> _Growth | None:
     if axis is None or not rank or not before or not before.only(Kind.TENSOR):
         return None
     match [statement for statement in node.body if name in flow.binds(statement)]:
-        case [ast.Assign(_, ast.Call(_, [ast.List(parts) | ast.Tuple(parts), *_])) as setter]:
+        case [ast.Assign(_, ast.Call() as joining) as setter]:
+            parts = getattr((spelling.arguments(joining, "values", "axis") or {}).get("values"), "elts", [])
             if len(parts) == 2 and getattr(parts[0], "id", "") == name:
                 return _Growth(loop, name, axis % rank, rank, setter, parts[1])
     return None
@@ -176,15 +189,16 @@ def _room(scene: Scene, growth: _Growth) -> Part | None:
     """How many iterations the loop makes, if that is known before it starts."""
     module, node = growth.loop.module, loops.node_of(growth.loop)
     room: Part
-    match node:
-        case ast.While(ast.Compare(size, [ast.Lt()], [limit])) if _is_its_length(scene, growth, size):
-            room = code("{limit} - {name}.shape[{axis}]", limit=limit, name=growth.name, axis=growth.axis)
-        case ast.For(ast.Name(target), ast.Call(ast.Name("range"), [limit]), body):
-            if target in flow.needs(body) | flow.live_after(module, node):
-                return None
-            room = limit
-        case _:
+    count = counting.of(scene, growth.loop)
+    tests = spelling.comparisons(node.test, ast.Lt) if isinstance(node, ast.While) else []
+    if limit := next((limit for size, limit in tests if _is_its_length(scene, growth, size)), None):
+        room = code("{limit} - {name}.shape[{axis}]", limit=limit, name=growth.name, axis=growth.axis)
+    elif isinstance(node, ast.For) and count and count.is_plain and not count.is_of_tensors:
+        if flow.binds(node.target) & (flow.needs(node.body) | flow.live_after(module, node)):
             return None
+        room = limit = count.limit
+    else:
+        return None
     is_steady = scene.value(limit).only(Kind.INT) and not flow.reads(limit) & flow.binds(node)
     return code("max({room}, 0)", room=room) if is_steady else None
 
@@ -270,9 +284,16 @@ class _Writer:
             name = naming.fresh(self._scene, "outputs", "sequence", scope=growth.loop.scope)
             self._body.append(assign(name, whole))
             whole = name
-        position = code(
-            "tf.shape({whole})[{axis}] - {back}", whole=whole, axis=growth.axis, back=last.operand
-        )
+        size = code("tf.shape({whole})[{axis}]", whole=whole, axis=growth.axis)
+        position = code("{size} - {back}", size=size, back=last.operand)
+        if flow.whole_number(last) != -1:
+            # Below zero it would count from the end once more, where it has to be out of range.
+            position = code(
+                "tf.where({size} < {back}, {size}, {position})",
+                size=size,
+                back=last.operand,
+                position=position,
+            )
         swaps: dict[ast.expr, Part] = {node.value: whole, last: position}
         return swapped(node, swaps.get)
 

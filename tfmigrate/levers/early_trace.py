@@ -17,6 +17,7 @@ from tfmigrate.levers.base import Examples, Lever, Search
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import Comment, Part, Text, assign, attribute, call, code
 from tfmigrate.rewrite.plans import Plan
+from tfmigrate.rewrite.refusal import Refusal
 
 # A trace of fewer takes well under a second.
 _FEWEST_OPS = 400
@@ -31,12 +32,12 @@ def variants(search: Search) -> Iterator[Plan]:
         yield search.plan(*search.usual, open_shapes.LEVER, LEVER, improve=False)
 
 
-def write(scene: Scene, layout: Layout, options: Sequence[Option]) -> Rendering | None:
+def write(scene: Scene, layout: Layout, options: Sequence[Option]) -> Rendering | Refusal:
     match layout.cores:
         case [core] if not core.eager_when:
             if any(_has_rows(core, given) or _fields_with_rows(scene, given) for given in core.inputs):
                 return render.render(scene, layout, options, partial(_trace_first, scene))
-    return None
+    return Refusal(scene.module, scene.region.node, "It is not one graph whose inputs vary in their rows.")
 
 
 def _varies(value: Value) -> bool:
@@ -50,9 +51,13 @@ def _has_rows(core: Core, given: Input) -> bool:
 
 
 def _fields_with_rows(scene: Scene, given: Input) -> list[str]:
-    if not trees.is_passed_by_fields(scene, given.value):
+    if not trees.is_passed_by_fields(scene, given.value) or not given.value.only(Kind.OBJECT):
         return []
-    reads = (read for read in trees.fields_read(scene, given.name) if _varies(read.value))
+    reads = (
+        read
+        for read in trees.fields_read(scene, given.name)
+        if _varies(read.value) and read.holder and read.holder.path == given.name
+    )
     return list(dict.fromkeys(read.node.attr for read in reads if isinstance(read.node, ast.Attribute)))
 
 

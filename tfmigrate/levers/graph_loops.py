@@ -12,18 +12,20 @@ from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever, Tried
 from tfmigrate.rewrite import collecting, loops, rolling
 from tfmigrate.rewrite.edit import Edit
+from tfmigrate.rewrite.refusal import Refusal
 from tfmigrate.rules import tensor_loop
 
 _WORTH_A_GRAPH_LOOP = 8  # iterations
 _WORTH_A_TENSOR_ARRAY = 150  # ops
 
 
-def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
+def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit | Refusal]]:
     for loop in scene.walk.of(facts.Iteration):
         if not loop.is_staged and not tensor_loop.is_fed(loop) and _is_worth_rolling(scene, loop):
             edit = rolling.into_graph(scene, loop)
-            if edit and not _is_checked_only_unrolled(scene, loop):
-                yield loop, edit
+            if edit and _is_checked_only_unrolled(scene, loop):
+                edit = Refusal(loop.module, loop.node, "XLA would not check its index.")
+            yield loop, edit
 
 
 def _is_checked_only_unrolled(scene: Scene, loop: facts.Iteration) -> bool:

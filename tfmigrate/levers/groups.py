@@ -10,17 +10,20 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.state import counting, spelling
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers.base import Examples, Lever, Tried
 from tfmigrate.rewrite import naming, order
 from tfmigrate.rewrite.code import Part, code, library
 from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.rewrite.refusal import Refusal
 
 _SUMMARIES = {
     "size": "{counts}[{key}]",
     "reduce_sum": "{sums}[{key}]",
     "reduce_mean": "{sums}[{key}] / tf.cast({counts}[{key}], {sums}.dtype)",
 }
+_EQUAL = ("tensorflow.equal", "tensorflow.math.equal")
 _GROUPS = "{groups} = tf.where({labels} < {number}, {labels}, -1)  # -1 is in no group"
 _COUNTS = "{counts} = tf.math.unsorted_segment_sum(tf.ones_like({groups}, tf.int32), {groups}, {number})"
 _SUMS = "{sums} = tf.math.unsorted_segment_sum({rows}, {groups}, {number})"
@@ -45,36 +48,44 @@ class _Mask:
     number: ast.expr
 
 
-def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
+def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit | Refusal]]:
     for call in scene.walk.calls("op"):
-        mask = _mask(scene, call.module, call.node) if call.name == "tensorflow.boolean_mask" else None
-        if mask and _is_steady(scene, mask) and _always_runs(call.module, mask):
-            if edit := _by_label(scene, call, mask):
-                yield call, edit
+        if call.name == "tensorflow.boolean_mask" and (mask := _mask(scene, call.module, call.node)):
+            if not _is_steady(scene, mask):
+                yield (
+                    call,
+                    Refusal(
+                        call.module,
+                        call.node,
+                        "Its rows or labels change in the loop, or are of another type.",
+                    ),
+                )
+            elif not _always_runs(call.module, mask):
+                yield call, Refusal(call.module, call.node, "It is not taken for every label.")
+            else:
+                yield call, _by_label(scene, call, mask)
 
 
 def _mask(scene: Scene, module: Module, call: ast.AST) -> _Mask | None:
     loop = next(
         (outer for outer in module.enclosing(call) if isinstance(outer, ast.For | ast.ListComp)), None
     )
-    if not isinstance(call, ast.Call) or len(call.args) != 2 or call.keywords or loop is None:
+    given = spelling.arguments(call, "tensor", "mask") if isinstance(call, ast.Call) else None
+    if not isinstance(call, ast.Call) or not given or given.keys() != {"tensor", "mask"} or loop is None:
         return None
     header = loop if isinstance(loop, ast.For) else loop.generators[0]
-    match header.target, header.iter, _compared(scene, module, call.args[1]):
-        case ast.Name(key), ast.Call(function, [number], []), [labels, ast.Name(compared)] if compared == key:
-            if scene.project.resolve(module, function) == "builtins.range":
-                return _Mask(call, loop, call.args[0], labels, key, number)
+    count, key = counting.of_range(scene, module, header.iter), getattr(header.target, "id", None)
+    for labels, other in _compared(scene, module, given["mask"]):
+        if count and count.is_plain and not count.is_of_tensors and key and getattr(other, "id", "") == key:
+            return _Mask(call, loop, given["tensor"], labels, key, count.limit)
     return None
 
 
-def _compared(scene: Scene, module: Module, test: ast.expr) -> list[ast.expr]:
-    match test:
-        case ast.Compare(labels, [ast.Eq()], [key]):
-            return [labels, key]
-        case ast.Call(function, sides, []):
-            if scene.project.resolve(module, function) in ("tensorflow.equal", "tensorflow.math.equal"):
-                return sides
-    return []
+def _compared(scene: Scene, module: Module, test: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
+    if isinstance(test, ast.Call) and scene.project.resolve(module, test.func) in _EQUAL:
+        given = spelling.arguments(test, "x", "y") or {}
+        return [(given["x"], given["y"]), (given["y"], given["x"])] if given.keys() == {"x", "y"} else []
+    return spelling.comparisons(test, ast.Eq)
 
 
 def _is_steady(scene: Scene, mask: _Mask) -> bool:
@@ -106,14 +117,13 @@ def _always_runs(module: Module, mask: _Mask) -> bool:
     )
 
 
-def _by_label(scene: Scene, fact: facts.Call, mask: _Mask) -> Edit | None:
-    """Only where nothing but each group's size, sum and mean is used."""
+def _by_label(scene: Scene, fact: facts.Call, mask: _Mask) -> Edit | Refusal:
     module, draft = fact.module, Draft(fact.module)
     holder = module.parent(mask.call)
     uses = _uses(module, mask.loop, holder) if isinstance(holder, ast.Assign) else [mask.call]
     summaries = [summary for use in uses if (summary := _summary(scene, module, use))]
     if not uses or len(summaries) < len(uses):
-        return None
+        return Refusal(module, mask.call, "More than each group's size, sum and mean is used.")
     names = {
         idea: naming.fresh(scene, idea, f"label_{idea}", scope=fact.scope.host)
         for idea in ("groups", "counts", "sums")

@@ -11,7 +11,7 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers import vectorize
 from tfmigrate.levers.base import Examples, Lever, Search
 from tfmigrate.rewrite import edit
-from tfmigrate.rewrite.edit import Unwritable
+from tfmigrate.rewrite.edit import Edit, Unwritable
 from tfmigrate.rewrite.plans import Needs, Plan
 from tfmigrate.rewrite.revision import Revision
 
@@ -24,7 +24,11 @@ def variants(search: Search) -> Iterator[Plan]:
     with contextlib.suppress(Unwritable):
         while True:
             scene = Scene.of(revision.region, search.setting)
-            own = [change for fact, change in vectorize.edits(scene, with_map=False) if not fact.via]
+            own = [
+                change
+                for fact, change in vectorize.edits(scene, with_map=False)
+                if isinstance(change, Edit) and not fact.via
+            ]
             if not own:
                 break
             revision = revision.after(edit.compatible(own))

@@ -11,6 +11,7 @@ from tfmigrate.analysis.interpreter.interpret import argument_for
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.state import counting, spelling
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers import buffer, graph_loops, xla
 from tfmigrate.levers.base import Examples, Lever, Search
@@ -18,6 +19,7 @@ from tfmigrate.rewrite import collecting, naming, signature
 from tfmigrate.rewrite.code import Comment, Keyword, Part, code
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.plans import Plan
+from tfmigrate.rewrite.refusal import Refusal, refusing
 
 _PADDING = """\
 {extra} = 2 ** {x}.shape[{axis}].bit_length() - {x}.shape[{axis}]
@@ -33,11 +35,16 @@ class _Steps:
     counter: str
     sequence: ast.Name
     axis: int
+    limit: ast.expr
 
 
 def variants(search: Search) -> Iterator[Plan]:
     is_allowed = search.allows(xla.LEVER) and search.allows(graph_loops.LEVER)
-    if is_allowed and search.found[0].shapes and any(edits(Scene.of(search.region, search.setting))):
+    if (
+        is_allowed
+        and search.found[0].shapes
+        and any(edit for _, edit in edits(Scene.of(search.region, search.setting)))
+    ):
         plan = search.plan(*search.usual, LEVER, graph_loops.LEVER, xla.LEVER, improve=False)
         if LEVER.name in plan.pulled and not plan.shapes:
             yield plan
@@ -49,33 +56,39 @@ def admits(plan: Plan, plans: Sequence[Plan]) -> bool:
     return not (is_padded and plan.shapes and plan.needs.compiles)
 
 
-def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
+def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit | Refusal]]:
     for loop in scene.walk.of(facts.Iteration):
-        steps = _steps(scene, loop)
-        if steps and (edit := _pad(scene, loop, steps)):
-            yield loop, edit
+        if steps := _steps(scene, loop):
+            yield loop, _pad(scene, loop, steps)
 
 
 def _steps(scene: Scene, loop: facts.Iteration) -> _Steps | None:
-    match loop.node:
-        case ast.For(ast.Name(counter), ast.Call(function, [size], []), body, []) as node:
-            is_range = scene.project.resolve(loop.module, function) == "builtins.range"
-            is_straight = all(isinstance(statement, ast.Assign | ast.AugAssign) for statement in body)
-            if not is_range or not is_straight or loop.guards or collecting.lists(scene, loop):
-                return None
-            if counter in flow.binds(*body) | flow.live_after(loop.module, node):
-                return None
-            match size:
-                case ast.Subscript(ast.Attribute(ast.Name() as sequence, "shape"), ast.Constant(int(axis))):
-                    return _Steps(node, counter, sequence, axis)
-                case ast.Call(length, [ast.Name() as sequence], []):
-                    if scene.project.resolve(loop.module, length) == "builtins.len":
-                        return _Steps(node, counter, sequence, 0)
-    return None
+    count, node = counting.of(scene, loop), loop.node
+    if not count or not count.is_plain or count.is_of_tensors or not isinstance(node, ast.For):
+        return None
+    size = spelling.size(loop.module, count.limit)
+    return (
+        _Steps(node, node.target.id, *size, count.limit)
+        if size and size[1] >= 0 and isinstance(node.target, ast.Name)
+        else None
+    )
 
 
-def _pad(scene: Scene, loop: facts.Iteration, steps: _Steps) -> Edit | None:
+def _require_plain(scene: Scene, loop: facts.Iteration, steps: _Steps) -> None:
+    node, module = steps.loop, loop.module
+    is_straight = all(isinstance(statement, ast.Assign | ast.AugAssign) for statement in node.body)
+    if not is_straight or node.orelse or loop.guards or collecting.lists(scene, loop):
+        raise Refusal(module, node, "The loop does more than assign, or does not always run.")
+    if steps.counter in flow.binds(*node.body) | flow.live_after(module, node):
+        raise Refusal(module, node, f"`{steps.counter}` is set in the loop, or read after it.")
+    if isinstance(steps.limit, ast.Name) and len(_reads(loop.scope.body, steps.limit.id)) > 2:
+        raise Refusal(module, steps.limit, "{code} is used elsewhere too, where the padding would show.")
+
+
+@refusing
+def _pad(scene: Scene, loop: facts.Iteration, steps: _Steps) -> Edit:
     """From the loop's function up to the region, each hands the true length to the one below."""
+    _require_plain(scene, loop, steps)
     draft, scope, given = Draft(loop.module), loop.scope, steps.sequence
     length = naming.fresh(scene, "length", f"{given.id}_length", scope=scope)
     test = "{length} is not None and {t} >= {length}" if loop.via else "{t} >= {length}"
@@ -84,7 +97,7 @@ def _pad(scene: Scene, loop: facts.Iteration, steps: _Steps) -> Edit | None:
     for depth in reversed(range(len(loop.via))):
         enter = _only_entry(scene, loop, depth, scope)
         if enter is None:
-            return None
+            raise Refusal(loop.module, loop.node, "A call on the way to it cannot take one more argument.")
         assert isinstance(enter.node, ast.Call) and isinstance(scope.node, ast.FunctionDef)
         parameter = next((own for own in scope.parameters if own.arg == given.id), None)
         if (
@@ -92,18 +105,18 @@ def _pad(scene: Scene, loop: facts.Iteration, steps: _Steps) -> Edit | None:
             or len(scope.bindings[given.id]) > 1
             or given.id in flow.shared(scope.module, scope)
         ):
-            return None
+            raise Refusal(scope.module, given, "{code} is not simply a parameter.")
         if not all(read is given or _is_blind(scope, steps, read) for read in _reads(scope.body, given.id)):
-            return None
+            raise Refusal(scope.module, given, "{code} is also read where the padding would show.")
         argument = argument_for(scope, parameter, enter.node)
         if not isinstance(argument, ast.Name):
-            return None
+            raise Refusal(enter.module, enter.node, "{code} does not pass the sequence by name.")
         outer = naming.fresh(scene, "length", f"{argument.id}_length", scope=enter.scope)
         draft.in_module(scope.module).add_parameter(scope.node, Keyword(length, code("None")))
         draft.in_module(enter.module).add_argument(enter.node, Keyword(length, code("{name}", name=outer)))
         scope, given, length = enter.scope, argument, outer
     if not _pad_in_region(scene, draft.in_module(scene.module), loop, steps, given, length):
-        return None
+        raise Refusal(scene.module, given, "{code} has one length, or is not the region's own tensor.")
     return draft.edit(f"padded `{given.id}` to a few lengths")
 
 

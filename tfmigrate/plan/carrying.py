@@ -10,7 +10,7 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.boundary import carrying, spans
+from tfmigrate.boundary import carrying, separate, spans
 from tfmigrate.boundary.carriers import attribute_variable
 from tfmigrate.boundary.slices import Stuck
 from tfmigrate.boundary.spans import Span
@@ -41,16 +41,21 @@ class Carrier:
         self.found = found
         self._spans = [span for span in _spans(scene, found) if _is_worth_it(span, _inside(span, found))]
 
-    def carry(self, only_deep: bool) -> Revision | None:
+    def carry(self, only_stuck: bool) -> Revision | None:
         """Python in the region's own lines can often just trade places with its neighbours, which is tried first."""
         for span in list(self._spans):
             inside = _inside(span, self.found)
-            if only_deep and not any(item.hazard.fact.via for item in inside if item.hazard.moves):
+            if only_stuck and self._can_be_parted(inside):
                 continue
             self._spans.remove(span)
             if revision := self._by_any_carrier(span, inside):
                 return revision
         return None
+
+    def _can_be_parted(self, inside: list[Found]) -> bool:
+        moving = [item.hazard.fact for item in inside if item.hazard.moves]
+        blocked = {item.hazard.fact.anchor for item in self.found if fitting.blocks(item)}
+        return all(not fact.via and separate.can_leave(self._scene, fact.node, blocked) for fact in moving)
 
     def _by_any_carrier(self, span: Span, inside: list[Found]) -> Revision | None:
         blocking = [item for item in inside if fitting.blocks(item)]

@@ -69,4 +69,9 @@ def _free(block: list[ast.stmt], pinned: set[ast.AST]) -> Iterator[ast.stmt]:
 
 def _lever_edits(scene: Scene) -> list[Edit]:
     usual = [lever for lever in all_levers() if lever.tried is Tried.ALWAYS]
-    return [edit for lever in usual for fact, edit in lever.edits(scene) if not fact.in_graph]
+    return [
+        edit
+        for lever in usual
+        for fact, edit in lever.edits(scene)
+        if isinstance(edit, Edit) and not fact.in_graph
+    ]

@@ -24,6 +24,7 @@ from tfmigrate.results import Finding
 from tfmigrate.rewrite import apply, cell_graphs, edit, undecorate
 from tfmigrate.rewrite.edit import Edit, Unwritable
 from tfmigrate.rewrite.plans import Needs, Plan
+from tfmigrate.rewrite.refusal import Refusal
 from tfmigrate.rewrite.revision import Made, Revision
 from tfmigrate.rules import unseen_argument
 
@@ -111,7 +112,9 @@ class _Attempt:
             edits = self._usable(
                 replace(change, serves=change.serves or fact.anchor)
                 for fact, change in lever.edits(scene)
-                if not fact.in_graph and not hazards.is_waived(scene, fact, lever.waived_with)
+                if isinstance(change, Edit)
+                and not fact.in_graph
+                and not hazards.is_waived(scene, fact, lever.waived_with)
             )
             if edits:
                 self._pulled_by |= dict.fromkeys(edits, lever)
@@ -122,15 +125,18 @@ class _Attempt:
         shell = {node for statement in revision.in_python for node in ast.walk(statement)}
         found = [item for item in hazards.in_code(scene) if item.hazard.fact.anchor not in shell]
         urgent = self._usable(fitting.repairs(item for item in found if item.rule.goes_first))
-        if edits := urgent or self._usable(fitting.repairs(found)):
+        if edits := urgent or self._usable(
+            fitting.repairs(item for item in found if not item.hazard.is_second_best)
+        ):
             return edits
         carrier = Carrier(revision, scene, found, self._is_allowed)
         blocked = {item.hazard.fact.anchor for item in found if fitting.blocks(item)}
         eager = [*revision.in_python, *(own for lever in self._levers for own in lever.keeps_eager(scene))]
         outcome = (
-            carrier.carry(only_deep=True)
+            carrier.carry(only_stuck=True)
+            or self._usable(fitting.repairs(found))
             or fitting.separation(scene, blocked, self._is_allowed)
-            or carrier.carry(only_deep=False)
+            or carrier.carry(only_stuck=False)
             or fitting.lay_out(scene, carrier.found, self._is_allowed, eager)
         )
         return self._usable(outcome) if isinstance(outcome, list) else outcome
@@ -187,8 +193,8 @@ class _Attempt:
         rendering = (
             render.Rendering(Edit("", ())) if is_still_wrapped else write(scene, fitted.layout, options)
         )
-        if rendering is None:
-            return Plan(self._original)
+        if isinstance(rendering, Refusal):
+            return Plan(self._original, refusal=rendering)
         edits = revision.edits
         pulled = [
             *(self._pulled_by[change] for change in edits if change in self._pulled_by),

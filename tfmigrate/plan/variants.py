@@ -96,7 +96,7 @@ def for_graph(region: Region, setting: Setting, levers: Sequence[Lever]) -> list
     if not own or hazards.is_ignored(region) or not all(graph.is_written_out for graph in own):
         return []
     search = _Search(region, setting, levers)
-    if any(edit for lever in search.usual for edit in lever.edits(Scene.of(region, setting))):
+    if any(edit for lever in search.usual for _, edit in lever.edits(Scene.of(region, setting))):
         rewritten = search.plan(*search.usual, improve=False)
         if rewritten.pulled and not rewritten.functions:
             search.add(rewritten)

@@ -142,7 +142,10 @@ def invariants_in(statement: ast.stmt) -> dict[str, ast.expr] | None:
                 for keyword in keywords
                 for pair in getattr(keyword.value, "elts", ())
             )
-            return {last_word(pair[0]): pair[1] for pair in pairs if len(pair) == 2}
+            return {
+                last_word(name): shape
+                for name, shape in (pair for pair in map(list, pairs) if len(pair) == 2)
+            }
     return None
 
 

@@ -50,8 +50,19 @@ def free(scene: Scene, scopes: Iterable[Scope], ideas: Iterable[str], taken: Col
     """A name that none of these scopes uses. It is not promised."""
     used = {*taken, *scene.promised}
     for scope in scopes:
-        used |= _used_in(scope)
+        used |= {name for name in _used_in(scope) if not _is_of_comprehensions(scope, name)}
     return _unused(ideas, used)
+
+
+def _is_of_comprehensions(scope: Scope, name: str) -> bool:
+    module = scope.module
+    nodes = [node for node in module.index.names.get(name, ()) if module.contains(scope.node, node)]
+    owners = [module.scope_of(node).lookup(name) for node in nodes]
+    return (
+        name not in scope.bindings
+        and bool(nodes)
+        and all(own and own.kind == "comprehension" for own in owners)
+    )
 
 
 def _used_in(scope: Scope) -> set[str]:
@@ -62,9 +73,17 @@ def _used_in(scope: Scope) -> set[str]:
 def plural(word: str) -> str:
     if word.endswith("s"):
         return f"{word}es" if word.endswith("ss") else f"all_{word}"
-    if word.startswith(("is_", "has_")) or word.endswith(("ed", "est")):
+    if word.startswith(("is_", "has_", "all_", "any_")) or word.endswith(("ed", "est")):
         return f"{word}_values"
     return re.sub(r"(?<=[^aeiou])y$", "ie", word) + ("es" if word.endswith(("x", "ch", "sh")) else "s")
+
+
+def method(scene: Scene, cls: Scope, taken: Collection[str], *ideas: str) -> str:
+    """A name that no class of the family has, and that no other code asks an object for."""
+    project = scene.project
+    family = {base for member in (cls, *project.subclasses(cls)) for base in project.bases(member)}
+    used = {name for base in family if isinstance(base, Scope) for name in base.bindings}
+    return _unused(ideas, {*used, *cls.module.original.index.attributes, *taken})
 
 
 def function(module: Module, taken: Collection[str], *ideas: str) -> str:
@@ -136,8 +155,8 @@ def _ideas(scene: Scene, module: Module, node: ast.AST) -> list[str]:
     subject = next((label(part) for part in named if _is_data(scene, part)), "")
     own = label(node)
     if isinstance(node, ast.Compare | ast.BoolOp) or scene.value(node).only(Kind.BOOL) and not own:
-        ideas += ["coin"] if _draws(scene, node) else [f"{subject}_condition"] if subject else []
-        ideas.append("condition")
+        ideas += ["coin"] if _draws(scene, node) else _of_a_test(node)
+        ideas += [f"{subject}_condition", "condition"]
     elif isinstance(node, ast.Subscript) and not own:
         ideas.append(f"{label(node.value)}_part")
     elif own:
@@ -149,7 +168,17 @@ def _ideas(scene: Scene, module: Module, node: ast.AST) -> list[str]:
             len(ideas) - 3 * bool(own), "noise" if is_shaped and role == "offset" else f"random_{role}"
         )
     ideas += [f"{subject}_{role}"] if len(subject) > 2 else []
+    ideas += [f"{scene.region.scope.name.strip('_<>')}_{idea}" for idea in ideas[:1]]
     return [idea for idea in (*ideas, role, f"{subject}_{role}") if idea.strip("_") == idea]
+
+
+def _of_a_test(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Compare(ast.BinOp(_, ast.Mod()), [ast.Eq()]):
+            return ["is_due"]
+        case ast.Compare(_, [ast.Gt() | ast.GtE() | ast.Lt() | ast.LtE() as order], [limit]) if label(limit):
+            return [f"is_{'past' if isinstance(order, ast.Gt | ast.GtE) else 'below'}_{label(limit)}"]
+    return []
 
 
 def _draws(scene: Scene, node: ast.AST) -> bool:
@@ -198,6 +227,10 @@ def _call_label(callee: str, arguments: list[ast.expr]) -> str:
         return _FOR_CALLS[callee]
     if callee in ("min", "max", "abs", "round"):
         return ""
+    if callee in ("reduce_all", "reduce_any") and arguments and label(arguments[0]).startswith("is_"):
+        return callee.removeprefix("reduce_") + label(arguments[0]).removeprefix("is")
+    if callee.startswith("is_"):
+        return callee
     if callee.startswith("reduce_"):
         return callee.removeprefix("reduce_")
     verb, _, thing = callee.partition("_")

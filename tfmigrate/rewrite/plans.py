@@ -12,6 +12,7 @@ from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.results import Finding, Side
 from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.edit import Outcome
+from tfmigrate.rewrite.refusal import Refusal
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Plan:
     labels: tuple[str, ...] = ()  # of its edits, for the report alone
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    refusal: Refusal | None = None  # of a lever that could not write it
     levers: frozenset[str] = frozenset()  # that were tried, by which the same plan can be made again
     pulled: frozenset[str] = frozenset()  # those of them that made a difference
     needs: Needs = Needs()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Literal, ParamSpec, TypeVar
 
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.results import Place
@@ -23,7 +23,7 @@ class Refusal(Exception):
     def __init__(self, module: Module, node: ast.AST, reason: str) -> None:
         self.module, self.node, self._reason = module, node, reason
 
-    def __bool__(self) -> bool:
+    def __bool__(self) -> Literal[False]:
         return False
 
     @property

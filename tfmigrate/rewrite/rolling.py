@@ -13,6 +13,10 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import collecting, loops, naming
 from tfmigrate.rewrite.code import Part, assign, code
 from tfmigrate.rewrite.edit import Draft, Edit, Outcome
+from tfmigrate.rewrite.refusal import Refusal, refusing
+
+_NOT_COUNTED = "It does not go over a range or over the rows of named tensors."
+_IS_PYTHONS = "{code} is needed as a Python number."
 
 
 @dataclass(frozen=True)
@@ -24,93 +28,114 @@ class _Range:
     start: int | None = None  # where it counts up in ones from a number that the code gives
 
 
-def into_graph(scene: Scene, loop: facts.Iteration) -> Edit | None:
+@refusing
+def into_graph(scene: Scene, loop: facts.Iteration) -> Edit:
     roller = _Roller(scene, loop)
-    return roller.draft.loop_edit("moved a loop into the graph", Outcome.ROLLS) if roller.roll() else None
+    roller.roll()
+    return roller.draft.loop_edit("moved a loop into the graph", Outcome.ROLLS)
 
 
 class _Roller:
-    """Its methods return whether they could make their change."""
-
     def __init__(self, scene: Scene, loop: facts.Iteration) -> None:
         self._scene, self._loop, self._module = scene, loop, loop.module
         self._lists = collecting.lists(scene, loop)
         self.draft = Draft(loop.module)
 
-    def roll(self) -> bool:
+    def _require(self, holds: object, reason: str, node: ast.AST | None = None) -> None:
+        if not holds:
+            raise Refusal(self._module, node or self._loop.node, reason)
+
+    def roll(self) -> None:
         reads = (fact for fact in self._scene.during(self._loop) if isinstance(fact, facts.Read | facts.Use))
-        if not self._only_computes() or any(read.value.forms for read in reads):
-            return False
+        self._require_only_computing()
+        self._require(
+            not any(read.value.forms for read in reads),
+            "A graph loop cannot take its ragged or sparse tensors.",
+        )
         match self._loop.node:
             case ast.While(ast.Constant(True) as test):
                 self.draft.replace(test, code("tf.constant(True)"))
-                return True
             case ast.For(iter=rows) if self._loop.over.only(values.TENSORS):
                 has_call = any(isinstance(part, ast.Call) for part in ast.walk(rows))
-                return bool(self._lists) and not has_call and self._collects(self._row_count(rows))
+                self._require(
+                    self._lists and not has_call, "It fills a list that is not simply stacked afterwards."
+                )
+                self._collect(self._row_count(rows))
             case ast.For(ast.Tuple()) as node:
-                return self._by_index(node)
+                self._by_index(node)
             case ast.For(ast.Name() as target) as node:
-                return self._over_range(node, target)
-        return False
+                self._over_range(node, target)
+            case _:
+                self._require(False, _NOT_COUNTED)
 
-    def _only_computes(self) -> bool:
+    def _require_only_computing(self) -> None:
         collected = {found.call for found in self._lists}
         for call in self._scene.during(self._loop):
             if not isinstance(call, facts.Call) or call.node in collected:
                 continue
             receiver = call.receiver or values.NOTHING
-            # An optimizer makes its variables on the first call, which cannot happen inside a graph loop.
             if receiver.may_be(Kind.OPTIMIZER):
-                return False
+                raise Refusal(
+                    call.module,
+                    call.node,
+                    "{code} makes variables on its first call, which a graph loop cannot.",
+                )
             # A callee's own lists are made and used within one iteration.
-            is_own_list = call.effect == "mutate" and call.via != self._loop.via and receiver.fresh
+            places = [place[0] for place in receiver.made_at if isinstance(place, tuple)]
+            is_made_deeper = all(len(via) > len(self._loop.via) for via in places)
+            is_own_list = (
+                call.effect == "mutate" and call.via != self._loop.via and receiver.fresh and is_made_deeper
+            )
             if not is_own_list and call.effect not in ("op", "pure"):
-                return False
-        return True
+                raise Refusal(call.module, call.node, "{code} would run only once in a graph loop.")
 
-    def _collects(self, count: Part | None, index: str = "") -> bool:
-        if not self._lists:
-            return True
-        if count is None:
-            return False
-        return collecting.into_arrays(self._scene, self._loop, self.draft, self._lists, count, index)
+    def _collect(self, count: Part | None, index: str = "") -> None:
+        if self._lists:
+            is_done = count is not None and collecting.into_arrays(
+                self._scene, self._loop, self.draft, self._lists, count, index
+            )
+            self._require(is_done, "Its list cannot become a tf.TensorArray of a known size and dtype.")
 
-    def _over_range(self, node: ast.For, target: ast.Name) -> bool:
+    def _over_range(self, node: ast.For, target: ast.Name) -> None:
         counted = self._range(node.iter)
         if counted is None or target.id in flow.binds(*node.body):
-            return False
+            raise Refusal(self._module, node, _NOT_COUNTED)
         if target.id in flow.live_after(self._module, node):
-            if self._lists or not self._counts_by_hand(node, target, counted):
-                return False
-        elif not self._index_can_be_a_tensor(node, target.id):
-            return False
+            self._require(
+                not self._lists and self._counts_by_hand(node, target, counted),
+                "{code} is read after the loop.",
+                target,
+            )
+        else:
+            self._require(self._index_can_be_a_tensor(node, target.id), _IS_PYTHONS, target)
         self.draft.replace(node.iter, counted.tensor)
-        return self._collects(counted.count, target.id if counted.start == 0 else "")
+        self._collect(counted.count, target.id if counted.start == 0 else "")
 
-    def _by_index(self, node: ast.For) -> bool:
+    def _by_index(self, node: ast.For) -> None:
         """`zip` and `enumerate` over tensors."""
         match node.target, node.iter:
-            case ast.Tuple([ast.Name(index), *rows]), ast.Call(ast.Name("enumerate"), [_] as tensors, []):
-                if not self._index_can_be_a_tensor(node, index):
-                    return False
+            case ast.Tuple([ast.Name(index) as counter, *rows]), ast.Call(
+                ast.Name("enumerate"), [_] as tensors, []
+            ):
+                self._require(self._index_can_be_a_tensor(node, index), _IS_PYTHONS, counter)
             case ast.Tuple(rows), ast.Call(ast.Name("zip"), tensors, []):
                 index = naming.fresh(self._scene, "index", "position", scope=self._loop.scope)
             case _:
-                return False
-        if len(rows) != len(tensors) or not all(isinstance(part, ast.Name) for part in (*rows, *tensors)):
-            return False
-        if flow.reads(node.iter) & flow.binds(node) or index in flow.binds(*node.body):
-            return False
-        if flow.binds(node.target) & flow.live_after(self._module, node):
-            return False
-        if not all(self._scene.value(tensor).only(Kind.TENSOR) for tensor in tensors):
-            return False
+                raise Refusal(self._module, node, _NOT_COUNTED)
+        are_named = len(rows) == len(tensors) and all(
+            isinstance(part, ast.Name) for part in (*rows, *tensors)
+        )
+        self._require(
+            are_named and all(self._scene.value(tensor).only(Kind.TENSOR) for tensor in tensors), _NOT_COUNTED
+        )
+        is_rebound = flow.reads(node.iter) & flow.binds(node) or index in flow.binds(*node.body)
+        is_read_later = flow.binds(node.target) & flow.live_after(self._module, node)
+        self._require(not is_rebound and not is_read_later, "Its own names are set in it, or read after it.")
         count = self._fewest_rows(tensors)
         items = [code("{tensor}[{index}]", tensor=tensor, index=index) for tensor in tensors]
         self.draft.replace(node.target, index).replace(node.iter, code("tf.range({count})", count=count))
         self.draft.before(node.body[0], assign(rows, items))
-        return self._collects(count, index)
+        self._collect(count, index)
 
     def _row_count(self, tensor: ast.expr) -> Part:
         return code("tf.shape({x})[0]" if self._scene.value(tensor).dynamic else "len({x})", x=tensor)
@@ -129,12 +154,14 @@ class _Roller:
         if name == "builtins.reversed":
             inner = self._range(over.args[0])
             return inner and _Range(code("{forwards}[::-1]", forwards=inner.tensor), inner.count)
-        if name != "builtins.range":
+        counted = counting.of_range(self._scene, self._module, over)
+        if counted is None or counted.is_of_tensors:
             return None
+        bounds = counted.bounds
         if counting.turns(self._scene, self._loop):
-            count = over.args[0] if len(over.args) == 1 else code("len({steps})", steps=over)
-            return _Range(code("tf.range({bounds})", bounds=over.args), count, _start(over.args))
-        return self._open_range(over.args)
+            count = bounds[0] if counted.is_plain else code("len({steps})", steps=over)
+            return _Range(code("tf.range({bounds})", bounds=bounds), count, _start(bounds))
+        return self._open_range(bounds)
 
     def _open_range(self, bounds: list[ast.expr]) -> _Range | None:
         """Unlike `range`, `tf.range` refuses a start beyond its limit."""

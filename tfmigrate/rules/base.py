@@ -43,8 +43,8 @@ class Hazard:
     `optional` marks a repair that only gains speed.
     `last_resort` marks one that often goes away once the others have moved the graph's boundary.
     `unsteady` says that the fact's value differs from call to call.
-    `moves` says that it is a feed or a drain: the code is right wherever Python runs it on each call. Any repair is
-    then only for where it cannot be moved.
+    `moves` says that it is a feed or a drain: the code is right wherever Python runs it on each call. A key, a note, or
+    an edit that `is_second_best`, is then only for where it cannot be moved.
     """
 
     fact: Fact
@@ -55,6 +55,7 @@ class Hazard:
     last_resort: bool = False
     unsteady: bool = False
     moves: bool = False
+    is_second_best: bool = False
     refusal: Refusal | None = None
 
     def __post_init__(self) -> None:

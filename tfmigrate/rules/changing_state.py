@@ -68,7 +68,7 @@ def _is_an_argument(scene: Scene, read: facts.Read) -> bool:
     if isinstance(read.node, ast.Name):
         is_local = _is_own(scene, read) and read.owner is region.scope
         return is_local and region.is_parameter(read.node.id, read.owner)
-    return trees.is_passed_by_fields(scene, read.holder)
+    return trees.is_a_field(scene, read)
 
 
 def _was_changed_in_place(read: facts.Read) -> bool:

@@ -30,8 +30,8 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
 
 
 def _casts(scene: Scene, mixed: list[facts.Use]) -> Edit | None:
-    """In a callee, where the shell cannot take the op over."""
-    if not all(use.via for use in mixed):
+    """In a callee or under a tape, where the shell cannot take the op over."""
+    if not all(use.via or use.taped for use in mixed):
         return None
     return conversions.casts(scene, mixed, "cast an array where it meets a tensor")
 

@@ -90,7 +90,7 @@ class _Repair:
 
     def _read(self, node: ast.AST, size: Part) -> Edit | None:
         if loop := self._counted_loop(node):
-            return rolling.into_graph(self._scene, loop)
+            return rolling.into_graph(self._scene, loop) or None
         return self._with(node, size) if self._takes_a_tensor(node) else None
 
     def _with(self, node: ast.AST, size: Part) -> Edit:
@@ -117,7 +117,7 @@ class _Repair:
         """Adds the casts, and rolls the loops, that this needs."""
         scene = self._scene
         if loop := self._counted_loop(node):
-            self._rolling = rolling.into_graph(scene, loop)
+            self._rolling = rolling.into_graph(scene, loop) or None
             self._draft.changes += self._rolling.changes if self._rolling else ()
             return self._rolling is not None
         match self._module.parent(node):

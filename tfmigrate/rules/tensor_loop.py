@@ -64,7 +64,7 @@ def _in_graph_loop(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
     stays_a_loop = scene.setting.aim.rolled_loops or loop.over.dynamic
     if _needs_python_items(scene, loop):
         repair = rolling.into_graph(scene, loop) if stays_a_loop else None
-        yield Hazard(loop, f"{loop.code} needs its items one by one in Python.", repair or unstack)
+        yield Hazard(loop, f"{loop.code} needs its items one by one in Python.", repair or unstack or repair)
         return
     if stays_a_loop and all(before and not before.partial for before, _ in needed.values()):
         unstack = None

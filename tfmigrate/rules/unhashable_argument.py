@@ -15,11 +15,12 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for given in core.inputs:
         message = f"`{given.name}` is an object that a tf.function cannot take as an argument."
         if given.nodes and trees.is_passed_by_fields(scene, given.value):
-            yield Hazard(
-                scene.fact_at(given.nodes[0]), message, trees.by_fields(scene, given.name, given.value)
-            )
+            yield Hazard(scene.fact_at(given.nodes[0]), message, trees.by_fields(scene, given.name))
         elif keys.is_unfit(scene.project, given.value):
-            yield from (Hazard(scene.fact_at(node), message) for node in given.nodes)
+            yield from (
+                Hazard(scene.fact_at(node), message, trees.by_fields(scene, given.name))
+                for node in given.nodes
+            )
 
 
 _TRAINER = """
@@ -40,7 +41,7 @@ RULE = Rule(
     summary="Dataclasses and namespaces cannot be arguments",
     reason="`tf.function` tells objects apart by their hash, which a dataclass, an `argparse.Namespace` and a class with "
     "`__eq__` do not have. Python reads the attributes that the graph needs, and passes those. Where callees read them too, "
-    "as of a batch that is new on each call, the graph makes an object of them again.",
+    "as of a batch that is new on each call, any nest of them passes by its leaves, and the graph makes it again.",
     advice="Pass the attributes, or use a NamedTuple.",
     example=_TRAINER.format(decorator="@dataclass"),
     harmless=_TRAINER.format(decorator="@dataclass(eq=False)"),

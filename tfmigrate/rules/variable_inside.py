@@ -207,9 +207,9 @@ def _is_unbuilt(scene: Scene, call: facts.Call, receiver: Part) -> Part:
     # Where a layer is called, another caller may pass a plain function.
     if call.name == "()":
         return code("not getattr({layer}, {built}, True)", layer=receiver, built=Text("built"))
-    # Keras 2 has no public way to ask an optimizer.
+    # One of Keras 2 has only its count of steps until it is built.
     if scene.region.analysis.observations.has_keras_2_optimizer:
-        return code("not getattr({optimizer}, {built}, False)", optimizer=receiver, built=Text("_built"))
+        return code("len({optimizer}.variables()) < 2", optimizer=receiver)
     return code("not {optimizer}.built", optimizer=receiver)
 
 

@@ -9,6 +9,7 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state import spelling
+from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene
 
 _RANGES = ("builtins.range", "tensorflow.range")
@@ -40,7 +41,7 @@ def of(scene: Scene, loop: facts.Fact) -> Count | None:
     return of_range(scene, loop.module, loop.node.iter) if isinstance(loop.node, ast.For) else None
 
 
-def of_range(scene: Scene, module: Module, node: ast.AST) -> Count | None:
+def of_range(scene: Scene | Region, module: Module, node: ast.AST) -> Count | None:
     name = scene.project.resolve(module, node.func) if isinstance(node, ast.Call) else None
     given = spelling.arguments(node, "start", "limit", "delta") if isinstance(node, ast.Call) else None
     if (

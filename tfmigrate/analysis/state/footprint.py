@@ -68,13 +68,19 @@ def of_node(scene: Scene, node: ast.AST) -> Footprint:
     return found
 
 
-def of_facts(scene: Scene, happenings: Iterable[Fact]) -> Footprint:
+def of_facts(scene: Scene, happenings: Iterable[Fact], is_exact: bool = False) -> Footprint:
+    """Unless it `is_exact`, a callee that changes anything counts as changing every container that it is handed."""
     found, sharing = Footprint(), _sharing(scene)
     has_check = False
     for fact in happenings:
         found.reads |= sharing.read_by([fact.node])
         found.writes |= sharing.written_by(fact)
         _add(scene, found, fact)
+        is_change = isinstance(fact, facts.Write) or (
+            isinstance(fact, facts.Call) and fact.effect == "mutate"
+        )
+        if is_change and fact.via and not is_exact:
+            found.writes |= _containers_named(scene, fact.anchor)
         if failures.is_check(fact):
             has_check = True
             found.barrier |= _guards_everything(scene, fact)
@@ -89,7 +95,9 @@ def in_python(scene: Scene, happenings: Iterable[Fact]) -> Footprint:
     """The state alone, for a caller that sees to errors and to the tape itself."""
     happenings = list(happenings)
     unknown = [fact for fact in happenings if isinstance(fact, facts.Call) and is_given_only_data(fact)]
-    found = of_facts(scene, (fact for fact in happenings if not any(fact is call for call in unknown)))
+    found = of_facts(
+        scene, (fact for fact in happenings if not any(fact is call for call in unknown)), is_exact=True
+    )
     if unknown:
         found.writes |= {_UNSEEN, ANY_ARRAY, ANY_CONTAINER, OUTPUT, _SHARED["random"]}
     return Footprint(found.reads - {OPS, RECORDING}, found.writes - {OPS})
@@ -220,8 +228,6 @@ def _add_change(scene: Scene, found: Footprint, fact: Fact, target: ast.AST) -> 
         found.writes.add(_ANY_ATTRIBUTE)
     if resource == "globals":
         found.barrier = True
-    if fact.via:
-        found.writes |= _containers_named(scene, fact.anchor)
 
 
 def _containers_named(scene: Scene, call: ast.AST) -> set[str]:

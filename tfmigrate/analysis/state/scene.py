@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
+from typing import Any
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.facts import F, Fact, Walk
@@ -58,6 +59,7 @@ class Scene:
     setting: Setting
     # Names promised to edits that have not been applied yet.
     promised: dict[str, ast.AST] = field(default_factory=dict)
+    remembered: dict[Hashable, Any] = field(default_factory=dict)  # what several rules ask about
 
     _verdicts: dict[tuple[ast.AST, frozenset[str]], Verdict] = field(default_factory=dict)
 

@@ -33,6 +33,17 @@ def comparisons(node: ast.AST, operator: type[ast.cmpop]) -> list[tuple[ast.expr
     return []
 
 
+def size(module: Module, node: ast.expr) -> tuple[ast.Name, int] | None:
+    """The tensor and the axis of `x.shape[axis]` or `len(x)`, or of a name for one."""
+    match meaning(module, node):
+        case ast.Subscript(ast.Attribute(ast.Name() as tensor, "shape"), axis):
+            number = flow.whole_number(axis)
+            return None if number is None else (tensor, number)
+        case ast.Call(ast.Name("len"), [ast.Name() as tensor], []) if not module.scope_of(node).lookup("len"):
+            return tensor, 0
+    return None
+
+
 def meaning(module: Module, node: ast.expr) -> ast.expr:
     """What a local name stands for, where computing that again at the name would give the same."""
     scope = module.scope_of(node).host

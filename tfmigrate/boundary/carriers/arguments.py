@@ -346,13 +346,22 @@ class _Writer:
         carrier = self._carriers[piece]
         recorded = self._recorded(piece)
         given = [
-            names.receive(frame, piece.inputs[name], keeps_name=carrier.way is Way.DIRECT)
+            names.receive(
+                frame, piece.inputs[name], keeps_name=carrier.way is Way.DIRECT or self._is_spent(name)
+            )
             for name in recorded
         ]
         taking = [f"{', '.join(given)} = next({carrier.holder})"] if carrier.way is Way.RECORD else []
         lines = taking + self._computed(piece, frame, names, [])[0]
         names.forget(frame, recorded)
         return lines
+
+    def _is_spent(self, name: str) -> bool:
+        """The region has the name only for the graph, so the shell can use it again."""
+        is_needed = any(own.way is Way.DIRECT and name in own.piece.inputs for own in self._carriers.values())
+        is_needed |= name in flow.live_after(self._scene.module, self._span.statements[-1])
+        is_once = sum(name in piece.inputs for piece in self._pieces) == 1
+        return name in flow.binds(*self._span.statements) and is_once and not is_needed
 
     def _declare(self, names: set[str]) -> None:
         if names:

@@ -17,6 +17,7 @@ from tfmigrate.levers.chunks import chunked, inline, passes, schedule
 from tfmigrate.results import Timing
 from tfmigrate.rewrite.edit import Unwritable
 from tfmigrate.rewrite.plans import Plan
+from tfmigrate.rewrite.refusal import Refusal
 from tfmigrate.rewrite.revision import Revision
 
 _QUICK_STEP_SECONDS = 8e-3
@@ -43,13 +44,18 @@ def write(
     options: Sequence[Option],
     is_aligned: bool = False,
     size: int = schedule.USUAL_SIZE,
-) -> Rendering | None:
-    if scene.module.is_sourceless(scene.region.node):
-        return None
-    cut = schedule.of(scene.region, is_aligned, size)
-    found = cut and passes.split(scene, cut, layout)
-    if not cut or not found or (size > schedule.USUAL_SIZE and (found.stacked or found.saved)):
-        return None
+) -> Rendering | Refusal:
+    region = scene.region
+    if scene.module.is_sourceless(region.node):
+        return Refusal(scene.module, region.node, "AutoGraph cannot read a loop in a `%%time` cell.")
+    cut = schedule.of(region, is_aligned, size)
+    if isinstance(cut, Refusal):
+        return cut
+    found = passes.split(scene, cut, layout)
+    if isinstance(found, Refusal):
+        return found
+    if size > schedule.USUAL_SIZE and (found.stacked or found.saved):
+        return Refusal(scene.module, region.node, "So long a chunk would hold too many inputs.")
     return chunked.render(scene, found, cut, options)
 
 
@@ -59,7 +65,7 @@ def sequels(search: Search, step: Plan) -> Iterator[Sequel]:
             cut = schedule.of(loop, is_aligned, size)
             lever = replace(LEVER, write=partial(write, is_aligned=is_aligned, size=size))
             plans = _plans(search, loop, step, lever) if cut else []
-            if cut and plans:
+            if plans and not isinstance(cut, Refusal):
                 baseline = Revision(loop).after([cut.only_counted()]).region.project
                 yield from (Sequel(plan, baseline, loop.key, cut.size, _LEAST_GAIN) for plan in plans)
                 break

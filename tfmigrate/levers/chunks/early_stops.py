@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.state import footprint
+from tfmigrate.analysis.state import footprint, spelling
 from tfmigrate.analysis.state.scene import Scene
 
 _SIGNS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
@@ -46,14 +46,11 @@ def of(
         match earlier:
             case ast.Assign([ast.Name(name)]) if source:
                 known[name] = source
-    source, sign, threshold = (
-        _source(scene, test.left, known),
-        _SIGNS.get(type(test.ops[0])),
-        test.comparators[0],
-    )
     others = [other for other in after if other is not statement]
-    if source and sign and _is_steady_number(scene, threshold, others):
-        return Stop(statement, *source, sign, threshold)
+    for operator, sign in _SIGNS.items():
+        for result, threshold in spelling.comparisons(test, operator):
+            if (source := _source(scene, result, known)) and _is_steady_number(scene, threshold, others):
+                return Stop(statement, *source, sign, threshold)
     return None
 
 

@@ -15,6 +15,7 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary.cores import Core, Layout, statements_of
 from tfmigrate.levers.chunks import dict_keys, early_stops
 from tfmigrate.levers.chunks.schedule import Schedule
+from tfmigrate.rewrite.refusal import Refusal, refusing
 
 _KEEP_SHAPES = (".astype", ".reshape", "builtins.len")
 
@@ -37,26 +38,33 @@ class Passes:
         return [given.name for given in self.core.inputs if given.name not in self.stacked]
 
 
-def split(scene: Scene, cut: Schedule, layout: Layout) -> Passes | None:
+@refusing
+def split(scene: Scene, cut: Schedule, layout: Layout) -> Passes:
     loop = cut.loop
     # These run only in the last iteration that a graph has made, where the three passes have caught up.
     final = [statement for statement in (cut.last, cut.stop) if statement]
     if len(layout.cores) != 1 or loop.body[0] not in layout.blocks:
-        return None
+        raise Refusal(scene.module, loop, "Its tensor work is not one graph.")
     items, (core,) = layout.blocks[loop.body[0]], layout.cores
     if core.keys or core.restores or core.eager_when or scene.region.under_tape or scene.region.caught:
-        return None
+        raise Refusal(
+            scene.module, loop, "A step needs Python's choice, or a tape or a handler stands around the loop."
+        )
     before, after = statements_of(items[: items.index(core)]), statements_of(items[items.index(core) + 1 :])
     given = {item.name: item.value for item in core.inputs}
     needed_first = _footprint(scene, before).reads | given.keys()
     updates = [statement for statement in after if flow.binds(statement) & needed_first]
     rest = [statement for statement in after if statement not in updates]
     if scene.weight(*before) or not all(_only_counts(scene, statement) for statement in updates):
-        return None
+        raise Refusal(
+            scene.module,
+            loop,
+            "The Python before a step runs ops, or needs more than a count from the one before.",
+        )
     if flow.binds(*updates) & flow.binds(*before) or given.keys() & flow.binds(loop.target):
-        return None
+        raise Refusal(scene.module, loop, "A step is given the counter, or a number that is set twice.")
     if not set(final) <= set(rest) or not _are_independent(scene, before + updates, core, rest, final):
-        return None
+        raise Refusal(scene.module, loop, "The Python around a step needs what the step before it did.")
 
     updated, early = flow.binds(*updates), flow.binds(*before, *updates)
     needed_last = _footprint(scene, rest).reads
@@ -70,11 +78,17 @@ def split(scene: Scene, cut: Schedule, layout: Layout) -> Passes | None:
     stop = early_stops.of(scene, cut.stop, rest, collected) if cut.stop else None
     # A first pass would draw and count for steps that come after the stop.
     if cut.stop and (not stop or before or updates):
-        return None
+        raise Refusal(
+            scene.module,
+            loop,
+            "It stops on more than a threshold, or prepares steps that would come after the stop.",
+        )
     saved = sorted(early & needed_last)
     passes = Passes(before, updates, core, rest, stacked, saved, carried, collected, keys, stop)
     if not _can_be_handed_on(scene, cut, passes):
-        return None
+        raise Refusal(
+            scene.module, loop, "Its inputs or results may change their shape, and so do not stack."
+        )
     if updated & needed_last:
         # The last pass goes back to each iteration's numbers, so it has to update them again.
         return replace(passes, after=after, saved=sorted({*passes.saved, *updated}))

@@ -6,11 +6,13 @@ import ast
 from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import counting, spelling
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.levers.chunks import early_stops, windows
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import Comment, Part, Verbatim, call, code
 from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.rewrite.refusal import Refusal, refusing
 
 USUAL_SIZE = 100
 _PERIODS = range(10, 2001)
@@ -93,35 +95,45 @@ class Schedule:
         return self.over_chunks(Draft(self.region.module), [steps]).edit()
 
 
-def of(region: Region, is_aligned: bool = False, size: int = USUAL_SIZE) -> Schedule | None:
+@refusing
+def of(region: Region, is_aligned: bool = False, size: int = USUAL_SIZE) -> Schedule:
     """For `for step in range(…)`, whose body leaves the counter and the bounds alone."""
-    match region.loop:
-        case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [*bounds], []), body, []) as loop if bounds:
-            stop = early_stops.only_exit(loop)
-            if flow.binds(*body) & {name, *flow.reads(loop.iter)} or (
-                any(map(flow.jumps, body)) and not stop
-            ):
-                return None
-        case _:
-            return None
+    loop, module = region.loop, region.module
+    count = counting.of_range(region, module, loop.iter) if isinstance(loop, ast.For) else None
+    if (
+        not isinstance(loop, ast.For)
+        or not isinstance(loop.target, ast.Name)
+        or not count
+        or count.is_of_tensors
+        or loop.orelse
+    ):
+        raise Refusal(module, region.node, "It is no loop over a `range`.")
+    name, bounds, body, stop = loop.target.id, count.bounds, loop.body, early_stops.only_exit(loop)
+    if flow.binds(*body) & {name, *flow.reads(loop.iter)} or (any(map(flow.jumps, body)) and not stop):
+        raise Refusal(module, loop, "It changes its own count, or has more than one way out.")
     plain = Schedule(region, loop, bounds[0] if bounds[1:] else 0, bounds[:2][-1], size, size, stop=stop)
     calls = [
         ast.unparse(node.func) for bound in bounds for node in ast.walk(bound) if isinstance(node, ast.Call)
     ]
     batches = windows.of(loop)
     if batches and getattr(plain.start, "value", plain.start) == 0 and set(calls) <= {"len"}:
-        return None if is_aligned else replace(plain, batches=batches)
-    if calls or len(bounds) > 2:  # the bounds are read again for each chunk
-        return None
-    if not is_aligned:
+        if not is_aligned:
+            return replace(plain, batches=batches)
+    elif calls or len(bounds) > 2:
+        raise Refusal(module, loop.iter, "{code} would be computed again for each chunk.")
+    elif not is_aligned:
         return plain
-    return next(filter(None, (_aligned(plain, name, statement) for statement in body)), None)
+    elif aligned := next(filter(None, (_aligned(plain, name, statement) for statement in body)), None):
+        return aligned
+    raise Refusal(module, loop, "No `if step % period == 0` shows where a chunk may end.")
 
 
 def _aligned(plain: Schedule, counter: str, statement: ast.stmt) -> Schedule | None:
     """To `if step % period == 0` or `if (step + 1) % period == 0`."""
-    match statement:
-        case ast.If(ast.Compare(ast.BinOp(count, ast.Mod(), period), [ast.Eq()], [ast.Constant(0)]), _, []):
+    if not isinstance(statement, ast.If) or statement.orelse:
+        return None
+    match [pair for pair in spelling.comparisons(statement.test, ast.Eq) if flow.whole_number(pair[1]) == 0]:
+        case [(ast.BinOp(count, ast.Mod(), period), _)]:
             offset, size = _offset(count, counter), _size(plain.region, period)
         case _:
             return None
@@ -140,7 +152,9 @@ def _offset(count: ast.expr, counter: str) -> int | None:
     match count:
         case ast.Name(name) if name == counter:
             return 0
-        case ast.BinOp(ast.Name(name), ast.Add(), ast.Constant(1)) if name == counter:
+        case ast.BinOp(ast.Name(name), ast.Add(), ast.Constant(1)) | ast.BinOp(
+            ast.Constant(1), ast.Add(), ast.Name(name)
+        ) if name == counter:
             return 1
     return None
 

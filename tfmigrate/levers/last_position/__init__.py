@@ -18,6 +18,7 @@ from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import Keyword, code
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rewrite.plans import Plan
+from tfmigrate.rewrite.refusal import Refusal
 
 _FLAG = "last_only"
 
@@ -31,7 +32,7 @@ class _Site:
     method: Scope
 
 
-def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
+def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit | Refusal]]:
     for fact in scene.walk.calls("op"):
         site = _site(scene, fact)
         if site is None:
@@ -41,10 +42,12 @@ def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
             draft.replace(index, 0)
         if _has_flag(site.method) or _narrow(scene, fact, site.method, draft.in_module(site.method.module)):
             yield fact, draft.edit("computed only the last position")
+        else:
+            yield fact, Refusal(site.method.module, site.method.node, "Its last layers may mix positions.")
 
 
 def applies(search: Search) -> bool:
-    return search.allows(LEVER) and any(edits(Scene.of(search.region, search.setting)))
+    return search.allows(LEVER) and any(edit for _, edit in edits(Scene.of(search.region, search.setting)))
 
 
 def variants(search: Search) -> Iterator[Plan]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 from collections.abc import Iterator, Sequence
 
 from tfmigrate.analysis.interpreter import facts, values
@@ -16,19 +15,22 @@ from tfmigrate.levers.vectorize.batching import Axis, Unsuitable
 from tfmigrate.levers.vectorize.reducing import Body
 from tfmigrate.rewrite.code import Part, assign, code, names_in, size
 from tfmigrate.rewrite.edit import Draft, Edit, Outcome
+from tfmigrate.rewrite.refusal import Refusal
 from tfmigrate.rules import python_result
 
 _LABEL = "vectorized a loop"
 _LARGEST_STATEMENT = 70  # beyond this size, nobody could read it
 
 
-def edits(scene: Scene, with_map: bool = True) -> Iterator[tuple[facts.Fact, Edit]]:
+def edits(scene: Scene, with_map: bool = True) -> Iterator[tuple[facts.Fact, Edit | Refusal]]:
     for fact in scene.walk.facts:
-        with contextlib.suppress(Unsuitable):
+        try:
             if isinstance(fact, facts.Iteration) and isinstance(fact.node, ast.For) and fact.weight:
                 yield fact, _loop(scene, fact, fact.node, with_map)
             elif isinstance(fact, facts.Use) and fact.role == "iterate" and fact.value.may_be(values.TENSORS):
                 yield fact, _comprehension(scene, fact, with_map)
+        except Unsuitable as unsuitable:
+            yield fact, Refusal(fact.module, unsuitable.node or fact.node, unsuitable.reason)
 
 
 def _axis(scene: Scene, fact: facts.Fact, can_add_lines: bool) -> Axis:
@@ -37,7 +39,7 @@ def _axis(scene: Scene, fact: facts.Fact, can_add_lines: bool) -> Axis:
 
 def _loop(scene: Scene, loop: facts.Iteration, node: ast.For, with_map: bool) -> Edit:
     if node.orelse:
-        raise Unsuitable
+        raise Unsuitable("It has an `else`.")
     _require_pure(scene.during(loop), loop)
     axis, innermost = _axis(scene, loop, can_add_lines=True), node
     if len(node.body) == 1 and isinstance(node.body[0], ast.For):
@@ -49,7 +51,7 @@ def _loop(scene: Scene, loop: facts.Iteration, node: ast.For, with_map: bool) ->
     body.translate(innermost.body)
     local = flow.binds(node.target, innermost.target) | axis.temporaries.keys()
     if not body.results or local & (flow.live_after(loop.module, node) | flow.needs([node])):
-        raise Unsuitable
+        raise Unsuitable("Its own names are read after it, or it computes nothing.")
     _require_usable(axis, loop, axis.lines, with_map)
 
     draft = Draft(loop.module)
@@ -83,13 +85,13 @@ def _comprehension(scene: Scene, use: facts.Use, with_map: bool) -> Edit:
         or len(node.generators) > 1
         or node.generators[0].ifs
     ):
-        raise Unsuitable
+        raise Unsuitable("It has a filter, or a second `for`.")
     _require_pure(scene.during(use, node), use)
     axis = _axis(scene, use, can_add_lines=False)
     axes.bind(axis, node.generators[0].target, node.generators[0].iter)
     batch = axis.batched(node.elt)
     if axis.setup or axis.lines:
-        raise Unsuitable
+        raise Unsuitable("It needs statements of its own.")
     _require_usable(axis, use, [batch.code], with_map)
     replaced: ast.AST = node
     new = code("tf.unstack({rows})", rows=batch.code)
@@ -104,15 +106,15 @@ def _require_pure(inside: Sequence[facts.Fact], own: facts.Fact) -> None:
     for fact in inside:
         is_own = fact.via == own.via
         if isinstance(fact, facts.Read | facts.Use) and _is_unusual(fact.value):
-            raise Unsuitable
+            raise Unsuitable("Its tensors are ragged, sparse or of 16 bits.")
         if isinstance(fact, facts.Write) or (isinstance(fact, facts.Branch | facts.Iteration) and not is_own):
-            raise Unsuitable
+            raise Unsuitable("It changes an object, or calls code with a tensor condition or a loop.")
         if (
             isinstance(fact, facts.Call)
             and not (is_own and fact.name == ".append")
             and not _only_computes(fact)
         ):
-            raise Unsuitable
+            raise Unsuitable(f"{fact.code} does more than compute.")
 
 
 def _is_unusual(value: Value) -> bool:
@@ -132,11 +134,11 @@ def _only_computes(call: facts.Call) -> bool:
 
 def _require_usable(axis: Axis, fact: facts.Fact, lines: Sequence[Part], with_map: bool) -> None:
     if any(size(line) > _LARGEST_STATEMENT for line in lines):
-        raise Unsuitable
+        raise Unsuitable("The batched statement would be too long to read.")
     # Outside a graph `tf.vectorized_map` traces on every call, so other callers would be slowed down.
     is_shared = bool(fact.via) and len(axis.scene.project.references(fact.scope)) > 1
     if axis.uses_map and (is_shared or not with_map):
-        raise Unsuitable
+        raise Unsuitable("It needs `tf.vectorized_map`, which would slow its eager callers down.")
 
 
 LEVER = Lever(

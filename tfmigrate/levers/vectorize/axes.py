@@ -7,16 +7,21 @@ import ast
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.state import counting, spelling
 from tfmigrate.levers.vectorize.batching import Axis, Batch, Unsuitable
 from tfmigrate.rewrite.code import Part, assign, code, signature
+
+_NO_PAIRS = "The two loops do not count over a square, a rectangle or a triangle."
 
 
 def bind(axis: Axis, target: ast.expr, over: ast.expr) -> None:
     """Set the axis up for `for target in over`."""
     name = axis.scene.project.resolve(axis.module, over.func) if isinstance(over, ast.Call) else None
     match name, target, over:
-        case "builtins.range", ast.Name(index), ast.Call(_, bounds, []):
-            _bind_range(axis, index, bounds)
+        case "builtins.range", ast.Name(index), _ if count := counting.of_range(
+            axis.scene, axis.module, over
+        ):
+            _bind_range(axis, index, count.bounds)
         case "builtins.enumerate", ast.Tuple([ast.Name(index), item]), ast.Call(_, [items, *rest], keywords):
             bind(axis, item, items)
             axis.indices[index] = _counting(axis.count, [*rest, *(keyword.value for keyword in keywords)])
@@ -30,9 +35,9 @@ def bind(axis: Axis, target: ast.expr, over: ast.expr) -> None:
 def _bind_range(axis: Axis, index: str, bounds: list[ast.expr]) -> None:
     for value in map(axis.scene.value, bounds):
         if not value.only(Kind.INT) or value.staged or value.dynamic:
-            raise Unsuitable
+            raise Unsuitable("Its count is known only when the graph runs.")
     axis.indices[index] = code("np.arange({bounds})", bounds=bounds)
-    match bounds:
+    match [spelling.meaning(axis.module, bound) for bound in bounds]:
         case [
             ast.Call(ast.Name("len"), [rows]) | ast.Subscript(ast.Attribute(rows, "shape"), ast.Constant(0))
         ]:
@@ -60,7 +65,7 @@ def _row_name(axis: Axis, target: ast.expr, tensor: ast.expr) -> str:
     value = axis.scene.value(tensor)
     has_call = any(isinstance(part, ast.Call) for part in ast.walk(tensor))
     if not isinstance(target, ast.Name) or has_call or not value.only(values.TENSORS) or value.dynamic:
-        raise Unsuitable
+        raise Unsuitable("{code} is not a named tensor of a known shape.", tensor)
     return target.id
 
 
@@ -68,19 +73,18 @@ def bind_pairs(axis: Axis, outer: ast.For, inner: ast.For) -> None:
     """Two nested index loops, as the list of their pairs in the same order."""
     (i, outer_bounds), (j, inner_bounds) = _counted(axis, outer), _counted(axis, inner)
     if len(outer_bounds) != 1 or inner.orelse:
-        raise Unsuitable
+        raise Unsuitable(_NO_PAIRS)
     axis.setup.append(assign([i, j], _pairs(i, outer_bounds[0], inner_bounds)))
     axis.indices.update({i: i, j: j})
     axis.count = code("len({indices})", indices=i)
 
 
 def _counted(axis: Axis, loop: ast.For) -> tuple[str, list[ast.expr]]:
-    match loop:
-        case ast.For(ast.Name(index), ast.Call(function, bounds, [])):
-            is_range = axis.scene.project.resolve(axis.module, function) == "builtins.range"
-            if is_range and not axis.scene.value(loop.iter).dynamic:
-                return index, bounds
-    raise Unsuitable
+    count = counting.of_range(axis.scene, axis.module, loop.iter)
+    if isinstance(loop.target, ast.Name) and count and not count.is_of_tensors:
+        if not axis.scene.value(loop.iter).dynamic:
+            return loop.target.id, count.bounds
+    raise Unsuitable(_NO_PAIRS)
 
 
 def _pairs(i: str, count: ast.expr, bounds: list[ast.expr]) -> Part:
@@ -91,7 +95,7 @@ def _pairs(i: str, count: ast.expr, bounds: list[ast.expr]) -> Part:
         return code("np.tril_indices({count})" if offset else "np.tril_indices({count}, -1)", count=count)
     if len(bounds) == 1 and i not in flow.reads(bounds[0]):
         return code("np.indices(({rows}, {columns})).reshape(2, -1)", rows=count, columns=bounds[0])
-    raise Unsuitable
+    raise Unsuitable(_NO_PAIRS)
 
 
 def _offset_from(index: str, node: ast.expr) -> int | None:
@@ -99,6 +103,8 @@ def _offset_from(index: str, node: ast.expr) -> int | None:
     match node:
         case ast.Name(name) if name == index:
             return 0
-        case ast.BinOp(ast.Name(name), ast.Add(), ast.Constant(1)) if name == index:
+        case ast.BinOp(ast.Name(name), ast.Add(), ast.Constant(1)) | ast.BinOp(
+            ast.Constant(1), ast.Add(), ast.Name(name)
+        ) if name == index:
             return 1
     return None

@@ -30,11 +30,15 @@ from tfmigrate.semantics import catalog
 
 _LONG = 9  # a source of a larger size gets a name
 _BINARY = ("add", "subtract", "multiply", "divide", "pow", "maximum", "minimum", "squared_difference")
+_NO_DTYPE = "The dtype of {code} is not known."
 _BY_AXIS = catalog.REDUCTIONS - {"l2_loss"}
 
 
 class Unsuitable(Exception):
-    """The loop cannot be batched."""
+    """The loop cannot be batched. Without a node of its own, the reason is about the loop."""
+
+    def __init__(self, reason: str, node: ast.AST | None = None) -> None:
+        self.reason, self.node = reason, node
 
 
 class Rank(Enum):
@@ -94,7 +98,7 @@ class Axis:
 
     def batched(self, node: ast.expr) -> Batch:
         if not self.varies(node):
-            raise Unsuitable
+            raise Unsuitable("{code} is the same in every turn.", node)
         try:
             return self._direct(node)
         except Unsuitable:
@@ -116,7 +120,7 @@ class Axis:
                 indices = self.indices[name]
                 return code("{indices}.astype(float)", indices=indices) if is_float else indices
             if self.varies(inner) and not isinstance(inner, ast.BinOp | ast.UnaryOp | ast.Compare):
-                raise Unsuitable
+                raise Unsuitable("{code} needs each index as a Python number.", inner)
             return None
 
         return swapped(node, swap)
@@ -152,7 +156,7 @@ class Axis:
     def _gathered(self, node: ast.Subscript) -> Batch:
         tensor = node.value
         if not self.scene.value(tensor).only(values.TENSORS):
-            raise Unsuitable
+            raise Unsuitable("{code} is not a tensor, whose rows could be gathered.", tensor)
         if self.whole == (signature(node.slice), signature(tensor)):
             return Batch(tensor, tensor)
         index = self.index(node.slice)
@@ -171,21 +175,21 @@ class Axis:
     def _weights(self, node: ast.expr) -> Batch:
         parent = self.module.parent(node)
         if not isinstance(parent, ast.BinOp):
-            raise Unsuitable
+            raise Unsuitable("{code} is used other than as a factor or a term.", node)
         dtype = self._dtype_of(parent.left if parent.right is node else parent.right)
         return Batch(code("tf.cast({numbers}, {dtype})", numbers=self.index(node), dtype=dtype))
 
     def _dtype_of(self, node: ast.expr) -> Part:
         value = self.scene.value(node)
         if not value.only(values.TENSORS):
-            raise Unsuitable
+            raise Unsuitable(_NO_DTYPE, node)
         owners = [self.rows[name].rank for name in sorted(flow.reads(node) & self.rows.keys())]
         if value.like and owners and not isinstance(owners[0], Rank):
             return attribute(owners[0], "dtype")
         if value.like and self.scope is self.scene.region.scope:
             return attribute(path(value.like), "dtype")
         if value.dtype is None:
-            raise Unsuitable
+            raise Unsuitable(_NO_DTYPE, node)
         return library(value.dtype)
 
     def _direct(self, node: ast.expr) -> Batch:
@@ -196,7 +200,7 @@ class Axis:
         if not self.varies(node):
             is_number = self.scene.value(node).only(values.NUMBERS, Kind.DTYPE)
             if not is_number or flow.reads(node) & self.temporaries.keys():
-                raise Unsuitable
+                raise Unsuitable("{code} would have to be broadcast against the rows.", node)
             return Batch(node, Rank.CONSTANT)
         match node:
             case ast.BinOp(left, operator, right) if not isinstance(operator, ast.MatMult):
@@ -209,7 +213,7 @@ class Axis:
                 return self._elementwise(node, arguments)
             case ast.Call(function, [argument], []) if self._op(function) in _BY_AXIS:
                 return self._reduced(node, self._direct(argument))
-        raise Unsuitable
+        raise Unsuitable("No rule batches {code}.", node)
 
     def _op(self, function: ast.expr) -> str:
         name = self.scene.project.resolve(self.module, function) or ""
@@ -219,19 +223,19 @@ class Axis:
         batches = {part: self._direct(part) for part in parts}
         varying = [batch for batch in batches.values() if batch.rank is not Rank.CONSTANT]
         if len({batch.rank_key for batch in varying}) != 1:
-            raise Unsuitable
+            raise Unsuitable("The operands of {code} differ in rank.", node)
         written = swapped(node, lambda part: batches[part].code if part in batches else None)
         return Batch(written, varying[0].rank)
 
     def _reduced(self, node: ast.Call, inner: Batch) -> Batch:
         """Over every axis but the first, whatever the rank."""
         if isinstance(inner.rank, Rank):
-            raise Unsuitable
+            raise Unsuitable("{code} reduces what has no axes of its own.", node)
         axes = self._later_axes(inner.rank)
         if self._op(node.func) != "norm":
             return Batch(code("{reduce}({rows}, axis={axes})", reduce=node.func, rows=inner.code, axes=axes))
         if any("complex" in dtype for dtype in self.scene.value(node).dtypes):
-            raise Unsuitable
+            raise Unsuitable("{code} is of complex numbers.", node)
         return Batch(
             code("tf.sqrt(tf.reduce_sum(tf.square({rows}), axis={axes}))", rows=inner.code, axes=axes)
         )

@@ -50,7 +50,7 @@ class Body:
                 self._require_independent(value)
                 axis.temporaries[name] = value
             case _:
-                raise Unsuitable
+                raise Unsuitable("{code} is no sum, product, extreme or list.", statement)
 
     def _is_per_iteration(self, name: str) -> bool:
         return name in self._axis.temporaries or name in self._axis.rows
@@ -66,7 +66,7 @@ class Body:
             not self._is_per_iteration(name)
             for name in (flow.reads(node) & carried) - self._axis.indices.keys()
         ):
-            raise Unsuitable
+            raise Unsuitable("{code} needs what an earlier turn gave.", node)
 
     def _batch(self, node: ast.expr) -> Batch:
         self._require_independent(node)
@@ -110,7 +110,7 @@ class Body:
         axis = self._axis
         is_comparison = isinstance(test, ast.Compare) and len(test.ops) == 1
         if not is_comparison or not axis.scene.value(test).only(Kind.TENSOR):
-            raise Unsuitable
+            raise Unsuitable("{code} is not one comparison of tensors.", test)
         batch, name = self._batch(test), axis.name("chosen")
         flat = batch.code if batch.is_scalar else code("tf.reshape({tests}, [-1])", tests=batch.code)
         axis.lines.append(assign(name, flat))
@@ -119,7 +119,7 @@ class Body:
     def _start(self, name: str) -> values.Value:
         before = self._loop.carried.get(name, (None, None))[0]
         if before is None or name in self.results or not before.only(values.NUMBERS, Kind.TENSOR):
-            raise Unsuitable
+            raise Unsuitable(f"`{name}` is not a number or a tensor that only one statement updates.")
         self.results.append(name)
         self.starts_in_python |= before.may_be(values.NUMBERS)
         return before
@@ -143,7 +143,7 @@ class Body:
         if not batch.is_scalar:
             # A row that an `if` can test holds one number.
             if mask and (mask.rank_key != batch.rank_key or not isinstance(batch.rank, ast.expr)):
-                raise Unsuitable
+                raise Unsuitable("Its test and its terms differ in rank.")
             self.needs_rows |= not mask
             arguments.append(Keyword("axis", 0))
         return code("{reduce}({arguments})", reduce=library(reduction), arguments=arguments)
@@ -159,13 +159,13 @@ class Body:
             case ast.Call(function, [term, ast.Name(own)], []) if own == name:
                 self._extreme(name, function, term, comes_first=False)
             case _:
-                raise Unsuitable
+                raise Unsuitable("{code} needs what an earlier turn gave.", value)
 
     def _extreme(self, name: str, function: ast.expr, term: ast.expr, comes_first: bool) -> None:
         axis = self._axis
         # A loop gives the whole gradient to one of two equal rows, and a reduction shares it.
         if axis.is_taped:
-            raise Unsuitable
+            raise Unsuitable("Under a tape, equal rows would share the gradient that a loop gives to one.")
         self._start(name)
         called = axis.scene.project.resolve(axis.module, function) or ""
         package, kind = called.partition(".")[0], called.rpartition(".")[2]
@@ -177,7 +177,7 @@ class Body:
         elif package == "builtins" and kind in ("min", "max") and comes_first and not axis.mask:
             self._builtin_extreme(name, kind, self._batch(term))
         else:
-            raise Unsuitable
+            raise Unsuitable("{code} is no plain minimum or maximum.", function)
 
     def _builtin_extreme(self, name: str, kind: str, batch: Batch) -> None:
         """The builtins pass over a NaN."""
@@ -191,7 +191,7 @@ class Body:
 
     def _collect(self, name: str, item: ast.expr, block: list[ast.stmt], index: int) -> None:
         if name in self.results:
-            raise Unsuitable
+            raise Unsuitable(f"`{name}` is appended to twice.")
         self.results.append(name)
         if isinstance(item, ast.Name) and not self._is_per_iteration(item.id):
             self._collect_running_sum(name, item.id, block, index)
@@ -205,14 +205,14 @@ class Body:
         ]
         before = self._loop.carried.get(running, (None, None))[0]
         if len(additions) != 1 or before is None:
-            raise Unsuitable
+            raise Unsuitable(f"`{running}` is not a plain running sum.")
         ((at, term),) = additions
         is_exclusive = index < at
         is_scalar_constant = before.producer[:1] == ("constant",) and before.ranks == {0}
         if not (is_scalar_constant or before.only(values.NUMBERS)) or (
             is_exclusive and before.may_be(values.NUMBERS)
         ):
-            raise Unsuitable
+            raise Unsuitable(f"`{running}` does not start as a scalar tensor.")
         sums = code(
             "tf.cumsum({x}, exclusive=True)" if is_exclusive else "tf.cumsum({x})", x=self._batch(term).code
         )

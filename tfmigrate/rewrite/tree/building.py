@@ -107,7 +107,7 @@ class Builder:
             case Template():
                 line = cst.ensure_type(_pattern(part.pattern).body[0], cst.SimpleStatementLine)
                 filled = cst.ensure_type(line.body[0], cst.Expr).value
-                return self._spread(self._copy(filled, inside(part, context)), part)
+                return self.spread(self._copy(filled, inside(part, context)), part)
             case Quote(ast.expr() as node, _) | (ast.expr() as node):
                 return self._quoted(node, self._with_swaps(part, context))
         raise Unwritable(f"{type(part).__name__} is no expression")
@@ -180,7 +180,11 @@ class Builder:
             return new
         return self.changed(new, lpar=old.lpar, rpar=old.rpar)
 
-    def _spread(self, node: Node, template: Template) -> Node:
+    def is_on_one_line(self, tree: cst.CSTNode) -> bool:
+        start, end = self.excerpt.span(tree)
+        return start[0] == end[0]
+
+    def spread(self, node: Node, template: Template) -> Node:
         if not template.wraps:
             return node
         self.history(node).wrappable = template
@@ -231,7 +235,7 @@ class Builder:
             case cst.SimpleStatementLine(body=[cst.Expr()]) if template and template.wraps and context.outer:
                 return [cst.SimpleStatementLine([cst.Expr(self.expression(template, context.outer))])]
         copy = self._copy(line, context)
-        return [self._spread(copy, template) if template else copy]
+        return [self.spread(copy, template) if template else copy]
 
     def _own(self, statement: ast.AST, context: Context) -> list[Piece]:
         """One of the user's statements on lines of its own, less what stands above it."""

@@ -10,6 +10,7 @@ import libcst as cst
 
 from tfmigrate.rewrite.code import (
     Part,
+    Template,
 )
 from tfmigrate.rewrite.tree import commas, definitions
 from tfmigrate.rewrite.tree.context import Context, History, context_of, hole_in
@@ -162,6 +163,8 @@ class Copier(_Transformer):
             # A generator may go without brackets only while it is the one argument.
             given = [arg.with_changes(value=builder.fitted(arg.value, None)) for arg in call.args]
             new = builder.changed(call, args=commas.appended(given, argument, call.whitespace_before_args))
+        if (added := builder.changes_of(old, "argument")) and builder.is_on_one_line(old):
+            new = builder.spread(new, Template(f"{builder.excerpt.span(old)} {len(added)}", wraps=True))
         wraps = builder.changes_of(old, "wrap")
         for change in wraps:
             bare = builder.changed(new, lpar=(), rpar=())

@@ -25,7 +25,12 @@ def find(scene: Scene) -> Iterator[Hazard]:
         message = f"{printing.code} would print once, at trace time, and not on each call."
         can_move_in = printing.name == "builtins.print" and _belongs_inside(scene, printing)
         yield Hazard(
-            printing, message, _as_tf_print(scene, printing) if can_move_in else None, silent=True, moves=True
+            printing,
+            message,
+            _as_tf_print(scene, printing) if can_move_in else None,
+            silent=True,
+            moves=True,
+            is_second_best=not printing.staged,
         )
 
 
