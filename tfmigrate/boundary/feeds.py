@@ -135,6 +135,8 @@ def _of_data(span: Span, value: Value, uses: list[facts.Use]) -> Form:
     own = dtypes.as_tensor(value)
     natural = next(iter(own)) if len(own) == 1 else None
     wanted = {use.partner.dtype if use.partner else natural for use in uses}
+    if value.only(Kind.ARRAY) and natural and wanted == {natural} and value.ranks and 0 not in value.ranks:
+        return Form("{value}", natural, value)
     if all(use.role == "data" for use in uses):
         return Form("{tf}.constant({value})", natural, value)
     if len(wanted) == 1 and (dtype := wanted.pop()):

@@ -179,8 +179,12 @@ class _Writer:
         else:
             own = region.scope.name.strip("_")
             ideas = [f"_{own}_graph"]
+            if self._names and core.outputs and len(core.outputs[0]) > 2:
+                ideas.append(f"_{own}_{core.outputs[0]}")
+            if self._names and core.returns:
+                ideas.append(f"_finish_{own}")
             if self._names and naming.only_updates_metrics(self._scene, core.statements):
-                ideas.append("_update_metrics")
+                ideas.insert(1, "_update_metrics")
             if self._class:
                 ideas.append(f"_{naming.snake(self._class.name)}_{own}_graph")
         if self._class and not region.loop:

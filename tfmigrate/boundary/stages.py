@@ -33,7 +33,8 @@ class Stages:
         self.span, self._scene = span, span.scene
         self.statements: dict[ast.stmt, Scope] = {}
         self._inside_work: dict[ast.expr, Scope] = {}  # Python that shares its statement with tensor work
-        self._seeds: dict[ast.AST, Scope] = dict(map(self._outermost, seeds))
+        self._seeds: dict[ast.AST, Scope] = {}
+        self._seeds.update([self._outermost(fact) for fact in seeds])
         done: set[ast.AST] = set()
         while pending := [seed for seed in self._seeds if seed not in done]:
             for seed in pending:

@@ -21,6 +21,7 @@ from tfmigrate.rewrite.refusal import Refusal
 from tfmigrate.rewrite.revision import Revision
 
 _WORTH_CARRYING = 3  # ops in the span
+_OFTEN = 10  # calls
 _MOST_EDITS = 8
 
 
@@ -199,6 +200,13 @@ def _grown(scene: Scene, found: list[Found], revision: Revision) -> Span:
     return Span(scene, block[first : block.index(span.statements[-1]) + 1])
 
 
+def is_buried(scene: Scene, fact: facts.Fact) -> bool:
+    """It is in a callee that does tensor work too."""
+    return bool(fact.via) and any(
+        work.via[:1] == fact.via[:1] for work in scene.found(facts.Work, [fact.anchor])
+    )
+
+
 def _is_worth_it(span: Span, inside: list[Found]) -> bool:
     """Elsewhere the shell can do the Python between two graphs, or a callee is the better place for one."""
     scene, aim = span.scene, span.scene.setting.aim
@@ -209,8 +217,14 @@ def _is_worth_it(span: Span, inside: list[Found]) -> bool:
     if any(not tape.via and not any(guard.repeats for guard in span.guards(tape)) for tape in tapes):
         return True
     is_forced = aim.one_call or aim.any_work
-    if not all(fact.via for fact in moving) or (tapes and not is_forced):
+    are_buried = all(is_buried(scene, fact) for fact in moving)
+    if not are_buried or (tapes and not is_forced):
         return False
+    own_loops = [
+        guard for fact in moving for guard in span.guards(fact) if guard.repeats and span.holds(guard.node)
+    ]
+    if own_loops and not aim.any_work and (scene.region.loop or 0 < scene.region.activity.runs < _OFTEN):
+        return False  # it drives the steps
     is_progress = any(
         footprint.OUTPUT in footprint.in_python(scene, [fact]).writes
         and any(g.repeats for g in span.guards(fact))

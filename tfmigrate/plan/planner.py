@@ -18,7 +18,7 @@ from tfmigrate.boundary import control_flow, render
 from tfmigrate.boundary.cores import Layout
 from tfmigrate.levers.base import Lever
 from tfmigrate.plan import existing, fitting, hazards, measures
-from tfmigrate.plan.carrying import Carrier
+from tfmigrate.plan.carrying import Carrier, is_buried
 from tfmigrate.plan.fitting import Fitted
 from tfmigrate.results import Finding
 from tfmigrate.rewrite import apply, cell_graphs, edit, undecorate
@@ -130,7 +130,9 @@ class _Attempt:
         ):
             return edits
         carrier = Carrier(revision, scene, found, self._is_allowed)
-        blocked = {item.hazard.fact.anchor for item in found if fitting.blocks(item)}
+        # A call with Python deep inside is tensor work for now, which gets it a statement to be carried from.
+        stays = (item.hazard for item in found if fitting.blocks(item))
+        blocked = {own.fact.anchor for own in stays if not (own.moves and is_buried(scene, own.fact))}
         eager = [*revision.in_python, *(own for lever in self._levers for own in lever.keeps_eager(scene))]
         outcome = (
             carrier.carry(only_stuck=True)

@@ -132,7 +132,9 @@ def _names_in(node: ast.AST) -> set[str]:
 
 def _unused(ideas: Iterable[str], used: Collection[str]) -> str:
     valid = [idea for idea in ideas if idea.isidentifier() and not keyword.iskeyword(idea)] or ["value"]
-    numbered = (f"{valid[0]}_{number}" for number in itertools.count(2))
+    lead, word = ("_", valid[0][1:]) if valid[0].startswith("_") else ("", valid[0])
+    ordinals = (f"{lead}{ordinal}_{word}" for ordinal in ("second", "third", "fourth"))
+    numbered = itertools.chain(ordinals, (f"{valid[0]}_{number}" for number in itertools.count(5)))
     return next(n for n in itertools.chain(valid, numbered) if n not in used and not hasattr(builtins, n))
 
 
@@ -161,15 +163,20 @@ def _ideas(scene: Scene, module: Module, node: ast.AST) -> list[str]:
         ideas.append(f"{label(node.value)}_part")
     elif own:
         ideas += [own, f"{subject}_{own}" if subject else "", f"current_{own}"]
-    role = _ROLES.get(type(getattr(parent, "op", None)), "value")
+    is_python = not scene.value(node).has_tensor
+    role = _ROLES.get(type(getattr(parent, "op", None)), "term") if is_python else "term"
     if _draws(scene, node):
-        is_shaped = scene.value(node).may_be(Kind.ARRAY, Kind.TENSOR)
-        ideas.insert(
-            len(ideas) - 3 * bool(own), "noise" if is_shaped and role == "offset" else f"random_{role}"
+        is_noise = scene.value(node).may_be(Kind.ARRAY, Kind.TENSOR) and isinstance(
+            getattr(parent, "op", None), ast.Add
         )
-    ideas += [f"{subject}_{role}"] if len(subject) > 2 else []
-    ideas += [f"{scene.region.scope.name.strip('_<>')}_{idea}" for idea in ideas[:1]]
-    return [idea for idea in (*ideas, role, f"{subject}_{role}") if idea.strip("_") == idea]
+        ideas.insert(
+            len(ideas) - 3 * bool(own),
+            "noise" if is_noise else "draw" if role == "term" else f"random_{role}",
+        )
+    if isinstance(parent, ast.Subscript) and parent.slice is node:
+        ideas.append("index")
+    ideas += [f"{subject}_{role}" if subject else ""] + [role] * (role != "term")
+    return [idea for idea in ideas if idea.strip("_") == idea]
 
 
 def _of_a_test(node: ast.AST) -> list[str]:
@@ -177,7 +184,7 @@ def _of_a_test(node: ast.AST) -> list[str]:
         case ast.Compare(ast.BinOp(_, ast.Mod()), [ast.Eq()]):
             return ["is_due"]
         case ast.Compare(_, [ast.Gt() | ast.GtE() | ast.Lt() | ast.LtE() as order], [limit]) if label(limit):
-            return [f"is_{'past' if isinstance(order, ast.Gt | ast.GtE) else 'below'}_{label(limit)}"]
+            return [f"is_{'over' if isinstance(order, ast.Gt | ast.GtE) else 'under'}_{label(limit)}"]
     return []
 
 

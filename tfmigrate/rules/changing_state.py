@@ -44,11 +44,22 @@ def find(scene: Scene) -> Iterator[Hazard]:
             continue
         where = _cause(scene, read, site) if site else "the workload showed other contents from call to call"
         message = f"{read.code} would keep the value that it had at trace time, but {where}."
+        if (
+            site
+            and read.via
+            and site[1] in flow.walk_own(read.module.statement(read.node))
+            and _is_simple(read)
+        ):
+            message = ""  # the change itself is what there is to say
         repair = _repair(scene, read)
         # A float that changes at all tends to go on changing, and each value of a key costs a trace.
         is_restless = read.value.holds(Kind.FLOAT) and scene.steadiness(read).answer is Answer.CHANGES
         moves = repair is None or (isinstance(repair, Key) and is_restless)
         yield Hazard(read, message, repair, unsteady=True, moves=moves)
+
+
+def _is_simple(read: facts.Read) -> bool:
+    return isinstance(read.module.statement(read.node), ast.Expr | ast.Assign | ast.AugAssign)
 
 
 def _cause(scene: Scene, read: facts.Read, site: Site) -> str:

@@ -232,7 +232,7 @@ class _Writer:
             )
             carrier.parameter = free(f"record_{word}", f"keep_{word}")
         elif carrier.way is Way.FLAG:
-            carrier.parameter = free(f"update_{word}", f"updates_{word}")
+            carrier.parameter = free(*["verbose"] * (word == "log"), f"update_{word}", f"updates_{word}")
         carrier.parameter = carrier.parameter or carrier.holder
 
     def _computed(

@@ -23,14 +23,29 @@ _LARGEST_STATEMENT = 70  # beyond this size, nobody could read it
 
 
 def edits(scene: Scene, with_map: bool = True) -> Iterator[tuple[facts.Fact, Edit | Refusal]]:
-    for fact in scene.walk.facts:
-        try:
-            if isinstance(fact, facts.Iteration) and isinstance(fact.node, ast.For) and fact.weight:
-                yield fact, _loop(scene, fact, fact.node, with_map)
-            elif isinstance(fact, facts.Use) and fact.role == "iterate" and fact.value.may_be(values.TENSORS):
-                yield fact, _comprehension(scene, fact, with_map)
-        except Unsuitable as unsuitable:
-            yield fact, Refusal(fact.module, unsuitable.node or fact.node, unsuitable.reason)
+    """A loop is noted after those inside it, which need no edit of their own if it has one."""
+    found: list[tuple[facts.Fact, Edit | Refusal]] = []
+    for fact in reversed(
+        [fact for fact in scene.walk.facts if isinstance(fact, facts.Iteration | facts.Use)]
+    ):
+        if not any(
+            edit and own.module.contains(own.node, fact.node) and own.node is not fact.node
+            for own, edit in found
+        ):
+            promised = dict(scene.promised)
+            try:
+                found += [(fact, edit) for edit in _of_fact(scene, fact, with_map)]
+            except Unsuitable as unsuitable:
+                scene.promised = promised
+                found.append((fact, Refusal(fact.module, unsuitable.node or fact.node, unsuitable.reason)))
+    return reversed(found)
+
+
+def _of_fact(scene: Scene, fact: facts.Fact, with_map: bool) -> Iterator[Edit]:
+    if isinstance(fact, facts.Iteration) and isinstance(fact.node, ast.For) and fact.weight:
+        yield _loop(scene, fact, fact.node, with_map)
+    elif isinstance(fact, facts.Use) and fact.role == "iterate" and fact.value.may_be(values.TENSORS):
+        yield _comprehension(scene, fact, with_map)
 
 
 def _axis(scene: Scene, fact: facts.Fact, can_add_lines: bool) -> Axis:
