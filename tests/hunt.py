@@ -1,8 +1,9 @@
 """Look for wrong conversions among many generated programs: python tests/hunt.py 2000
 
-One in four has state that changes late (`programs.py`), and the others meet an edge (`edges.py`). One of each region's
-plans is drawn and accepted unverified, and the programs run in this process. Only where the two then differ does the
-real `convert` run, with the same levers, to see whether its verification would have let the plan through.
+One in four has state that changes late (`programs.py`), one has Python under its tape (`crossings.py`), and the
+others meet an edge (`edges.py`). One of each region's plans is drawn and accepted unverified, and the programs run in
+this process. Only where the two then differ does the real `convert` run, with the same levers, to see whether its
+verification would have let the plan through.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
+import crossings
 import edges
 import programs
 from conftest import REPOSITORY, assert_same_text, chosen
@@ -67,7 +69,9 @@ class Unverified(Rounds):
 
 def program(seed):
     """The text of each file, and the argument of each unseen run."""
-    return edges.program(seed) if seed % 4 else (programs.program(seed), ["other"])
+    if seed % 4 == 0:
+        return programs.program(seed), ["other"]
+    return crossings.program(seed) if seed % 4 == 1 else edges.program(seed)
 
 
 @contextlib.contextmanager

@@ -115,10 +115,15 @@ def _written(span: Span, placed: Mapping[Piece, Time]) -> Edit:
     draft, promised = Draft(span.scene.module), dict(span.scene.promised)
     called_back = [piece for piece, time in placed.items() if time is Time.DURING]
     try:
-        result = arguments.carry(draft, span, placed)
+        gated = {
+            piece: callbacks.gate_around(piece)
+            for piece in called_back
+            if callbacks.needs_a_gate(span, piece)
+        }
+        result = arguments.carry(draft, span, placed, gated)
         for piece in called_back:
             try:
-                callbacks.carry(draft, span, piece, list(placed))
+                callbacks.carry(draft, span, piece, list(placed), result.gates.get(piece))
             except Refusal as refusal:
                 raise Stuck(piece, refusal) from None
     finally:

@@ -65,7 +65,8 @@ class Piece:
             return name
         for fact in self.facts:
             if isinstance(fact, facts.Write):
-                return naming.label(fact.node) or "state"
+                words = map(naming.label, (fact.node, getattr(fact.node, "value", None)))
+                return next((word for word in words if len(word) > 2), "state")
             if isinstance(fact, facts.Call) and fact.effect == "mutate":
                 return (
                     last_word(getattr(getattr(fact.node, "func", None), "value", None)).strip("_") or "state"

@@ -83,6 +83,8 @@ class Slicer:
             return []
         if value.has_tensor:
             raise Refusal(frame.function.module, test, "A tensor decides whether it runs, at {code}.")
+        if not body and isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            return headed(f"if {self._names.value(test.operand, frame)}:", orelse)
         written = self._names.value(test, frame)
         if not body:
             is_plain = isinstance(test, ast.Name | ast.Attribute | ast.Call | ast.Subscript)

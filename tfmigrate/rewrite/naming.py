@@ -50,18 +50,18 @@ def free(scene: Scene, scopes: Iterable[Scope], ideas: Iterable[str], taken: Col
     """A name that none of these scopes uses. It is not promised."""
     used = {*taken, *scene.promised}
     for scope in scopes:
-        used |= {name for name in _used_in(scope) if not _is_of_comprehensions(scope, name)}
+        used |= {name for name in _used_in(scope) if not _is_of_inner_scopes(scope, name)}
     return _unused(ideas, used)
 
 
-def _is_of_comprehensions(scope: Scope, name: str) -> bool:
+def _is_of_inner_scopes(scope: Scope, name: str) -> bool:
     module = scope.module
     nodes = [node for node in module.index.names.get(name, ()) if module.contains(scope.node, node)]
     owners = [module.scope_of(node).lookup(name) for node in nodes]
     return (
         name not in scope.bindings
         and bool(nodes)
-        and all(own and own.kind == "comprehension" for own in owners)
+        and all(own and module.contains(scope.node, own.node) for own in owners)
     )
 
 
@@ -73,7 +73,7 @@ def _used_in(scope: Scope) -> set[str]:
 def plural(word: str) -> str:
     if word.endswith("s"):
         return f"{word}es" if word.endswith("ss") else f"all_{word}"
-    if word.startswith(("is_", "has_", "all_", "any_")) or word.endswith(("ed", "est")):
+    if len(word) < 3 or word.startswith(("is_", "has_", "all_", "any_")) or word.endswith(("ed", "est")):
         return f"{word}_values"
     return re.sub(r"(?<=[^aeiou])y$", "ie", word) + ("es" if word.endswith(("x", "ch", "sh")) else "s")
 
@@ -98,7 +98,9 @@ def step_ideas(scene: Scene, statements: Iterable[ast.stmt]) -> list[str]:
     calls = list(scene.found(facts.Call, statements))
     names = {call.name for call in calls}
     updated = [call.receiver for call in calls if call.name in (".apply_gradients", ".apply", ".minimize")]
-    if updated or (".gradient" in names and any(name.startswith(".assign") for name in names)):
+    if updated and ".gradient" not in names:
+        kind = "update_step"
+    elif updated or (".gradient" in names and any(name.startswith(".assign") for name in names)):
         kind = "train_step"
     elif ".gradient" in names:
         kind = "gradient_step"
@@ -221,6 +223,8 @@ def label(node: ast.AST | None) -> str:
             return label(inner)
         case ast.Call(ast.Attribute(holder, "result"), []):
             return f"{label(holder)}_result"
+        case ast.UnaryOp(ast.Not() | ast.USub() as operator, operand) if label(operand):
+            return f"{'not' if isinstance(operator, ast.Not) else 'minus'}_{label(operand)}"
         case ast.Call(callee, arguments):
             return _call_label(label(callee), arguments)
     return ""
@@ -236,6 +240,8 @@ def _call_label(callee: str, arguments: list[ast.expr]) -> str:
         return ""
     if callee in ("reduce_all", "reduce_any") and arguments and label(arguments[0]).startswith("is_"):
         return callee.removeprefix("reduce_") + label(arguments[0]).removeprefix("is")
+    if callee in ("reduce_all", "reduce_any"):
+        return f"{callee.removeprefix('reduce_')}_true"
     if callee.startswith("is_"):
         return callee
     if callee.startswith("reduce_"):

@@ -53,7 +53,10 @@ def find(scene: Scene) -> Iterator[Hazard]:
             message = ""  # the change itself is what there is to say
         repair = _repair(scene, read)
         # A float that changes at all tends to go on changing, and each value of a key costs a trace.
-        is_restless = read.value.holds(Kind.FLOAT) and scene.steadiness(read).answer is Answer.CHANGES
+        is_unseen = read.value.only(Kind.INT) and not read.value.distinct
+        is_restless = (is_unseen or read.value.holds(Kind.FLOAT)) and scene.steadiness(
+            read
+        ).answer is Answer.CHANGES
         moves = repair is None or (isinstance(repair, Key) and is_restless)
         yield Hazard(read, message, repair, unsteady=True, moves=moves)
 

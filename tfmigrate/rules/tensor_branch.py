@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.state import shape_changes
+from tfmigrate.analysis.state import layers, shape_changes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.analysis.witness.runs import Witness
@@ -25,6 +25,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
     for fact in scene.walk.facts:
         if isinstance(fact, facts.Branch):
             yield from _in_branch(scene, fact)
+            yield from _one_sided_weights(scene, fact)
         elif isinstance(fact, facts.Operation):
             yield from _on_staged_number(fact)
         elif isinstance(fact, facts.Use) and fact.role == "test" and fact.value.from_shape:
@@ -86,6 +87,58 @@ def _in_branch(scene: Scene, branch: facts.Branch) -> Iterator[Hazard]:
             # XLA pads the smaller of two results, which then no longer broadcasts.
             if shape_changes.between_sides(scene, branch, name):
                 yield Hazard(branch, f"{subject} may have different shapes on the two sides of a condition.")
+
+
+def _one_sided_weights(scene: Scene, branch: facts.Branch) -> Iterator[Hazard]:
+    """An optimizer passes over a weight whose gradient is None, and moves one whose gradient is zero."""
+    updates = (
+        call for call in scene.walk.calls("op") if call.receiver and call.receiver.may_be(Kind.OPTIMIZER)
+    )
+    if not (scene.region.under_tape or (branch.taped and any(updates))):
+        return
+    sides: dict[str, set[bool | None]] = defaultdict(set)
+    first: dict[str, facts.Fact] = {}
+    orelse = getattr(branch.node, "orelse", [])
+    other_side = {
+        node for part in (orelse if isinstance(orelse, list) else [orelse]) for node in ast.walk(part)
+    }
+    for fact in scene.walk.facts:
+        if weight := _weight_used(fact):
+            if any(guard.node is branch.node for guard in fact.guards):
+                first.setdefault(weight, fact)
+                sides[weight].add(
+                    not other_side.isdisjoint((*fact.via, fact.node)) or _is_after(branch, fact)
+                )
+            elif not fact.staged and fact.taped == branch.taped:
+                sides[weight].add(None)
+    for weight, fact in first.items():
+        if len(sides[weight]) == 1:
+            message = f"{fact.code} would get a gradient of zeros, and not None, when a tensor keeps it from running."
+            yield Hazard(branch, message)
+            return
+
+
+def _is_after(branch: facts.Branch, fact: facts.Fact) -> bool:
+    return set(ast.walk(branch.node)).isdisjoint((*fact.via, fact.node))
+
+
+def _weight_used(fact: facts.Fact) -> str | None:
+    """Of a variable or a layer that goes into an op."""
+    if (
+        isinstance(fact, facts.Use)
+        and fact.role in ("operand", "data")
+        and fact.value.may_be(values.VARIABLES)
+    ):
+        return fact.value.path or ast.unparse(fact.node)
+    if (
+        isinstance(fact, facts.Call)
+        and fact.name == "()"
+        and fact.receiver
+        and fact.receiver.may_be(Kind.LAYER)
+    ):
+        if not layers.has_no_weights(fact.receiver):
+            return fact.receiver.path or ast.unparse(getattr(fact.node, "func", fact.node))
+    return None
 
 
 def _in_returns(found: list[facts.Syntax]) -> Iterator[Hazard]:

@@ -50,15 +50,21 @@ class _Carrier:
 class Carried:
     in_python: list[Change] = field(default_factory=list)
     eager_when: list[tuple[str, EagerWhen]] = field(default_factory=list)
+    gates: dict[Piece, str] = field(default_factory=dict)
 
 
-def carry(draft: Draft, span: Span, placed: Mapping[Piece, Time]) -> Carried:
-    """Raises `Stuck` for a piece that cannot be carried."""
-    return _Writer(draft, span, placed).write()
+def carry(
+    draft: Draft, span: Span, placed: Mapping[Piece, Time], gated: Mapping[Piece, str | None]
+) -> Carried:
+    """Raises `Stuck` for a piece that cannot be carried. `gated` callbacks get a flag, or have the one that is named."""
+    return _Writer(draft, span, placed, gated).write()
 
 
 class _Writer:
-    def __init__(self, draft: Draft, span: Span, placed: Mapping[Piece, Time]) -> None:
+    def __init__(
+        self, draft: Draft, span: Span, placed: Mapping[Piece, Time], gated: Mapping[Piece, str | None]
+    ) -> None:
+        self._gated = gated
         self._draft, self._span, self._scene, self._placed = draft, span, span.scene, placed
         self._pieces = [piece for piece, time in placed.items() if time is not Time.DURING]
         self._early = Outward(span, draft)
@@ -90,6 +96,13 @@ class _Writer:
             carried.eager_when.append((self._is_built, EagerWhen(code("not {built}", built=self._is_built))))
         for carrier in self._carriers.values():
             self._replace(carrier)
+        scopes = [own for piece in self._gated for own in parameters.functions(self._span, piece)]
+        gate = naming.free(self._scene, scopes, ["in_graph", "calls_back"], self._early.taken)
+        for piece, name in self._gated.items():
+            carried.gates[piece] = name or gate
+            parameters.add(
+                self._draft, self._span, piece, name or gate, code("False"), self._is_built or code("True")
+            )
         return carried
 
     def _carrier(self, piece: Piece) -> _Carrier:
@@ -165,6 +178,7 @@ class _Writer:
         repeated = [
             c.piece for c in self._carriers.values() if c.way is not Way.VALUE or c.piece.state.writes
         ]
+        repeated += self._gated
         twice = [
             frame
             for frame in parameters.layers(self._span, repeated)
@@ -393,7 +407,7 @@ class _Writer:
         if way is Way.FLAG:
             passed = f"not {self._is_built}" if self._is_built else "False"
         if not piece.is_own and (carrier.is_kept or way is not Way.FLAG):
-            has_defaults = any(other.is_kept for other in self._carriers.values())
+            has_defaults = bool(self._gated) or any(other.is_kept for other in self._carriers.values())
             default = code("True" if way is Way.FLAG else "None") if has_defaults else None
             parameters.add(draft, self._span, piece, name, default, Verbatim(passed))
         if carrier.wrapper:

@@ -19,7 +19,7 @@ from tfmigrate.boundary.spans import Span
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import Blank, Keyword, Part, assign, call, code, library
 from tfmigrate.rewrite.edit import Draft
-from tfmigrate.rewrite.refusal import Refusal
+from tfmigrate.rewrite.refusal import Refusal, refusing
 from tfmigrate.semantics import catalog
 
 _TRACED_BY_KERAS = ("call", "train_step", "test_step", "predict_step")
@@ -27,10 +27,40 @@ _COPIED = values.CONTAINERS | {Kind.ARRAY, Kind.ITERATOR, Kind.UNKNOWN}
 _CATCH_ALL = {"Exception", handlers.EVERYTHING}
 
 
-def carry(draft: Draft, span: Span, piece: Piece, others: Sequence[Piece]) -> None:
+def needs_a_gate(span: Span, piece: Piece) -> bool:
+    """Other calls of its function have to run it as they did, and so only the graph's own ask for the callback."""
+    if piece.is_own:
+        return False
+    layers = parameters.layers(span, [piece])
+    is_run_twice = bool(piece.state.writes) and any(parameters.may_run_twice(span, frame) for frame in layers)
+    is_shared = gate_around(piece) or is_run_twice or isinstance(_as_others_see_it(span, piece), Refusal)
+    return bool(is_shared and parameters.can_be_added(span, piece))
+
+
+def gate_around(piece: Piece) -> str | None:
+    """The parameter that an earlier plan made for just this."""
+    outer = piece.module.parent(piece.statements[0])
+    is_other_side = (
+        isinstance(outer, ast.If)
+        and isinstance(outer.test, ast.Name)
+        and list(piece.statements) == outer.orelse
+    )
+    return stages.carrier_of(piece.function, outer) if is_other_side else None
+
+
+def carry(draft: Draft, span: Span, piece: Piece, others: Sequence[Piece], gate: str | None) -> None:
     """Raises a `Refusal` where a callback would not do what the piece does."""
-    _require_no_other_graph(span, piece)
-    _require_same_errors(span, piece)
+    if exposure.has_exports(span.scene.region):
+        raise piece.refusal("It could only run as a callback, and the project exports graphs.")
+    if any(isinstance(fact, facts.Call) and fact.effect == "draw" for fact in piece.facts):
+        raise piece.refusal("Its numbers cannot be drawn before the graph.")
+    _require_same_errors(piece, span.scene.region)
+    if gate and gate_around(piece):
+        return
+    if stages.carrier_of(piece.function, piece.module.parent(piece.statements[0])):
+        raise piece.refusal("Another graph passes it in another way.")
+    if not gate and not piece.is_own and isinstance(refusal := _as_others_see_it(span, piece), Refusal):
+        raise refusal
     _require_inputs(span, piece)
     forms = {name: feeds.form(span, piece, name, others) for name in piece.outputs}
     shared = (other for other in others if other is not piece and other.function is piece.function)
@@ -44,11 +74,8 @@ def carry(draft: Draft, span: Span, piece: Piece, others: Sequence[Piece]) -> No
     name = naming.fresh(scene, f"{verb}_{piece.word}", f"{piece.word}_in_python", scope=piece.function)
     given: list[Part] = [*piece.inputs, *(Keyword(own, own) for own in _captured(span, piece, others))]
     declared = piece.function.declared
-    body: list[Part] = [
-        code(declared[own] + " {name}", name=own)
-        for own in sorted(declared)
-        if own in flow.binds(*piece.statements)
-    ]
+    shared_names = sorted(flow.binds(*piece.statements) & declared.keys())
+    body: list[Part] = [code(declared[own] + " {name}", name=own) for own in shared_names]
     body += _body(piece, forms)
     function = code("def {name}({given}):\n    {body}", name=name, given=given, body=body)
     dtypes = [library(str(form.dtype)) for form in forms.values()]
@@ -60,6 +87,10 @@ def carry(draft: Draft, span: Span, piece: Piece, others: Sequence[Piece]) -> No
         for own, form in forms.items()
         if (fitted := _fitted(span, piece, own, form)) != own
     ]
+    if gate:
+        plain = call(name, list(piece.inputs))
+        pattern = "if {gate}:\n    {lines}\nelse:\n    {plain}"
+        lines = [code(pattern, gate=gate, lines=lines, plain=assign(list(forms), plain) if forms else plain)]
     conversions.cast(scene, draft, [use for form in forms.values() for use in form.casts])
     draft.replace(piece.statements[0], Blank(), function, Blank(), *lines)
     for statement in piece.statements[1:]:
@@ -89,29 +120,30 @@ def _fitted(span: Span, piece: Piece, name: str, form: Form) -> Part:
     return fitted
 
 
-def _require_no_other_graph(span: Span, piece: Piece) -> None:
-    """A callback cannot be exported or compiled, and in a graph that exists it would change what happens."""
+@refusing
+def _as_others_see_it(span: Span, piece: Piece) -> None:
+    """In a graph that exists a callback would change what happens, and an eager caller would lose by it."""
     analysis = span.scene.region.analysis
-    if exposure.has_exports(span.scene.region):
-        raise piece.refusal("It could only run as a callback, and the project exports graphs.")
-    if stages.carrier_of(piece.function, piece.module.parent(piece.statements[0])):
-        raise piece.refusal("Another graph passes it in another way.")
-    if any(isinstance(fact, facts.Call) and fact.effect == "draw" for fact in piece.facts):
-        raise piece.refusal("Its numbers cannot be drawn before the graph.")
-    for function in dict.fromkeys(frame.function for frame in parameters.way(piece)):
-        if _is_traced_elsewhere(span, function):
+    functions = dict.fromkeys(frame.function for frame in parameters.way(piece))
+    is_given_to_keras = any(
+        any(span.scene.project.attributes(piece.module, word)) for word in ("fit", "predict")
+    )
+    for function in functions:
+        if _is_traced_elsewhere(span, function) or (is_given_to_keras and function.name == "call"):
             raise piece.refusal(
                 f"It could only run as a callback, and {function.qualname} may be traced elsewhere."
             )
-    is_trained_by_keras = any(
-        span.scene.project.attributes(piece.module, word) for word in ("fit", "predict", "evaluate")
-    )
-    if (
-        is_trained_by_keras
-        and any(parameters.layers(span, [piece]))
-        and analysis.observations.of_function(piece.function).traced
-    ):
-        raise piece.refusal("It could only run as a callback, and Keras traces it too.")
+    _require_same_errors(piece, Region(analysis, piece.function))
+    if any(map(_keeps_a_tensor, piece.facts)) and _may_be_taped_elsewhere(span, piece):
+        raise piece.refusal(
+            "As a callback it would keep a tensor without the gradient that another caller may need."
+        )
+
+
+def _keeps_a_tensor(fact: facts.Fact) -> bool:
+    if isinstance(fact, facts.Call) and fact.effect == "mutate":
+        return any(value.has_tensor for value in fact.arguments)
+    return isinstance(fact, facts.Write) and fact.value.has_tensor
 
 
 def _is_traced_elsewhere(span: Span, function: Scope) -> bool:
@@ -132,12 +164,9 @@ def _is_traced_elsewhere(span: Span, function: Scope) -> bool:
     return any(caller.ref in in_graphs or graphs.of_function(analysis.project, caller) for caller in callers)
 
 
-def _require_same_errors(span: Span, piece: Piece) -> None:
+def _require_same_errors(piece: Piece, region: Region) -> None:
     """What a callback raises reaches its caller as one of TensorFlow's errors."""
-    region = span.scene.region
-    caught = failures.handled(region) | (
-        set() if piece.is_own else failures.handled(Region(region.analysis, piece.function))
-    )
+    caught = failures.handled(region)
     has_check = any(map(failures.is_check, piece.facts))
     if (caught and has_check) or (caught - _CATCH_ALL and not feeds.is_harmless(piece) and _may_raise(piece)):
         raise piece.refusal(
@@ -160,14 +189,6 @@ def _require_inputs(span: Span, piece: Piece) -> None:
             raise Refusal(
                 piece.module, node, "{code} is not one dense tensor, which is all that a callback takes."
             )
-    keeps = any(isinstance(f, facts.Write) and f.value.has_tensor for f in piece.facts) or any(
-        isinstance(f, facts.Call) and f.effect == "mutate" and any(value.has_tensor for value in f.arguments)
-        for f in piece.facts
-    )
-    if keeps and not piece.is_own and _may_be_taped_elsewhere(span, piece):
-        raise piece.refusal(
-            "As a callback it would keep a tensor without the gradient that another caller may need."
-        )
 
 
 def _may_be_taped_elsewhere(span: Span, piece: Piece) -> bool:

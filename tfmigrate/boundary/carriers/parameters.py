@@ -14,7 +14,7 @@ from tfmigrate.boundary.pieces import Piece
 from tfmigrate.boundary.spans import Frame, Span
 from tfmigrate.rewrite.code import Keyword, Part
 from tfmigrate.rewrite.edit import Draft
-from tfmigrate.rewrite.refusal import Refusal
+from tfmigrate.rewrite.refusal import Refusal, refusing
 
 _PLAIN_DECORATORS = ("staticmethod", "classmethod", "override", "with_name_scope")
 
@@ -26,6 +26,10 @@ def way(piece: Piece) -> list[Frame]:
 def functions(span: Span, piece: Piece) -> list[Scope]:
     """With every override that one of the calls may reach."""
     return list(dict.fromkeys(function for frame in way(piece) for function in _targets(span, frame)))
+
+
+def can_be_added(span: Span, piece: Piece) -> bool:
+    return not isinstance(refusing(functions)(span, piece), Refusal)
 
 
 def _targets(span: Span, frame: Frame) -> list[Scope]:
