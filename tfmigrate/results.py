@@ -71,6 +71,7 @@ class Timing:
     tracing_seconds: float
     traces: int
     samples: int
+    callback_seconds: float = 0.0  # of `graph_seconds`
 
     @property
     def speedup(self) -> float:
@@ -126,6 +127,7 @@ class Conversion:
     share: float = 0.0
     timing: Timing | None = None
     repairs_bug: bool = False
+    is_partial: bool = False  # most of the region's work stays eager
     id: str = ""
     levers: tuple[str, ...] = ()
     sequel_levers: tuple[str, ...] = ()  # of a second change that builds on the first

@@ -19,6 +19,7 @@ from tfmigrate.semantics import catalog
 from tfmigrate.source import diff, tidy
 
 _GRADIENTS = (*catalog.GRADIENTS, "minimize")
+_MOST = 0.5
 _NOTABLE_COST = 0.15
 _NOTABLE_SECONDS = 0.05
 _REPAIR_NOTE = (
@@ -48,6 +49,7 @@ def of_plan(plan: Plan, evidence: Evidence) -> Conversion:
         plan.labels,
         plan.notes,
         evidence,
+        is_partial=bool(plan.findings) and plan.coverage < _MOST,
         id=sites.name_of(region),
         levers=tuple(sorted(plan.levers)),
         diff=shown,

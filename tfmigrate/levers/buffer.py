@@ -251,7 +251,7 @@ class _Writer:
         test, start = ("not {length}", "an empty") if needed == 1 else ("{length} < {needed}", "too short a")
         reason = f"XLA would read the padding as a position of {start} `{growth.name}`."
         when = EagerWhen(code(test, length=self._length, needed=needed), reason)
-        return replace(edit, eager_when=((self._length, when),))
+        return replace(edit, eager_when=((frozenset([self._length]), when),))
 
     def _write_in_place(self) -> Part:
         growth = self._growth

@@ -133,7 +133,8 @@ class _Attempt:
         # A call with Python deep inside is tensor work for now, which gets it a statement to be carried from.
         stays = (item.hazard for item in found if fitting.blocks(item))
         blocked = {own.fact.anchor for own in stays if not (own.moves and is_buried(scene, own.fact))}
-        eager = [*revision.in_python, *(own for lever in self._levers for own in lever.keeps_eager(scene))]
+        eager = [node for node in shell if isinstance(node, ast.stmt)]
+        eager += [own for lever in self._levers for own in lever.keeps_eager(scene)]
         outcome = (
             carrier.carry(only_stuck=True)
             or self._usable(fitting.repairs(found))
@@ -184,9 +185,9 @@ class _Attempt:
         inside = list(scene.found(facts.Fact, in_graph))
         if self._is_objected_to(scene, inside):
             return Plan(self._original)
-        for name, when in (pair for change in revision.edits for pair in change.eager_when):
+        for names, when in (pair for change in revision.edits for pair in change.eager_when):
             for core in cores:
-                core.eager_when += [when for given in core.inputs if given.name == name]
+                core.eager_when += [when] * any(given.name in names for given in core.inputs)
         is_still_wrapped = bool(graphs.of(scene.region))
         added = {} if is_still_wrapped else self._added_options(scene, inside)
         options = [*(self._graph.options if self._graph else ()), *added.values()]

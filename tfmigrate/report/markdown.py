@@ -21,12 +21,12 @@ def _fenced(code: str, language: str) -> str:
 
 def as_markdown(result: Result) -> str:
     if isinstance(result, Outcome):
-        body = _conversions(result)
+        body = [*map(_remark, wording.leading(result)), *_conversions(result)]
     elif isinstance(result, Survey):
         body = [_list(f"{_text(item.place)} can convert: {_text(item.region)}" for item in result.candidates)]
     else:
         body = [_list(map(_checked, result.checked))]
-    remarks = _list(map(_remark, wording.remarks(result)))
+    remarks = _list(map(_remark, wording.trailing(result)))
     parts = ["## tfmigrate", _text(wording.summary(result)), *body, remarks, *map(_text, result.warnings)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -43,7 +43,7 @@ def _conversions(outcome: Outcome) -> list[str]:
     cells = [*rows, *(map(_text, wording.row(outcome, conversion)) for conversion in conversions)]
     parts = ["\n".join(f"| {' | '.join(row)} |" for row in cells)]
     for conversion in conversions:
-        said = ("; ".join(conversion.steps) + ".", wording.evidence(conversion), *conversion.notes)
+        said = ("; ".join(conversion.steps) + ".", *wording.details(conversion))
         parts.append(f"### {_text(conversion.region)} ({_text(conversion.place)})")
         parts.append(" ".join(map(_text, said)))
         parts.append(_fenced(conversion.diff, "diff"))

@@ -20,10 +20,11 @@ def as_html(outcome: Outcome) -> str:
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     conversions = wording.by_gain(outcome)
     sections = [
+        ("What keeps most of the run eager", _remarks(wording.leading(outcome))),
         ("Before and after", _times(outcome)),
         ("Speedup", _speedups(outcome)),
         ("Changes", "".join(map(_change, conversions))),
-        ("What stayed eager", _remarks(outcome)),
+        ("What stayed eager", _remarks(wording.trailing(outcome))),
     ]
     body = "".join(f"<section><h2>{title}</h2>{content}</section>" for title, content in sections if content)
     warnings = "".join(f'<p class="quiet">{escape(warning)}</p>' for warning in outcome.warnings)
@@ -98,8 +99,7 @@ def _time_of(forecast: Forecast) -> str:
 
 def _change(conversion: Conversion) -> str:
     said = "".join(
-        f"<p>{escape(line)}</p>"
-        for line in ("; ".join(conversion.steps), wording.evidence(conversion), *conversion.notes)
+        f"<p>{escape(line)}</p>" for line in ("; ".join(conversion.steps), *wording.details(conversion))
     )
     title = f'<h3>{escape(conversion.region)} <span class="quiet">{escape(str(conversion.place))}</span></h3>'
     return f'<article>{title}{said}<table class="diff">{"".join(_side_by_side(conversion.diff))}</table></article>'
@@ -139,12 +139,12 @@ def _cell(code: str | None, kind: str) -> str:
     return '<td class="blank"></td>' if code is None else f'<td class="{kind}">{escape(code) or " "}</td>'
 
 
-def _remarks(outcome: Outcome) -> str:
+def _remarks(remarks: list[wording.Remark]) -> str:
     return "".join(
         f'<article><h3>{escape(r.finding.region)} <span class="quiet">{escape(str(r.finding.place))}, {r.label} '
         f"[{escape(r.finding.rule)}]{wording.cost(r.finding)}</span></h3>"
         f"<p>{escape(r.finding.message)} {escape(wording.route(r.finding))} {escape(r.finding.advice)}</p></article>"
-        for r in wording.remarks(outcome)
+        for r in remarks
     )
 
 

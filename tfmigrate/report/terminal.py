@@ -41,6 +41,9 @@ def show(console: Console, result: Result, with_diffs: bool = False, everything:
 
 def _show_outcome(console: Console, outcome: Outcome, with_diffs: bool, everything: bool) -> None:
     """The outcome, the changes, and then what is left, the costliest first."""
+    for remark in wording.leading(outcome):
+        show_remark(console, remark)
+        console.print()
     conversions = wording.by_gain(outcome)
     for forecast in outcome.workloads:
         say(console, (wording.headline(forecast), "bold green"))
@@ -55,7 +58,7 @@ def _show_outcome(console: Console, outcome: Outcome, with_diffs: bool, everythi
         for conversion in conversions:
             table.add_row(*map(Text, wording.row(outcome, conversion)))
         console.print("", table, "", sep="\n")
-    remarks = list(wording.remarks(outcome))
+    remarks = wording.trailing(outcome)
     _show_remarks(console, [remark for remark in remarks if not remark.is_plain], everything)
     for cost in outcome.costs:
         share = f"  will take about {cost.share:.0%} of the converted run: {cost.code}"
@@ -100,10 +103,10 @@ def _show_warnings(console: Console, result: Result) -> None:
 
 
 def show_conversion(console: Console, conversion: Conversion, with_diff: bool) -> None:
-    label = "repaired" if conversion.repairs_bug else "converted"
+    label = wording.label(conversion)
     speed = f"  {conversion.timing.speedup:.1f}x faster" if conversion.timing else ""
     _headline(console, conversion.place, (label, "green"), conversion.region, (speed, "bold green"))
-    for line in ("; ".join(conversion.steps), wording.evidence(conversion), *conversion.notes):
+    for line in ("; ".join(conversion.steps), *wording.details(conversion)):
         say(console, f"  {line}")
     if with_diff:
         _show_diff(console, conversion.diff)

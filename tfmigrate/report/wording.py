@@ -104,6 +104,24 @@ def row(outcome: Outcome, conversion: Conversion) -> tuple[str, ...]:
     return (title(outcome, conversion), speedup(timing), *costs, f"{conversion.share:.0%}")
 
 
+def label(conversion: Conversion) -> str:
+    if conversion.repairs_bug:
+        return "repaired"
+    return "partly converted" if conversion.is_partial else "converted"
+
+
+def details(conversion: Conversion) -> list[str]:
+    """The sentences that follow its steps."""
+    said, timing = [evidence(conversion), *conversion.notes], conversion.timing
+    if conversion.is_partial:
+        said.insert(0, "Most of its tensor work stays eager.")
+    if timing and timing.callback_seconds:
+        said.append(
+            f"Callbacks take {seconds(timing.callback_seconds)} of each call's {seconds(timing.graph_seconds)}."
+        )
+    return said
+
+
 def evidence(conversion: Conversion) -> str:
     if conversion.evidence == "unverified":
         return "UNVERIFIED: it was not run."
@@ -169,6 +187,18 @@ def remarks(result: Result) -> Iterator[Remark]:
     else:
         yield from (Remark(finding, "kept eager", "note") for finding in result.kept_eager)
         yield from (_not_reached(item, "note") for item in result.unreached)
+
+
+def leading(outcome: Outcome) -> list[Remark]:
+    """What keeps more of the run eager than any region that is converted whole. It comes before the changes."""
+    best = max((own.share for own in outcome.conversions if not own.is_partial), default=0.0)
+    costliest = [found for found in outcome.kept_eager[:1] if outcome.conversions and found.share > best]
+    return [remark for remark in remarks(outcome) if remark.finding in costliest]
+
+
+def trailing(result: Result) -> list[Remark]:
+    first = leading(result) if isinstance(result, Outcome) else []
+    return [remark for remark in remarks(result) if remark not in first]
 
 
 def _not_reached(item: Unreached, level: Level) -> Remark:

@@ -78,7 +78,7 @@ class Edit:
     serves_inserted: bool = False
     outcome: Outcome | None = None
     retypes: str = ""  # a name that now holds something other than the workload showed
-    eager_when: tuple[tuple[str, EagerWhen], ...] = ()  # each for the graph that takes the input of this name
+    eager_when: tuple[tuple[frozenset[str], EagerWhen], ...] = ()  # each for the graphs with such an input
     in_python: tuple[Change, ...] = ()  # what these insert belongs to the shell
 
     @property

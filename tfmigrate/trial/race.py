@@ -189,12 +189,15 @@ def _paired(eager: _Side, graph: _Side) -> list[list[TimedCall]]:
     found = []
     for region in eager.regions:
         paired: list[TimedCall] = []
+        # The original's own callbacks, as in a dataset, cannot be told from those that a change adds.
+        had_callbacks = any(old["in_callbacks"] for old in original[region])
         for old, new in zip(original[region], converted[region], strict=False):
             # Traces that the original makes too, as `Dataset.map` does, are part of the steady state.
             is_extra = new["traces"] > old["traces"] or not paired
             traces = new["traces"] if is_extra else 0
             is_cold = old["cold"] or new["cold"]
-            paired.append(TimedCall(old["seconds"], new["seconds"], traces, is_cold, old["builds"]))
+            added = 0.0 if had_callbacks else new["in_callbacks"]
+            paired.append(TimedCall(old["seconds"], new["seconds"], traces, is_cold, old["builds"], added))
         found.append(paired)
     return found
 

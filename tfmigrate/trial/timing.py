@@ -24,6 +24,7 @@ class TimedCall:
     traces: int
     cold: bool = False
     builds: bool = False  # the original made variables in it
+    in_callbacks: float = 0.0  # of the graph's seconds
 
 
 def estimate(calls: list[TimedCall]) -> Timing | None:
@@ -50,6 +51,7 @@ def estimate(calls: list[TimedCall]) -> Timing | None:
         tracing_seconds=max(tracing, 0),
         traces=sum(call.traces for call in calls),
         samples=len(steady),
+        callback_seconds=min(statistics.fmean(call.in_callbacks for call in steady), graph),
     )
 
 

@@ -19,7 +19,12 @@ from tensorflow.python.autograph.pyct import loader
 from tensorflow.python.eager import context, record
 from tensorflow.python.eager.polymorphic_function import concrete_function
 from tensorflow.python.framework import func_graph, random_seed
-from tensorflow.python.ops import gen_random_ops, gen_stateless_random_ops_v2, resource_variable_ops
+from tensorflow.python.ops import (
+    gen_random_ops,
+    gen_stateless_random_ops_v2,
+    resource_variable_ops,
+    script_ops,
+)
 from tensorflow.python.trackable import data_structures
 
 OWN_VARIABLE = "tfmigrate"
@@ -105,6 +110,19 @@ def count_compilations(tally: Tally) -> None:
         return result
 
     GraphFunction.__call__ = counted
+
+
+def watch_callbacks(note: Callable[[float], None]) -> None:
+    """Give `note` the seconds of each `tf.py_function` or `tf.numpy_function` that a graph runs."""
+    call = script_ops.FuncRegistry.__call__
+
+    def timed(*args: Any) -> Any:
+        start = time.perf_counter()
+        result = call(*args)
+        note(time.perf_counter() - start)
+        return result
+
+    script_ops.FuncRegistry.__call__ = timed
 
 
 def tape_is_recording() -> bool:

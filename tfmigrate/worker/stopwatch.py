@@ -20,6 +20,7 @@ _clock = time.perf_counter
 class _Start(NamedTuple):
     traces: int
     variables: int
+    callbacks: float
     work: float  # processor time
     time: float
 
@@ -42,12 +43,17 @@ class Stopwatch(RegionProbe):
         self.samples: list[Sample] = []
         self.variables = 0
         internals.watch_variables(self._count_variable)
+        self.callback_seconds = 0.0
+        internals.watch_callbacks(self._count_callback)
         self._await_turn()
         # The first turn counts from the first call, however long the program takes to get there.
         self.turn_ends: float | None = None
 
     def _count_variable(self, _: Any) -> None:
         self.variables += 1
+
+    def _count_callback(self, seconds: float) -> None:
+        self.callback_seconds += seconds
 
     def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         start = self._start()
@@ -63,7 +69,7 @@ class Stopwatch(RegionProbe):
 
     def _start(self) -> _Start:
         work = time.process_time() if self.turn["is_shared"] else 0.0
-        return _Start(self.traces.count, self.variables, work, _clock())
+        return _Start(self.traces.count, self.variables, self.callback_seconds, work, _clock())
 
     def _timed(self, region: str, start: _Start) -> None:
         if self.settings["device"] != "CPU":
@@ -81,6 +87,7 @@ class Stopwatch(RegionProbe):
             traces=self.traces.count - start.traces,
             cold=not self.samples,
             builds=self.variables > start.variables,
+            in_callbacks=self.callback_seconds - start.callbacks,
         )
         self.samples.append(sample)
         if len(self.samples) >= self.turn["calls"] or now > self.turn_ends:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop
 from tfmigrate.boundary import conversions, feeds, slices, stages
-from tfmigrate.boundary.carriers import parameters
+from tfmigrate.boundary.carriers import building, parameters, ways
+from tfmigrate.boundary.carriers.ways import Carrier, Way
 from tfmigrate.boundary.feeds import Form
 from tfmigrate.boundary.outward import Outward
 from tfmigrate.boundary.pieces import Piece
@@ -26,30 +26,10 @@ from tfmigrate.rewrite.refusal import Refusal
 _BUILDING = "Keras runs `call` once more to build a layer, so that call goes as it did."
 
 
-class Way(Enum):
-    VALUE = auto()  # one value serves the whole call
-    SEQUENCE = auto()  # the graph takes one after another
-    RECORD = auto()  # the graph hands tensors to a function
-    FLAG = auto()  # nothing crosses, and the callee only has to leave it out
-    DIRECT = auto()  # it uses the region's own names as they are
-
-
-@dataclass
-class _Carrier:
-    piece: Piece
-    way: Way
-    forms: dict[str, Form]
-    parameter: str = ""  # in the callees
-    holder: str = ""  # in the region: the value, or the list
-    is_kept: bool = False  # the piece also stays where it is, for calls that pass nothing
-    is_invariant: bool = False
-    wrapper: ast.If | None = None  # that an earlier plan put around it
-
-
 @dataclass
 class Carried:
     in_python: list[Change] = field(default_factory=list)
-    eager_when: list[tuple[str, EagerWhen]] = field(default_factory=list)
+    eager_when: list[tuple[frozenset[str], EagerWhen]] = field(default_factory=list)
     gates: dict[Piece, str] = field(default_factory=dict)
 
 
@@ -68,7 +48,7 @@ class _Writer:
         self._draft, self._span, self._scene, self._placed = draft, span, span.scene, placed
         self._pieces = [piece for piece, time in placed.items() if time is not Time.DURING]
         self._early = Outward(span, draft)
-        self._carriers: dict[Piece, _Carrier] = {}
+        self._carriers: dict[Piece, Carrier] = {}
         self._is_built = ""
 
     def write(self) -> Carried:
@@ -79,7 +59,7 @@ class _Writer:
                 raise Stuck(piece, refusal) from None
         carried, built = Carried(), self._test_for_built()
         for carrier in self._carriers.values():
-            self._name(carrier)
+            ways.name(self._span, self._early, carrier)
         before = self._prelude(built)
         late = Outward(self._span, self._draft, self._early.taken, is_late=True)
         after = self._postlude(late)
@@ -93,7 +73,8 @@ class _Writer:
         if after:
             carried.in_python.append(self._draft.after(last, Lines("\n".join(after))).changes[-1])
         if built:
-            carried.eager_when.append((self._is_built, EagerWhen(code("not {built}", built=self._is_built))))
+            given = frozenset([self._is_built, *(carrier.holder for carrier in self._carriers.values())])
+            carried.eager_when.append((given, EagerWhen(code("not {built}", built=self._is_built))))
         for carrier in self._carriers.values():
             self._replace(carrier)
         scopes = [own for piece in self._gated for own in parameters.functions(self._span, piece)]
@@ -105,9 +86,9 @@ class _Writer:
             )
         return carried
 
-    def _carrier(self, piece: Piece) -> _Carrier:
+    def _carrier(self, piece: Piece) -> Carrier:
         forms = {name: feeds.form(self._span, piece, name, list(self._placed)) for name in piece.outputs}
-        carrier = _Carrier(piece, Way.FLAG, forms, is_kept=parameters.has_other_callers(self._span, piece))
+        carrier = Carrier(piece, Way.FLAG, forms, is_kept=parameters.has_other_callers(self._span, piece))
         if piece.outputs:
             carrier.is_invariant = self._is_invariant(piece)
             is_single = (piece.runs_at_most_once and not piece.is_staged) or carrier.is_invariant
@@ -116,7 +97,7 @@ class _Writer:
             carrier.way = Way.RECORD
         outer = piece.module.parent(piece.statements[0])
         if isinstance(outer, ast.If) and (name := stages.carrier_of(piece.function, outer)):
-            way = _way_of(outer)
+            way = ways.of_wrapper(outer)
             if list(piece.statements) != outer.body or carrier.way not in (way, Way.VALUE):
                 raise piece.refusal("Another graph passes it in another way.")
             carrier.way, carrier.parameter, carrier.wrapper, carrier.is_kept = way, name, outer, True
@@ -130,7 +111,7 @@ class _Writer:
         rebound = flow.binds(*self._span.statements)
         return [name for name in piece.inputs if not piece.is_own or name in rebound]
 
-    def _can_go_alone(self, carrier: _Carrier) -> bool:
+    def _can_go_alone(self, carrier: Carrier) -> bool:
         """None means that nothing was passed, and a second tensor changes how Keras hands on a mask."""
         (form, *others), piece = carrier.forms.values(), carrier.piece
         called = (frame.function for frame in parameters.layers(self._span, [piece]))
@@ -174,80 +155,28 @@ class _Writer:
         return list(dict.fromkeys("\n".join(slicer.lines()) for slicer in slicers))
 
     def _test_for_built(self) -> str:
-        """Of the outermost layers whose first call would take or record everything twice."""
+        """Where there is one, each piece also stays in its place, for the call that builds."""
         repeated = [
             c.piece for c in self._carriers.values() if c.way is not Way.VALUE or c.piece.state.writes
         ]
-        repeated += self._gated
-        twice = [
-            frame
-            for frame in parameters.layers(self._span, repeated)
-            if parameters.may_run_twice(self._span, frame)
-        ]
-        tests = []
-        for frame in (frame for frame in twice if not set(frame.chain[:-1]) & set(twice)):
-            assert frame.caller and isinstance(frame.call, ast.Call)
-            try:
-                layers = slices.every(
-                    self._span, Outward(self._span, self._draft), frame.caller, frame.call.func
-                )
-            except Refusal as refusal:
-                raise Stuck(next(own for own in repeated if frame in parameters.way(own)), refusal) from None
-            item, _, loops = layers[1:-1].partition(" for ")
-            tests.append(f"all({item}.built for {loops})" if layers.startswith("[") else f"{layers}.built")
-        if tests:
+        test = building.test_for_built(self._span, self._draft, [*repeated, *self._gated])
+        if test:
             self._is_built = self._early.fresh("is_built", "are_built")
         for carrier in self._carriers.values():
-            carrier.is_kept |= bool(tests)
+            carrier.is_kept |= bool(test)
             is_alone = carrier.piece.is_own and carrier.piece.runs_at_most_once and not carrier.piece.guards
             if (
                 is_alone
-                and not tests
+                and not test
                 and carrier.way is Way.RECORD
                 and not self._is_rebound_later(carrier.piece)
             ):
                 carrier.way = Way.DIRECT
-        return " and ".join(dict.fromkeys(tests))
+        return test
 
     def _is_rebound_later(self, piece: Piece) -> bool:
         later = (node for name, node in flow.bindings(*self._span.statements) if name in piece.inputs)
         return any(getattr(node, "lineno", 0) >= piece.statements[0].lineno for node in later)
-
-    def _name(self, carrier: _Carrier) -> None:
-        piece, word = carrier.piece, carrier.piece.word
-        scopes = [self._span.root.function, *parameters.functions(self._span, piece)]
-
-        def free(*ideas: str) -> str:
-            name = naming.free(self._scene, scopes, ideas, self._early.taken)
-            self._early.taken.add(name)
-            return name
-
-        if carrier.parameter:
-            holder = carrier.parameter.removeprefix("record_")
-            carrier.holder = self._early.fresh(naming.plural(holder) if carrier.way is Way.RECORD else holder)
-            for function in scopes[1:]:
-                if carrier.parameter in function.bindings.keys() - {own.arg for own in function.parameters}:
-                    raise Stuck(
-                        piece,
-                        piece.refusal(f"`{carrier.parameter}` means something else in {function.name}."),
-                    )
-        elif carrier.way is Way.VALUE:
-            others = [scope for scope in scopes if scope is not piece.function]
-            is_only_here = set(piece.function.bindings[word]) <= set(piece.nodes)
-            is_free = naming.free(self._scene, others, [word], self._early.taken) == word
-            carrier.holder = word if is_only_here and is_free else free(f"current_{word}", f"given_{word}")
-            self._early.taken.add(carrier.holder)
-        elif carrier.way is Way.SEQUENCE:
-            carrier.holder = free(naming.plural(word), f"{word}_values")
-        elif carrier.way is Way.RECORD:
-            is_input = word in piece.inputs
-            carrier.holder = self._early.fresh(
-                *[naming.plural(word)] * is_input, f"{word}_values", f"{word}_tensors"
-            )
-            carrier.parameter = free(f"record_{word}", f"keep_{word}")
-        elif carrier.way is Way.FLAG:
-            carrier.parameter = free(*["verbose"] * (word == "log"), f"update_{word}", f"updates_{word}")
-        carrier.parameter = carrier.parameter or carrier.holder
 
     def _computed(
         self, piece: Piece, frame: Frame, names: Outward, wanted: list[str]
@@ -384,7 +313,7 @@ class _Writer:
             )
             self._draft.open_function(first, code("global {names}", names=sorted(names)))
 
-    def _opening(self, carrier: _Carrier) -> list[str]:
+    def _opening(self, carrier: Carrier) -> list[str]:
         """What the graph does before the span."""
         holder = carrier.holder
         if carrier.way is Way.SEQUENCE:
@@ -400,7 +329,7 @@ class _Writer:
     def _unless_new(self, value: str) -> str:
         return f"{value} if {self._is_built} else None" if self._is_built else value
 
-    def _replace(self, carrier: _Carrier) -> None:
+    def _replace(self, carrier: Carrier) -> None:
         piece, way, name = carrier.piece, carrier.way, carrier.parameter
         draft = self._draft.in_module(piece.module)
         passed = {Way.RECORD: self._unless_new(f"{carrier.holder}.append")}.get(way, carrier.holder)
@@ -428,7 +357,7 @@ class _Writer:
         for statement in piece.statements[1:]:
             draft.remove(statement)
 
-    def _instead(self, carrier: _Carrier) -> list[Part]:
+    def _instead(self, carrier: Carrier) -> list[Part]:
         piece, name = carrier.piece, carrier.parameter
         outputs, recorded = list(piece.outputs), ", ".join(self._recorded(piece))
         if carrier.way is Way.SEQUENCE:
@@ -442,14 +371,3 @@ class _Writer:
 def _others(span: Span, piece: Piece) -> list[ast.AST]:
     own = set(piece.nodes)
     return [binding for _, binding in flow.bindings(*span.statements) if binding not in own]
-
-
-def _way_of(wrapper: ast.If) -> Way:
-    match wrapper.test, wrapper.orelse:
-        case ast.Name(), _:
-            return Way.FLAG
-        case _, [ast.Expr()]:
-            return Way.RECORD
-        case _, [ast.Assign(_, ast.Call())]:
-            return Way.SEQUENCE
-    return Way.VALUE

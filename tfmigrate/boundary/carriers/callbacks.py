@@ -12,7 +12,7 @@ from tfmigrate.analysis.program.module import Loop, Scope
 from tfmigrate.analysis.state import exposure, failures, graphs, handlers
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.boundary import conversions, feeds, stages
-from tfmigrate.boundary.carriers import parameters
+from tfmigrate.boundary.carriers import building, parameters
 from tfmigrate.boundary.feeds import Form
 from tfmigrate.boundary.pieces import Piece
 from tfmigrate.boundary.spans import Span
@@ -32,7 +32,7 @@ def needs_a_gate(span: Span, piece: Piece) -> bool:
     if piece.is_own:
         return False
     layers = parameters.layers(span, [piece])
-    is_run_twice = bool(piece.state.writes) and any(parameters.may_run_twice(span, frame) for frame in layers)
+    is_run_twice = bool(piece.state.writes) and any(building.may_run_twice(span, frame) for frame in layers)
     is_shared = gate_around(piece) or is_run_twice or isinstance(_as_others_see_it(span, piece), Refusal)
     return bool(is_shared and parameters.can_be_added(span, piece))
 

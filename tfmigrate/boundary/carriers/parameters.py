@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.state import callers, lifetime
@@ -63,27 +62,6 @@ def layers(span: Span, pieces: Iterable[Piece]) -> Iterator[Frame]:
         callee = span.scene.value(getattr(frame.call, "func", span.statements[0]))
         if frame.function.name == "call" and callee.may_be(Kind.LAYER):
             yield frame
-
-
-def may_run_twice(span: Span, frame: Frame) -> bool:
-    """Keras 3 runs the `call` of a layer once more, to build the layers in it, unless it has a `build`."""
-    analysis, project = span.scene.region.analysis, span.scene.project
-    if analysis.observations.has_keras_2_layer:
-        return False
-    callee = span.scene.value(getattr(frame.call, "func", span.statements[0]))
-    for cls in project.classes(callee.refs):
-        family = [base for base in project.bases(cls) if isinstance(base, Scope)]
-        stored = {
-            node.attr
-            for base in family
-            for node in base.module.index.stored_attributes
-            if base.module.scope_of(node).host.owner_class is base
-        }
-        held = (analysis.value_of_attribute(cls.module, callee, name) for name in stored)
-        if not project.method(cls, "build") and "built" not in stored:
-            if any(value.holds(values.KERAS, Kind.UNKNOWN) for value in held):
-                return True
-    return False
 
 
 def add(draft: Draft, span: Span, piece: Piece, name: str, default: Part | None, argument: Part) -> None:
