@@ -29,6 +29,8 @@ OPERATIONS = {
     "follows level": "z = z - 0.1 * $.level\n$.level = float(tf.reduce_mean(z))",
     "keep": '$.kept["z"] = z',
     "penalty": '$.kept["penalty"] = tf.reduce_mean(z * gain)\nz = z + $.kept["penalty"]',
+    "relay": "$.extra = tf.reduce_mean(z * gain)\nz = z + 0.1 * $.extra",
+    "pick": "act = random.choice([tf.tanh, tf.sin])\nz = act(z)",
     "weight": "$.seen.append(float(gain))",
     "say": 'if $.turn % 5 == 0:\n    spread = tf.math.reduce_std(z)\n    print(f"spread {spread:.3f}")',
     "check": 'if not tf.reduce_all(tf.abs(z) < 50.0 - 49.5 * (OTHER and $.turn > 15)):\n    raise ValueError("large")',
@@ -81,7 +83,7 @@ class State:
         self.recent = collections.deque(maxlen=3)
         self.seen, self.kept = [], {{}}
         self.turn = self.ticks = self.bumps = 0
-        self.best = self.level = 0.0
+        self.best = self.level = self.extra = 0.0
         self.mode, self.active, self.laps = "soft", True, {laps} if OTHER else 2
 
     def watch(self, name, tensor):
@@ -133,7 +135,7 @@ for turn in range(18 if OTHER else 12):
     if {evaluates}:
         print(f"{{evaluate(x):.4f}}")
 print(f"{{sum(state.seen):.1f}} {{sum(state.recent):.3f}}", [f"{{np.sum(own):.2f}}" for own in state.kept.values()])
-print(f"{{random.random():.4f}} {{np.random.rand():.4f}} {{state.rng.random():.4f}}", next(state.offsets))
+print(f"{{state.extra:.3f}} {{random.random():.4f}} {{np.random.rand():.4f}} {{state.rng.random():.4f}}", next(state.offsets))
 """
 STEP = """\
 with tf.GradientTape() as tape:
@@ -144,13 +146,13 @@ optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
 """
 
 
-def program(seed, names=None):
+def program(seed, names=None, settings=("plain", *SETTINGS)):
     """The text of `job.py`, and the argument of each unseen run. `names` are the operations, if not the seed's."""
     choose = random.Random(seed)
     base, call, weights, product = MODELS[choose.choice(sorted(MODELS))]
     places = dict.fromkeys(("step", "stack", "cell"), "")
     for name in names or choose.sample(sorted(OPERATIONS), choose.choice([1, 2, 2, 3])):
-        place, setting = choose.choice(sorted(places)), SETTINGS[choose.choice(["plain", *SETTINGS])]
+        place, setting = choose.choice(sorted(places)), SETTINGS[choose.choice(settings)]
         text = setting.format(textwrap.indent(OPERATIONS[name], "    " * (setting != "{}")))
         holder = "state" if place == "step" or choose.random() < 0.4 else "self.state"
         places[place] += (

@@ -1,4 +1,4 @@
-"""Layout, comments and the names of variables leave a plan the same.
+"""Layout, comments and the names of variables leave a plan the same, and other spellings pull the same levers.
 
 `FIXTURES=1000 pytest tests/test_form.py` tries every fixture.
 """
@@ -10,6 +10,8 @@ import random
 import libcst as cst
 import pytest
 import replay
+from record_plans import observe
+from respelling import respelled
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
@@ -17,6 +19,8 @@ from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
+from tfmigrate.commands import explanations
+from tfmigrate.levers import all_levers
 from tfmigrate.source import file
 
 MISLEADING = [
@@ -112,3 +116,19 @@ def plans(text):
 def test_a_disguised_program_gets_the_same_plans(program):
     text = program.read_text()
     assert plans(disguised(text, program.stem)) == plans(text)
+
+
+RESPELLED = [
+    pytest.param(lever.name, text, id=f"{lever.name}-{way}")
+    for lever in all_levers()
+    for example in lever.examples.fires
+    for way, text in respelled(explanations.program(example)).items()
+]
+
+
+@pytest.mark.parametrize(("name", "text"), RESPELLED)
+def test_a_respelled_example_pulls_its_lever(servers, name, text):
+    analysis = replay.analysed({replay.ENTRY: text}, observe(text, servers))
+    setting = Setting(entry_scripts=(replay.ENTRY,))
+    plans = replay.variants_of(Region.find(analysis, "job.py::step"), setting)
+    assert any(name in plan.pulled for plan in plans)

@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import shutil
@@ -6,9 +7,10 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
+from rich.console import Console
 
 from tfmigrate.commands import explanations
-from tfmigrate.report import data, markdown, page, wording
+from tfmigrate.report import data, markdown, page, terminal, wording
 from tfmigrate.results import Conversion, Cost, Coverage, FileChange, Finding, Outcome, Place, Timing
 from tfmigrate.trial.timing import TimedCall, estimate
 
@@ -150,3 +152,21 @@ def test_an_estimate_separates_tracing_from_the_steady_state():
 
 def test_endless_retracing_counts_as_the_steady_state():
     assert estimate([TimedCall(0.001, 0.05, 1)] * 20).speedup == pytest.approx(0.02)
+
+
+def test_the_cost_of_callbacks_is_measured_and_said():
+    timing = estimate([TimedCall(0.01, 0.002, int(not index), in_callbacks=0.0005) for index in range(20)])
+    conversion = replace(OUTCOME.conversions[0], timing=timing)
+    assert wording.details(conversion)[-1] == "Callbacks take 500 µs of each call's 2.0 ms."
+
+
+@pytest.mark.parametrize(("is_partial", "comes_first"), [(True, True), (False, False)])
+def test_what_keeps_most_of_the_run_eager_comes_before_a_small_graph(is_partial, comes_first):
+    conversion = replace(OUTCOME.conversions[0], region="update", is_partial=is_partial)
+    finding = Finding(PLACE, "forward", "print", "It prints.", share=0.6)
+    outcome = replace(OUTCOME, conversions=(conversion,), kept_eager=(finding,), warnings=())
+    console = Console(file=io.StringIO())
+    terminal.show(console, outcome)
+    assert ("partly converted: update" in console.file.getvalue()) == is_partial
+    for text in (console.file.getvalue(), markdown.as_markdown(outcome), page.as_html(outcome)):
+        assert (text.index("forward") < text.index("update")) == comes_first and text.count("It prints") == 1

@@ -51,7 +51,11 @@ def form(span: Span, piece: Piece, name: str, others: Sequence[Piece]) -> Form:
     )
     if is_data and roles and roles <= {"operand", "data"}:
         return _of_data(span, value, [use for use in uses if use and use.role != "shape"])
-    if value.only(_KEYS) and not (value.varies and not value.only(Kind.BOOL)):
+    # The outcomes of several draws in one call multiply.
+    is_redrawn = (
+        any(getattr(fact, "effect", "") == "random" for fact in piece.facts) and not piece.runs_at_most_once
+    )
+    if value.only(_KEYS) and (value.only(Kind.BOOL) or not (value.varies or is_redrawn)):
         return Form("{value}", None, value)
     use = next((use for use in uses if use and use.role not in ("operand", "data")), None)
     module, node = (use.module, use.node) if use else (piece.module, reads[0])

@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.boundary import interface
+from tfmigrate.boundary import interface, relays
 from tfmigrate.boundary.cores import Core, Item, Layout, statements_of
 
 # A graph call costs about as much as ten eager ops, but many calls stand for several ops: timing decides.
@@ -81,10 +81,12 @@ class _Sorter:
         """The statements with tensor work, and those that prepare for them."""
         wanted: set[ast.stmt] = set()
         needed: set[str] = set()
+        handed_back = (relay for relay in relays.of(self._scene) if relay.is_handed_back)
+        relayed = {self._scene.home(fact.anchor) for relay in handed_back for fact in relay.facts}
         first_jump = next((index for index, statement in enumerate(free) if flow.jumps(statement)), len(free))
         for index, statement in reversed(list(enumerate(free))):
             own = self._footprint(statement)
-            is_work = self._scene.weight(statement) or self._names_a_tape(statement)
+            is_work = self._scene.weight(statement) or self._names_a_tape(statement) or statement in relayed
             if is_work or own.writes & needed or index >= first_jump:
                 wanted.add(statement)
                 needed |= own.reads

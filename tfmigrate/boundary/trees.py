@@ -86,7 +86,7 @@ def _of_argument(scene: Scene, name: str) -> _Tree | None:
     if not value.holds(Kind.OBJECT) or not (is_new or keys.is_unfit(scene.project, value)):
         return None
     fields = fields_read(scene, name)
-    is_nest = not value.only(Kind.OBJECT)
+    is_nest = not value.only(Kind.OBJECT) or any(read.value.holds(Kind.OBJECT) for read in fields)
     if not any(read.via or (is_nest and (read.taped or read.guards)) for read in fields):
         return None
     builder = _Builder(scene, reads[0], fields)

@@ -90,7 +90,8 @@ class Carrier:
                 if i.hazard.moves and (fitting.blocks(i) or (takes_all and _would_rather_move(i)))
             ]
             edit, is_last = self._next_edit(span, inside, seeds, may_call_back)
-            anchor = max(span.statements, key=span.weight)
+            taped = [own for own in span.statements if any(fact.taped for fact in scene.within(own))]
+            anchor = max(taped or span.statements, key=span.weight)
             if not self._is_allowed(edit):
                 raise _Failed([])
             try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import sys
 from typing import Literal
 
@@ -41,13 +42,23 @@ def free_spelling(module: Module, library: str) -> str:
 
 
 def place(module: Module, at: ast.AST, library: str) -> tuple[Literal["before", "after"], ast.stmt]:
-    """The standard library goes before the other imports, and other libraries after them."""
+    """The standard library goes first, in the order of the alphabet, and other libraries after them."""
     earlier = [statement for statement in module.tree.body if end_position(statement) <= position(at)]
     imports = [statement for statement in earlier if isinstance(statement, ast.Import | ast.ImportFrom)]
     ordinary = [statement for statement in imports if getattr(statement, "module", "") != "__future__"]
     if library in sys.stdlib_module_names and ordinary:
-        return "before", ordinary[0]
+        earlier_ones = list(itertools.takewhile(lambda other: _sorts_before(other, library), ordinary))
+        return ("after", earlier_ones[-1]) if earlier_ones else ("before", ordinary[0])
     if imports:
         return "after", imports[-1]
     has_docstring = ast.get_docstring(module.tree) is not None
     return "after" if has_docstring else "before", module.tree.body[0]
+
+
+def _sorts_before(statement: ast.Import | ast.ImportFrom, library: str) -> bool:
+    name = statement.names[0].name
+    return (
+        isinstance(statement, ast.Import)
+        and name.partition(".")[0] in sys.stdlib_module_names
+        and name < library
+    )

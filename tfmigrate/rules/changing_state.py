@@ -14,7 +14,7 @@ from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import writes
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.boundary import outside, slices, trees
+from tfmigrate.boundary import outside, relays, slices, trees
 from tfmigrate.boundary.carriers import global_variable
 from tfmigrate.boundary.cores import Core, Key
 from tfmigrate.boundary.outward import Outward
@@ -38,6 +38,9 @@ def find(scene: Scene) -> Iterator[Hazard]:
     # Such state can nearly always be passed in, so a survey of obstacles need not search for it.
     for read in () if scene.region.analysis.is_survey else scene.walk.of(facts.Read):
         if _is_an_argument(scene, read) or (read.holder and read.holder.fresh):
+            continue
+        relay = relays.holding(scene, read)
+        if relay and relay.is_handed_back:
             continue
         site = scene.changer(read)
         if (site is None and not _was_changed_in_place(read)) or (site and site[1] in settled):

@@ -13,7 +13,7 @@ from tfmigrate.analysis.state.mutation import LateSetting
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import order, writes
 from tfmigrate.analysis.witness.inspection import Inspection
-from tfmigrate.boundary import outside
+from tfmigrate.boundary import outside, relays
 from tfmigrate.boundary.cores import Core, Key
 from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import code, path
@@ -33,7 +33,9 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for setting in mutation.late_settings(scene.region):
         if setting.name in _RATES and _sets_a_schedule(scene, setting):
             yield from _of_schedule(calls, setting)
-        elif setting.name not in _HARMLESS:
+        elif setting.name not in _HARMLESS and not relays.is_stored_again(
+            scene, setting.module, setting.node
+        ):
             yield from _of_setting(scene, core, calls, setting)
     for module, call, holder in mutation.late_rebuilds(scene.region):
         later = f"{module.place(call)} may run `{module.brief(call)}` after the first call"

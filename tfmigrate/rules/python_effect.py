@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import last_word, root_name
-from tfmigrate.analysis.state import caches, lifetime
+from tfmigrate.analysis.program.module import Module, last_word, root_name
+from tfmigrate.analysis.state import caches, callers, lifetime
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import lazy
 from tfmigrate.analysis.witness.inspection import Inspection, is_plain_store
+from tfmigrate.boundary import relays
 from tfmigrate.boundary.cores import Core
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import assign, code
@@ -45,7 +46,10 @@ def find(scene: Scene) -> Iterator[Hazard]:
         statement = _statement(fact)
         if fact.node in settled:
             continue
-        if holder is None:
+        if relay := relays.holding(scene, fact):
+            if not relay.is_handed_back:
+                yield Hazard(fact, f"{statement} {_ONCE}", relays.hand_back(scene, relay), moves=True)
+        elif holder is None:
             # The region's own globals leave the graph as results.
             if fact.via:
                 yield Hazard(fact, f"{statement} {_ONCE}", silent=not _is_lazy_start(fact), moves=True)
@@ -133,9 +137,17 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             yield Hazard(
                 scene.fact_at(jump), f"`{min(shared)}` has to be stored before the function returns."
             )
+    for relay in relays.of(scene):
+        inside = [
+            own for own in relay.facts if any(scene.module.contains(s, own.anchor) for s in core.statements)
+        ]
+        if relay.is_handed_back and len(inside) < len(relay.facts):
+            yield from (Hazard(own, f"{own.code} has to be set and read in one graph.") for own in inside)
     given = {given.name for given in core.inputs if given.value.holds(values.MUTABLE, Kind.OBJECT)}
     for fact, holder in _changes(scene):
         if holder is None or not any(scene.module.contains(s, fact.anchor) for s in core.statements):
+            continue
+        if relays.holding(scene, fact):
             continue
         named = (
             {node.id for node in ast.walk(fact.anchor) if isinstance(node, ast.Name)}
@@ -187,11 +199,31 @@ def _of_change(case: Inspection, fact: facts.Fact) -> Iterator[Bug]:
         return
     if not case.sets_first(word) and not fact.value.is_constant:
         yield Bug.lost(fact, message, is_sure=not _only_converts(case, fact))
-    elif fact.value.has_tensor and (readers := list(case.readers_of(fact))):
+    elif (
+        fact.value.has_tensor
+        and not _is_stored_again(case, word)
+        and (readers := list(case.readers_of(fact)))
+    ):
         witness = next(filter(None, (case.witness_of_reader(fact, reader) for reader in readers)), None)
         module, node = witness.site if witness else (readers[0].module, readers[0].node)
         verb = "reads" if witness else "may read"
         yield Bug(fact, f"{message} {module.place(node)} {verb} it afterwards.", witness)
+
+
+def _is_stored_again(case: Inspection, word: str) -> bool:
+    """Each caller of the graph sets an attribute of this name next, before it reads one."""
+
+    def is_followed(module: Module, call: ast.AST) -> bool:
+        statement = module.statement(call)
+        block = module.block(statement)
+        for later in block[block.index(statement) + 1 :]:
+            uses = [node for node in ast.walk(later) if isinstance(node, ast.Attribute) and node.attr == word]
+            if uses or not isinstance(later, ast.Assign | ast.For):
+                return bool(uses) and all(isinstance(use.ctx, ast.Store) for use in uses)
+        return False
+
+    found = callers.of(case.analysis, case.graph.function)
+    return found.are_known and bool(found.called) and all(is_followed(*call) for call in found.called)
 
 
 def _is_of_a_local(case: Inspection, fact: facts.Fact) -> bool:

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, last_word
-from tfmigrate.analysis.state import lifetime
+from tfmigrate.analysis.state import lifetime, spelling
 from tfmigrate.analysis.state.scene import Scene
 
 _RANGES = ("builtins.range", "tensorflow.range")
@@ -41,15 +41,16 @@ def is_filled_part(module: Module, index: ast.expr) -> bool:
 
 def of_call(scene: Scene, call: facts.Call) -> bool:
     module, word = call.module, call.name.rpartition(".")[2]
-    match word, call.node:
-        case "write", ast.Call(function):
-            return module.origin(function) is None  # into an array that was made with a place for each item
-        case "vectorized_map", _:
-            return True  # what its function does is asked on its own
-        case "gather", ast.Call(_, [tensor, indices], []):
-            return _Axis(scene, module, tensor, 0).takes_all(indices)
-        case "unsorted_segment_sum", ast.Call(_, [_, groups, number], []):
-            return _is_below(scene, module, _definition(module, groups), number)
+    if word == "write" and isinstance(call.node, ast.Call):
+        return module.origin(call.node.func) is None  # into an array that was made with a place for each item
+    if word == "vectorized_map":
+        return True  # what its function does is asked on its own
+    if word == "gather" and (given := spelling.in_order(call.node, "params", "indices")):
+        return _Axis(scene, module, given[0], 0).takes_all(given[1])
+    if word == "unsorted_segment_sum" and (
+        given := spelling.in_order(call.node, "data", "segment_ids", "num_segments")
+    ):
+        return _is_below(scene, module, _definition(module, given[1]), given[2])
     return False
 
 

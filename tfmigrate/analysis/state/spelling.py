@@ -23,6 +23,12 @@ def arguments(call: ast.Call, *parameters: str) -> dict[str, ast.expr] | None:
     return dict(zip(parameters, call.args, strict=False)) | {str(k.arg): k.value for k in call.keywords}
 
 
+def in_order(call: ast.AST, *parameters: str) -> list[ast.expr] | None:
+    """The arguments of a call that gives just these, by position or by keyword."""
+    given = arguments(call, *parameters) if isinstance(call, ast.Call) else None
+    return [given[name] for name in parameters] if given and given.keys() == set(parameters) else None
+
+
 def comparisons(node: ast.AST, operator: type[ast.cmpop]) -> list[tuple[ast.expr, ast.expr]]:
     """Each way of reading a comparison as `left <operator> right`."""
     match node:

@@ -10,14 +10,14 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop
-from tfmigrate.analysis.state import bounds, layers
+from tfmigrate.analysis.state import bounds, layers, spelling
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers.xla.table_names import Outward, Unnamed
 from tfmigrate.rewrite import naming, order
 from tfmigrate.rewrite.code import Comment, Part, Text, assign, attribute, call, code, signature
 from tfmigrate.rewrite.edit import Draft, Edit
 
-_FUNCTIONS = ("tensorflow.gather", "tensorflow.nn.embedding_lookup")
+_FUNCTIONS = {"tensorflow.gather": ("params", "indices"), "tensorflow.nn.embedding_lookup": ("params", "ids")}
 _INDEX_DTYPES = frozenset({"int32", "int64"})
 _NOTE = "An index out of range raises InvalidArgumentError on a GPU too, where a lookup gives zeros."
 _REASON = Comment("XLA does not report an index that is out of range.")
@@ -137,12 +137,13 @@ def _leaves_no_trace(scene: Scene, loop: ast.stmt) -> bool:
 def _condition(scene: Scene, lookup: facts.Call, outward: Outward) -> Part:
     size: Part
     lowest: Part = 0
-    match lookup.node, lookup.args:
-        case ast.Call(layer, [indices], []), [given] if _is_embedding(lookup):
+    match lookup.node, spelling.in_order(lookup.node, *_FUNCTIONS.get(lookup.name, ["inputs"])):
+        case ast.Call(layer), [indices] if _is_embedding(lookup):
             size = attribute(outward.named(layer), "input_dim")
             if not scene.region.analysis.observations.has_keras_2_layer:
                 lowest = code("-{size}", size=size)  # Keras 3 counts a negative index from the end
-        case ast.Call(_, [table, indices], []), [rows, given] if lookup.name in _FUNCTIONS:
+        case _, [table, indices]:
+            rows = lookup.args[0] if lookup.args else lookup.keywords["params"]
             if not rows.only(values.TENSORS) or rows.forms or rows.dynamic:
                 raise Unnamed
             size = code("{table}.shape[0]", table=outward.named(table))
@@ -150,6 +151,7 @@ def _condition(scene: Scene, lookup: facts.Call, outward: Outward) -> Part:
             raise Unnamed
     if (count := outward.count_of_range(indices)) is not None:
         return code("{count} <= {size}", count=count, size=size)
+    given = lookup.keywords.get(_FUNCTIONS.get(lookup.name, ["inputs"])[-1]) or lookup.args[-1]
     if not given.only(Kind.TENSOR) or given.forms or not given.dtypes or not given.dtypes <= _INDEX_DTYPES:
         raise Unnamed
     pattern = "tf.reduce_all(({lowest} <= {indices}) & ({indices} < {size}))"

@@ -6,10 +6,13 @@ import ast
 from dataclasses import dataclass
 
 from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter.observed import FEW_VALUES
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
 from tfmigrate.semantics.kinds import Effect
 from tfmigrate.semantics.model import Key, Model
+
+_LAST_IS_DRAWN = {"random.randint": True, "random.randrange": False, "numpy.random.randint": False}
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,22 @@ class LibraryCall:
         # An op has no use for a function but to call it.
         return self.model.effect in ("op", "draw") and value.may_be(Kind.FUNCTION, values.KERAS)
 
+    def _has_few_outcomes(self) -> bool:
+        """It draws one of so few Python values that each can have a trace."""
+        given, is_plain = self.arguments.positional, not self.arguments.keywords
+        if self.name == "random.choice" and len(given) == 1:
+            return given[0].items is not None and given[0].fresh and len(given[0].items) <= FEW_VALUES
+        ends = [value.constant for value in given if value.is_constant and value.only(Kind.INT)]
+        if self.name not in _LAST_IS_DRAWN or not is_plain or not 0 < len(ends) == len(given) < 3:
+            return False
+        return len(range(*ends)) + _LAST_IS_DRAWN[self.name] <= FEW_VALUES
+
     def record(self, result: Value, effect: Effect | None = None) -> Value:
         effect = effect or self.model.effect
         if effect in ("random", "clock", "leave"):
-            result = result.but(varies=True, origins=result.origins | {self.node})
+            result = result.but(varies=not self._has_few_outcomes(), origins=result.origins | {self.node})
+        if self.name == "random.choice" and self._has_few_outcomes():
+            result = result.but(fresh=any(item.fresh for item in self.arguments.positional[0].items or ()))
         arguments = self.arguments
         keywords = arguments.keywords
         if arguments.spread and "seed" in self.model.seed:
