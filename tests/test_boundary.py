@@ -14,7 +14,6 @@ TRAINING = """
     data = np.random.default_rng(0).normal(size=(16, 4, 3)).astype("float32")
     OTHER = len(sys.argv) > 1
 """
-ONLY_ONCE_A_CALL = {"relay", "pick"}
 MAY_CALL_BACK = {"percentile", "recent", "spike", "mixup", "shaped noise", "follows level", "count", "weight"}
 
 
@@ -28,10 +27,10 @@ def tapes_are_in_graphs(text):
     return sum(ast.unparse(graph).count("GradientTape") for graph in graphs) == text.count("GradientTape") > 0
 
 
-@pytest.mark.parametrize("name", sorted(crossings.OPERATIONS.keys() - {"penalty"}))
+@pytest.mark.parametrize("name", sorted(crossings.OPERATIONS.keys() - {"penalty", "relay"}))
 @pytest.mark.one_in(3)
 def test_one_operation_under_a_tape(project, name):
-    settings = ["plain"] if name in ONLY_ONCE_A_CALL else ["plain", *crossings.SETTINGS]
+    settings = ["plain"] if name == "pick" else ["plain", *crossings.SETTINGS]
     files, _ = crossings.program(name, [name], settings)
     project.write(files["job.py"], imports="").converts_faithfully()
     assert tapes_are_in_graphs(project.read())

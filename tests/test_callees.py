@@ -29,18 +29,18 @@ POLICY = """
 def test_a_draw_of_a_size_that_only_the_callee_knows_stays_in_order(project):
     outcome = project.converts_faithfully(POLICY.format(conversion='.astype("float32")'))
     assert [conversion.region for conversion in outcome.conversions] == ["Agent.act"]
-    assert "tf.numpy_function(" in project.read()
+    assert "tf.py_function(" in project.read()
 
 
 def test_such_a_draw_takes_the_dtype_of_the_tensor_that_it_meets(project):
     project.converts_faithfully(POLICY.format(conversion=""))
-    assert "tf.numpy_function(" in project.read() and "tf.cast(noise, tf.float32)" in project.read()
+    assert "tf.py_function(" in project.read() and "[mean], tf.float32)" in project.read()
 
 
-def test_such_a_draw_is_left_alone_where_a_dataset_traces_it_too(project):
+def test_such_a_draw_is_called_back_only_for_its_own_graph_where_a_dataset_traces_it_too(project):
     mapped = "    tf.data.Dataset.range(2).map(lambda _: Gaussian(tf.ones(3)).sample(agent.rng))\n"
     project.converts_faithfully(POLICY.format(conversion="") + mapped)
-    assert "numpy_function" not in project.read()
+    assert "in_graph=False" in project.read()
 
 
 def test_a_method_of_an_object_that_is_made_for_each_call_is_not_traced_for_each(project):
@@ -80,7 +80,7 @@ def test_a_setting_that_a_callee_reads_is_passed_in(project):
             trainer.clip *= 0.97
             print(f"{trainer.step(tf.ones(2)):.4f}")
     """)
-    assert "passed `clip` into penalty" in outcome.conversions[0].steps
+    assert "moved `clip` before the graph" in outcome.conversions[0].steps
 
 
 def test_a_batch_object_that_is_new_on_each_call_enters_by_its_fields(project):

@@ -153,15 +153,14 @@ def test_a_function_that_an_object_keeps_calls_its_graph_by_name(project):
 
 def test_a_cell_may_meet_a_later_definition_of_its_step(project):
     _, first, _, second = planned(project, SPLIT, loop("step(x)"), SPLIT, loop("step(x)"))
-    assert 'if "_step_graph_2" in globals():\n    _step_graph_2 = tf.function(' in first
-    assert "\n_step_graph = tf.function(" in second and "\n_step_graph_2 = tf.function(" in second
+    assert 'if "_second_step_graph" in globals():\n    _second_step_graph = tf.function(' in first
+    assert "\n_step_graph = tf.function(" in second and "\n_second_step_graph = tf.function(" in second
 
 
 def test_two_cells_do_not_get_graphs_that_draw_the_same_numbers(project):
     noisy = STEP.replace("- 1.0", "- tf.random.normal(tf.shape(model(x)))")
     _, definition, *_ = planned(project, "tf.random.set_seed(0)", noisy, loop("step(x)"), loop("step(x)"))
-    eager, _, graph = definition.partition("@tf.function")
-    assert "tf.random" in eager and "apply_gradients" in graph
+    assert definition.index("tf.random.set_seed(") < definition.index("tf.random.normal(")
 
 
 @pytest.mark.slow

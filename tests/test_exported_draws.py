@@ -34,5 +34,5 @@ def test_a_draw_that_an_export_may_reach_stays_as_it_is(project):
         region = Region.find(replay.analysed({"job.py": text}, observation), "job.py::step")
         return variants.plainest(region, Setting()).texts.get("job.py", "")
 
-    assert "numpy_function" in converted(project.read())
-    assert "numpy_function" not in converted(project.read() + EXPORT)
+    assert "py_function" in converted(project.read())
+    assert "py_function" not in converted(project.read() + EXPORT)

@@ -13,6 +13,9 @@ BLOCKED = """
     def typical(errors):
         return np.median(np.abs(errors.numpy()))
 
+    def export():  # and so the graph may not call back into Python
+        tf.saved_model.save(tf.Module(), "exported")
+
     def step(x):
         with tf.GradientTape() as tape:
             errors = w * x - x

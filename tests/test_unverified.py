@@ -108,10 +108,10 @@ def test_the_report_names_what_is_not_known(project):
     assert finding.region == "score" and "Only a run would show what `x` is" in finding.message
 
 
-def test_only_one_graph_draws_under_a_seed(project):
+def test_each_graph_that_draws_under_a_seed_takes_its_own(project):
     body = "(x):\n    return tf.reduce_sum(tf.tanh(x) * tf.exp(noisy(x)))\n"
     noisy = "def noisy(x):\n    return tf.abs(tf.sin(tf.cos(x)) + tf.random.normal(tf.shape(tf.tanh(x))))\n"
     calls = "print(first(tf.ones(3)), second(tf.ones(3)))\n"
     project.write(f"tf.random.set_seed(0)\n{noisy}def first{body}def second{body}{calls}")
     notes = [note for own in project.convert(verify=False).conversions for note in own.notes]
-    assert sum("sets a seed" in note for note in notes) == 1
+    assert sum("sets a seed" in note for note in notes) == project.read().count("get_seed(") == 2

@@ -63,7 +63,8 @@ def test_a_recurrence_over_many_lengths_is_one_graph_loop(project, change):
 
 
 def test_the_bold_type_of_a_keras_error_stays_out_of_the_report(project):
-    outcome = project.converts_faithfully(PROGRAM.format_map(USUALLY | {"collect": "if h[0, 0] > 0: c = -c"}))
+    waived = "h.numpy()  # tfmigrate: ignore[leaves-tensorflow]"
+    outcome = project.stays_faithful(PROGRAM.format_map(USUALLY | {"collect": waived}))
     messages = [finding.message for finding in outcome.kept_eager]
     assert any("Recurrence.call()" in message for message in messages)
     assert not any("[1m" in message for message in messages)

@@ -80,8 +80,8 @@ def test_a_nan_comes_through_as_it_does_eagerly(project):
             return tf.stack([tf.maximum(x, y * 2.0), tf.minimum(x, y), y * keep[::-1], tf.cast(x > 0.0, y.dtype) * y])
 
         odd = float("nan") if sys.argv[1:] else 3.0
-        for _ in range(3):
+        for _ in range(100):
             print(step(tf.constant([-1.0, -2.0]), tf.constant([odd, 1.0])).numpy() + 0.0)
     """
-    project.converts_with(source, "job.py::step", *USUAL, "xla")
+    project.converts_with(source, "job.py::step", *USUAL, "graph loops", "xla")
     assert "jit_compile=True" in project.read()

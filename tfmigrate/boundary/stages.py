@@ -299,7 +299,9 @@ class Stages:
             return is_taken or any(use.effect == "leave" or use.name == "builtins.float" for use in uses)
         if isinstance(node, ast.Name) or not value.only(Kind.TENSOR) or value.from_shape:
             return False
-        is_local = root_name(node) in function.bindings and root_name(node) != function.receiver
+        root = next((part for part in ast.walk(node) if getattr(part, "id", "") == root_name(node)), node)
+        is_shared = root_name(node) == function.receiver and not self._scene.value(root).fresh
+        is_local = root_name(node) in function.bindings and not is_shared
         return bool(self.span.weight(node)) or (is_local and function is not self.span.root.function)
 
 

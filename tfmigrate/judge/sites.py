@@ -54,7 +54,7 @@ def _blank(region: Region, workload: int) -> ProbeSite:
         outputs=[],
         local=[],
         calls=region.activity.by_workload.get(workload, 0),
-        variations=Variations(taped=False, bounded=True, has_layers=False),
+        variations=Variations(taped=False, bounded=True, has_layers=False, changes_python=False),
     )
 
 
@@ -77,9 +77,18 @@ def _for_function(region: Region, shared: ProbeSite) -> ProbeSite:
         "inputs": [parameter.arg for parameter in scope.parameters],
         "outputs": [name for name, kind in scope.declared.items() if kind == "global" and name in bound],
         "variations": Variations(
-            taped=region.under_tape, bounded=_is_bounded(region), has_layers=_has_layers(region)
+            taped=region.under_tape,
+            bounded=_is_bounded(region),
+            has_layers=_has_layers(region),
+            changes_python=_changes_python(region),
         ),
     }
+
+
+def _changes_python(region: Region) -> bool:
+    stores = (store for store in region.walk.of(facts.Write) if not (store.holder and store.holder.fresh))
+    calls = region.walk.calls("random", "next", "mutate")
+    return any(stores) or any(not (call.receiver and call.receiver.fresh) for call in calls)
 
 
 def _is_bounded(region: Region) -> bool:

@@ -55,6 +55,9 @@ class Variations(TypedDict):
     taped: bool  # a caller takes gradients through it
     bounded: bool  # it ends whatever its inputs are
     has_layers: bool
+    changes_python: (
+        bool  # it draws or stores in Python, which a change may move to the other side of an error
+    )
 
 
 class ProbeSite(TypedDict):

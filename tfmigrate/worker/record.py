@@ -285,8 +285,11 @@ class Recorder(RegionProbe):
                     self.reference is not None and (region, name) not in self.reference
                 ):
                     continue
-                with contextlib.suppress(Exception):
+                try:
                     self._recorded_call(region, name, varied_function, varied)
+                except Exception:
+                    if self.sites[region]["variations"]["changes_python"]:
+                        return
 
     def result(self) -> ProbeResult:
         return {

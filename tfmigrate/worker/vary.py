@@ -49,9 +49,9 @@ def variations(
     rows = next((len(array) for array in arrays.values() if array.ndim), 0)
     batched = [name for name, array in arrays.items() if array.ndim and len(array) == rows]
     if rows and allowed["bounded"]:
-        yield "one more row", function, varied(lambda array: np.concatenate([array, array[:1]]), batched)
         if rows > 1:
             yield "one row", function, varied(lambda array: array[:1], batched)
+        yield "one more row", function, varied(lambda array: np.concatenate([array, array[:1]]), batched)
         # Some convolution and pooling kernels abort the process on an empty batch.
         if not allowed["has_layers"]:
             yield "no rows", function, varied(lambda array: array[:0], batched)
