@@ -255,8 +255,8 @@ def _only_converts(case: Inspection, store: facts.Write) -> bool:
 RULE = Rule(
     name="python-effect",
     summary="Appends, counters, logging and files happen only once",
-    reason="Python side effects run while tracing and never again. They stay in an eager shell, in their order, around "
-    "a graph that does the tensor work.",
+    reason="Python side effects run while tracing and never again. They move, from any depth and in their order, to an "
+    "eager shell around the graph. A tensor that is stored on an object and read back in the same call is stored again there.",
     advice="Return the value and record it in the caller, or keep the state in a tf.Variable.",
     example="""
         history = []

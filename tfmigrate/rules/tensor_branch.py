@@ -233,7 +233,8 @@ RULE = Rule(
     name="tensor-branch",
     summary="Both sides of a tensor condition are traced",
     reason="AutoGraph turns the branch into `tf.cond`. Both sides must set the same names to tensors of one dtype, and "
-    "neither can raise. A branch that does not fit stays in Python, with graphs before it and inside it.",
+    "neither can raise. A check that raises moves after the graph. Any other branch that does not fit "
+    "stays in Python, with graphs before it and inside it.",
     advice="Give every name a tensor of the same dtype on both sides, and use tf.debugging for checks.",
     example="""
         def step(x):

@@ -85,8 +85,8 @@ RULE = Rule(
     reason="A tensor in a graph has no value until the graph runs. A simple NumPy call whose result goes back into tensor "
     "ops becomes its TensorFlow twin, with the same dtype and no gradient. `float(t)` has 64 bits, "
     "and `np.max` of nothing still raises. "
-    "Anything else stays in Python, after the graph that computes its input.",
-    advice="Use the TensorFlow op, convert the result in the caller, or wrap the NumPy code in tf.numpy_function.",
+    "Anything else runs in Python after the graph that computes its input, or as a callback if the graph needs its result.",
+    advice="Use the TensorFlow op, or convert the result in the caller.",
     example="""
         def step(x):
             return float(tf.reduce_mean(tf.square(x - 0.5)))

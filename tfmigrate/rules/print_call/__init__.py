@@ -140,8 +140,9 @@ def bugs(case: Inspection) -> Iterator[Bug]:
 RULE = Rule(
     name="print",
     summary="print runs only once",
-    reason="`print` runs while tracing. Where it can stay in Python outside the graph it does. Inside a loop or a "
-    "callee it becomes `tf.print` to the same stream, if that gives exactly the same text in the same order.",
+    reason="`print` runs while tracing. It moves out of the graph, from any depth, and prints the tensors that the "
+    "graph returns. Where a tensor decides whether it runs, it becomes `tf.print` to the same stream, if that gives "
+    "exactly the same text in the same order.",
     advice="Return the value and print it in the caller, or use tf.print.",
     example="""
         def step(x):
