@@ -103,6 +103,10 @@ def _converted(
             outcome = replace(outcome, workloads=tuple(times))
             last_run.store(options.inputs.root, runner, conversions.results(rounds))
         cut = [] if is_driven or rounds.accepted else list(remarks.idle(runner))
+        if options.choice.min_speedup and not (
+            cut or rounds.accepted or rounds.ran_out or outcome.kept_eager
+        ):
+            cut += remarks.too_slight(runner, loaded.targets)
         cut += [remarks.cut_short(own, options.choice) for own in runner.baselines if not own.is_whole]
         cut += [_ran_out(options)] if rounds.ran_out else []
         unreached = _unreached(Analysis(loaded.project, runner.observations), loaded.targets)

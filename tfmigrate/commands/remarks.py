@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.state import graphs
 from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.runner import Runner
 from tfmigrate.options import Choice
+from tfmigrate.plan import selection
 
 _LONGEST_QUOTE = 120
 
@@ -27,6 +30,22 @@ def idle(runner: Runner) -> Iterator[str]:
             f"{ended}, and no function or loop of the project repeated any TensorFlow work.{quoted} "
             "If it resumed from a checkpoint or had nothing to do, give a --run that starts afresh."
         )
+
+
+def too_slight(runner: Runner, targets: Iterable[str]) -> Iterator[str]:
+    """For a run in which nothing was converted, and nothing stood in the way."""
+    regions = selection.hot_regions(Analysis(runner.original, runner.observations), targets)
+    eager = [region for region in regions if region.activity.runs > 1 and not graphs.of(region)]
+    if not eager:
+        return
+    region = max(eager, key=lambda own: own.activity.seconds)
+    activity, share = region.activity, min(runner.share(region), 1.0)
+    yield (
+        f"The most eager TensorFlow work that repeats is in {region.name} ({region.place}): it ran {activity.runs:,} "
+        f"times, with {activity.ops / activity.runs:,.0f} ops each, and took {share:.0%} of the run. That is too little "
+        "for a graph to shorten this run. If it runs more often elsewhere, give a --run that shows it, or convert all "
+        "that is safe with --min-speedup 0."
+    )
 
 
 def stopped(baseline: Baseline) -> str:

@@ -263,9 +263,9 @@ def _is_writable(revision: Revision, change: Edit) -> bool:
 
 def _reaches_a_graph(scene: Scene, made: Made, in_graph: list[ast.stmt]) -> bool:
     contains = scene.module.contains
-    return any(
-        contains(inner, served) or contains(served, inner) for served in made.served for inner in in_graph
-    )
+    pairs = [(inner, served) for served in made.served for inner in in_graph]
+    holds_one = not made.is_for_a_test and any(contains(served, inner) for inner, served in pairs)
+    return holds_one or any(contains(inner, served) for inner, served in pairs)
 
 
 def _decorator_label(options: Sequence[Option]) -> str:

@@ -66,7 +66,8 @@ def hoisted(scene: Scene, node: ast.AST, into_graph: bool = False) -> Edit | Non
         draft.before(before, assign(name, node))
     for replaced in (node, *_twins(scene, node, before)):
         draft.replace(replaced, name)
-    return replace(draft.edit(serves=before), serves_inserted=into_graph)
+    is_a_test = isinstance(before, ast.If) and module.contains(before.test, node) and not into_graph
+    return replace(draft.edit(serves=node if is_a_test else before), serves_inserted=into_graph)
 
 
 def _earlier_name(scene: Scene, node: ast.expr, before: ast.stmt) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
@@ -21,6 +21,7 @@ class Made:
     served: tuple[ast.stmt, ...]  # as they now stand
     inserted: tuple[ast.stmt, ...] = ()  # before the region's own statements
     in_python: tuple[ast.stmt, ...] = ()
+    is_for_a_test: bool = False  # of an `if`, and so of no use to a graph on one of its sides
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,15 @@ class Revision:
             own = (change for change in changes if change.module is region.module)
             return tuple(new for change in own for new in applied.made.get(change, ()))
 
-        made = [Made(old.edit, now(old.served), now(old.inserted), now(old.in_python)) for old in self.made]
+        made = [
+            replace(old, served=now(old.served), inserted=now(old.inserted), in_python=now(old.in_python))
+            for old in self.made
+        ]
         for edit in edits:
-            served = now([region.module.statement(edit.serves or region.node)])
+            home = region.module.statement(edit.serves or region.node)
+            is_for_a_test = isinstance(home, ast.If) and edit.serves in set(ast.walk(home.test))
             before = written(change for change in edit.changes if change.how == "before")
-            made.append(Made(edit, served, before, written(edit.in_python)))
+            made.append(Made(edit, now([home]), before, written(edit.in_python), is_for_a_test))
         observations = region.analysis.observations.without(edit.retypes for edit in edits if edit.retypes)
         return Revision(_found(applied.project, observations, region.key), tuple(made))
 

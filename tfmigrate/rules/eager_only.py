@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state import caches
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, order
@@ -46,23 +47,44 @@ def _as_direct_call(scene: Scene, call: facts.Call) -> Edit | None:
     draft.before(
         statement, code("{name} = {model}({given}, training=False)", name=name, model=model, given=given)
     )
-    draft.replace(node, code("{name}.numpy()", name=name))
+    seen = scene.region.analysis.observations.at(module, node)
+    is_nest = seen is not None and seen.only(values.CONTAINERS)
+    pattern = "tf.nest.map_structure(lambda part: part.numpy(), {name})" if is_nest else "{name}.numpy()"
+    draft.replace(node, code(pattern, name=name))
     note = "" if node.keywords else "The progress bar of `predict` is gone."
     return replace(draft.edit("predict -> a compiled call", note), serves_inserted=True)
 
 
 def _is_one_batch(scene: Scene, call: facts.Call) -> bool:
-    if not call.args or not call.args[0].only(Kind.ARRAY, values.TENSORS):
+    if not call.args or not all(leaf.only(Kind.ARRAY, values.TENSORS) for leaf in call.args[0].leaves()):
         return False
-    seen = scene.region.analysis.observations.at(call.module, call.node)
-    return seen is None or (seen.only(Kind.ARRAY) and seen.length <= _ONE_BATCH)
+    observations = scene.region.analysis.observations
+    seen = observations.at(call.module, call.node)
+    if seen is None:
+        return call.args[0].only(Kind.ARRAY, values.TENSORS)
+    # The rows of several outputs show only where the code takes them apart.
+    parts = [seen] if seen.only(Kind.ARRAY) else [observations.at(call.module, own) for own in _parts(call)]
+    rows = [part.length for part in parts if part and part.only(Kind.ARRAY)]
+    return all(leaf.only(Kind.ARRAY) for leaf in seen.leaves()) and bool(rows) and max(rows) <= _ONE_BATCH
+
+
+def _parts(call: facts.Call) -> Iterator[ast.AST]:
+    """The reads of the names that its result is given, and of their items."""
+    module = call.module
+    statement = module.statement(call.node)
+    names = flow.binds(statement) if getattr(statement, "value", None) is call.node else set()
+    reads = [
+        node for name in names for node in module.index.names[name] if module.scope_of(node) is call.scope
+    ]
+    for node in (call.node, *reads):
+        yield from (node, *(outer for outer in [module.parent(node)] if isinstance(outer, ast.Subscript)))
 
 
 RULE = Rule(
     name="eager-only",
     summary="predict, fit, saving and dataset set-up work only eagerly",
     reason="These run a loop of their own, or touch files or devices. They stay in Python. `predict(x)` on one "
-    "small batch becomes a compiled call of the model that returns the same NumPy array, with no progress bar.",
+    "small batch becomes a compiled call of the model that returns the same NumPy arrays, with no progress bar.",
     advice="Keep it outside the step. For `predict` on a small input, leave `verbose` out and convert again.",
     example="""
         tf.keras.utils.set_random_seed(0)

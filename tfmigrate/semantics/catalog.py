@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from tfmigrate.semantics import models
 from tfmigrate.semantics.kinds import Effect, Kind
 from tfmigrate.semantics.model import Ambient
@@ -99,6 +101,11 @@ INDEX_ARGUMENTS = {
     **dict.fromkeys(_words("one_hot sparse_softmax_cross_entropy_with_logits"), (0, "indices", "labels")),
 }
 # These make their variables when they are first updated.
+_STATELESS_LAYERS = re.compile(
+    r"\w*(Pooling|Pool|Padding|Cropping|UpSampling)\dD|Flatten|Reshape|Permute|RepeatVector|Rescaling|Identity|Lambda"
+    r"|Activation|ReLU|LeakyReLU|ELU|Softmax|Add|Subtract|Multiply|Average|Maximum|Minimum|Dot|Concatenate"
+)
+_RANDOM_LAYERS = re.compile(r"\w*Dropout(\dD)?|GaussianNoise|Random(Flip|Rotation|Zoom|Crop|Translation)")
 LAZY_METRICS = _words("AUC F1Score FBetaScore R2Score MeanTensor")
 # These need an axis of at least some size, which tracing checks.
 CALLBACK = "tensorflow.py_function"
@@ -140,3 +147,13 @@ MUTATING_METHODS = _words("""
     append extend insert pop remove clear sort reverse update setdefault popitem add discard fill put resize
     appendleft popleft itemset partition
 """)  # fmt: skip
+
+
+def is_stateless_layer(name: str) -> bool:
+    """It is one of Keras's own, and has no weights and no seed, so a new one does what an old one does."""
+    return name.startswith("keras.") and bool(_STATELESS_LAYERS.fullmatch(name.rpartition(".")[2]))
+
+
+def is_random_layer(name: str) -> bool:
+    """It is one of Keras's own, and has a seed but no weights."""
+    return name.startswith("keras.") and bool(_RANDOM_LAYERS.fullmatch(name.rpartition(".")[2]))

@@ -140,7 +140,8 @@ class Comparison:
         if part != "after":
             return part == "outputs"
         last = next(reversed(self._reference.calls.values()))
-        return label in call["before"] and label in last["before"] and label in last["after"]
+        is_changed = label in call["before"] and _has_other_bytes(call["before"][label], call["after"][label])
+        return is_changed and label in last["before"] and label in last["after"]
 
     def _in_values(self, call: RecordedCall, part: Part, label: str, got: NDArray[Any]) -> str | None:
         want = self._reference.array(call[part][label])

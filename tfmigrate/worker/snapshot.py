@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import gc
 import hashlib
 import os
 import re
@@ -179,6 +180,8 @@ class Variables:
 
     def named(self) -> dict[str, Any]:
         """A name is given once, so that it does not depend on which other variables are still alive."""
+        if self._references and not self._named:
+            gc.collect()  # tracing would, and so a model that was dropped would be alive in one version only
         self._named = {name: reference for name, reference in self._named.items() if reference() is not None}
         handles = {id(getattr(reference(), "handle", None)) for reference in self._named.values()}
         for variable in [reference() for reference in self._references]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
@@ -14,7 +13,7 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project, call_of
 from tfmigrate.analysis.state import lifetime
-from tfmigrate.semantics import models
+from tfmigrate.semantics import catalog, models
 from tfmigrate.semantics.model import Key, Model
 
 
@@ -28,10 +27,6 @@ class Part:
     made: tuple[Module, ast.Call] | None = None  # the call of the class or the function
 
 
-WEIGHTLESS = re.compile(
-    r"\w*(Dropout|Pooling|Padding|Cropping|UpSampling)(\dD)?|GaussianNoise|Flatten|Reshape|Permute|Rescaling"
-    r"|Activation|ReLU|LeakyReLU|ELU|Softmax|Add|Multiply|Concatenate|Random(Flip|Rotation|Zoom|Crop|Translation)"
-)
 _OF_MODULES: WeakKeyDictionary[Module, list[Part]] = WeakKeyDictionary()
 
 
@@ -92,7 +87,7 @@ def has_no_weights(holder: Value) -> bool:
     """It is one of Keras's own layers, of a sort whose first call makes no variable."""
     if not holder.only(Kind.LAYER) or holder.doubtful or not holder.refs:
         return False
-    return all("::" not in ref and WEIGHTLESS.fullmatch(ref.rpartition(".")[2]) for ref in holder.refs)
+    return all(catalog.is_stateless_layer(ref) or catalog.is_random_layer(ref) for ref in holder.refs)
 
 
 def makers(analysis: Analysis, module: Module, layer: ast.expr) -> list[tuple[Module, ast.Call]]:

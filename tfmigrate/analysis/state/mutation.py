@@ -16,7 +16,7 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word
 from tfmigrate.analysis.program.project import call_of
-from tfmigrate.analysis.state import escape, lifetime, patches
+from tfmigrate.analysis.state import computed_names, escape, lifetime, patches
 from tfmigrate.analysis.state.answers import Answer, Verdict, worst
 from tfmigrate.analysis.state.answers import Site as Site
 from tfmigrate.analysis.state.escape import Change, Findings
@@ -202,7 +202,8 @@ def _attribute_stores(region: Region, read: Read, name: str) -> Iterator[Verdict
     # A library has no reason to replace a method or a model, nor the settings of a layer that it is given.
     is_exposed = read.value.may_be(_DATA) and not read.holder.may_be(values.KERAS)
     for change in found.changes:
-        if change.key in (None, name) and (is_exposed or not change.is_escape):
+        is_named = change.key in (None, name) and computed_names.may_set(*change.site, name)
+        if is_named and (is_exposed or not change.is_escape):
             yield _named(_timed(region, change), change)
     for change in _set_by_type(region, read.holder, name, is_lost=bool(found.lost)):
         yield _timed(region, change)
@@ -235,7 +236,7 @@ def _set_by_type(region: Region, holder: Value, name: str, is_lost: bool) -> Ite
         found.append((module, node, node.value, None))
     for module, site, target, key in found:
         is_named = key == name
-        if is_named or (is_lost and not isinstance(key, str)):
+        if is_named or (is_lost and not isinstance(key, str) and computed_names.may_set(module, site, name)):
             if escape.may_be_same(analysis, holder, analysis.value_of(module, target)):
                 yield Change((module, site), target, name, is_sure=is_named)
 

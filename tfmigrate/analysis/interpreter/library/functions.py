@@ -58,6 +58,8 @@ def _consume_items(call: LibraryCall) -> None:
 
 
 def _effect(call: LibraryCall) -> Effect:
+    if call.model.effect == "create" and catalog.is_stateless_layer(call.name):
+        return "pure"
     if call.model.effect != "pure":
         return call.model.effect
     if call.writes_an_argument:

@@ -1,0 +1,135 @@
+"""Habits of ordinary Keras code that are no reason to keep a step eager."""
+
+import pytest
+from test_boundary import TRAINING, tapes_are_in_graphs
+
+LAYER = (
+    TRAINING
+    + """
+    layers = tf.keras.layers
+    tf.keras.utils.set_random_seed(2)
+
+    class Net(layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.dense, self.scale, self.notes = layers.Dense(3), 2.0, []
+
+        def call(self, x):
+            return {result}
+
+    net = Net()
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(net(x) * net.scale))
+        optimizer.apply_gradients(zip(tape.gradient(loss, net.trainable_weights), net.trainable_weights))
+        return loss
+
+    for x in data:
+        print(f"{{step(tf.constant(x / 9)):.4f}}")
+        if OTHER:
+            {later}
+    """
+)
+
+
+@pytest.mark.parametrize(
+    "result", ["layers.Concatenate()([self.dense(x), x])", "layers.Lambda(lambda y: y * 0.5)(self.dense(x))"]
+)
+def test_a_layer_without_weights_may_be_made_in_call(project, result):
+    project.converts_faithfully(LAYER.format(result=result, later="pass"))
+    assert tapes_are_in_graphs(project.read())
+
+
+def test_the_function_of_such_a_layer_is_followed_where_it_did_not_run(project):
+    result = "layers.Lambda(lambda y: y * np.random.rand())(self.dense(x)) if OTHER else self.dense(x)"
+    outcome = project.stays_faithful(LAYER.format(result=result, later="pass"))
+    assert "python-random" in [finding.rule for finding in outcome.kept_eager]
+
+
+@pytest.mark.parametrize(
+    ("later", "is_passed"),
+    [
+        ('for name in ["notes", "spare"]: setattr(net, name, None)', False),
+        ('setattr(net, f"copy_{len(x)}", None)', False),
+        ('for name in ["notes", "scale"]: setattr(net, name, 0.5)', True),
+        ("""setattr(net, f"{'sca'}le", 0.5)""", True),
+    ],
+)
+@pytest.mark.one_in(2)
+def test_setattr_changes_only_the_names_that_it_can_spell(project, later, is_passed):
+    source = LAYER.format(result="self.dense(x)", later=later).replace("layers.Layer", "tf.Module")
+    project.stays_faithful(source.replace("def call", "def __call__").replace("net.train", "net.dense.train"))
+    assert ("@tf.function\ndef step" in project.read()) != is_passed
+
+
+def test_predict_on_a_dict_with_two_outputs_becomes_a_call(project):
+    project.converts_faithfully(
+        TRAINING
+        + """
+    tf.keras.utils.set_random_seed(2)
+    given = tf.keras.Input([3], name="given")
+    model = tf.keras.Model({"given": given}, [tf.keras.layers.Dense(size)(given) for size in (2, 1)])
+
+    def choose(x):
+        scores, worth = model.predict({"given": x}, verbose=0)
+        return scores.argmax(axis=1).tolist(), worth.mean()
+
+    for x in data:
+        moves, worth = choose(x[: 2 if OTHER else 4])
+        print(moves, f"{worth:.4f}")
+    """
+    )
+    assert "predict(" not in project.read()
+
+
+def test_a_model_that_was_dropped_is_no_difference(project):
+    project.converts_faithfully(
+        TRAINING
+        + """
+    def fitted():
+        layer = tf.keras.layers.Normalization()
+        layer.adapt(data[0])
+        return tf.keras.Sequential([tf.keras.Input([3]), layer])
+
+    fitted(), fitted()
+    model = fitted()
+
+    def score(x):
+        return tf.reduce_mean(tf.square(model(x)))
+
+    for x in data:
+        print(f"{score(tf.constant(x)):.4f}")
+    """
+    )
+    assert "@tf.function\ndef score" in project.read()
+
+
+def test_the_test_of_an_if_that_stays_in_python_is_left_as_it_is(project):
+    project.converts_faithfully(
+        TRAINING
+        + """
+    memory = []
+    for x in data:
+        memory.append(x)
+        if len(memory) > 2:
+            z = tf.reduce_sum(tf.tanh(tf.constant(np.stack(memory[-2:])) * gain) * tf.cos(gain))
+            print(f"{z.numpy():.3f}")
+    """
+    )
+    assert "if len(memory) > 2:" in project.read()
+
+
+def test_work_that_is_too_slight_is_named_with_the_next_step(project):
+    project.write("""
+        import time
+
+        def overlap(a):
+            return tf.reduce_sum(tf.tanh(a) * tf.cos(a))
+
+        time.sleep(0.2)
+        print([float(overlap(tf.ones(3))) for _ in range(2)])
+    """)
+    outcome = project.convert(min_speedup=1.1)
+    assert not outcome.conversions
+    assert any("in overlap (job.py:" in said and "--min-speedup 0" in said for said in outcome.warnings)
