@@ -302,3 +302,29 @@ def test_explain_says_why_a_lever_does_not_fit(project, monkeypatch):
     )
     monkeypatch.chdir(project.root)
     assert any("The lever `groups` does not fit job.py:" in note for note in tfmigrate.explain("peaks").notes)
+
+
+def test_python_that_can_only_partly_trade_places_is_carried(project):
+    project.converts_faithfully(
+        TRAINING
+        + """
+    import types
+
+    run = types.SimpleNamespace(turn=0, is_warming=True)
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            z = tf.tanh(x * gain) * tf.cos(x)
+            if run.is_warming:
+                z = z * min(1.0, run.turn / 10)
+            loss = tf.reduce_mean(tf.square(z - x))
+        optimizer.apply_gradients(zip(tape.gradient(loss, [gain]), [gain]))
+        return loss
+
+    for x in data:
+        run.turn += 1
+        run.is_warming = not OTHER or run.turn < 6
+        print(f"{step(tf.constant(x)):.4f}")
+    """
+    )
+    assert tapes_are_in_graphs(project.read())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
@@ -32,12 +32,26 @@ class _Failed(Exception):
         self.culprits = culprits
 
 
+@dataclass
+class Order:
+    """Of carrying a span's Python, and of just parting it from the work around it."""
+
+    carries_first: bool = False
+    has_waited: bool = False  # some span was left to be parted
+
+
 class Carrier:
     """For one version of a region. `found` comes to say, of each span that stays, only what keeps it there."""
 
     def __init__(
-        self, revision: Revision, scene: Scene, found: list[Found], is_allowed: Callable[[Edit], bool]
+        self,
+        revision: Revision,
+        scene: Scene,
+        found: list[Found],
+        is_allowed: Callable[[Edit], bool],
+        order: Order,
     ) -> None:
+        self._order = order
         self._revision, self._scene, self._is_allowed = revision, scene, is_allowed
         self.found = found
         self._spans = [span for span in _spans(scene, found) if _is_worth_it(span, _inside(span, found))]
@@ -46,7 +60,8 @@ class Carrier:
         """Python in the region's own lines can often just trade places with its neighbours, which is tried first."""
         for span in list(self._spans):
             inside = _inside(span, self.found)
-            if only_stuck and self._can_be_parted(inside):
+            if only_stuck and not self._order.carries_first and self._can_be_parted(inside):
+                self._order.has_waited = True
                 continue
             self._spans.remove(span)
             if revision := self._by_any_carrier(span, inside):

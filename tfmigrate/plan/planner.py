@@ -18,7 +18,7 @@ from tfmigrate.boundary import control_flow, render
 from tfmigrate.boundary.cores import Layout
 from tfmigrate.levers.base import Lever
 from tfmigrate.plan import existing, fitting, hazards, measures
-from tfmigrate.plan.carrying import Carrier, is_buried
+from tfmigrate.plan.carrying import Carrier, Order, is_buried
 from tfmigrate.plan.fitting import Fitted
 from tfmigrate.results import Finding
 from tfmigrate.rewrite import apply, cell_graphs, edit, undecorate
@@ -30,6 +30,7 @@ from tfmigrate.rules import unseen_argument
 
 _MAX_ROUNDS = 60
 _MAX_ATTEMPTS = 8
+_NEARLY_ALL = 0.9
 _Write = Callable[[Scene, Layout, Sequence[Option]], render.Rendering]
 
 
@@ -41,12 +42,22 @@ class _Useless(Exception):
 
 
 def plan(region: Region, setting: Setting, levers: Sequence[Lever] = ()) -> Plan:
+    """Python that can trade places with its neighbours does so, unless carrying it gets more into the graph."""
+    order = Order()
+    result = _plan(region, setting, levers, order)
+    if order.has_waited and result.findings and result.coverage < _NEARLY_ALL:
+        other = _plan(region, setting, levers, Order(carries_first=True))
+        return other if other.coverage > result.coverage else result
+    return result
+
+
+def _plan(region: Region, setting: Setting, levers: Sequence[Lever], order: Order) -> Plan:
     """A useless edit is banned, and the plan is made again without it."""
     banned: set[Hashable] = set()
     result = Plan(region)
     for _ in range(_MAX_ATTEMPTS):
         try:
-            result = _Attempt(region, setting, levers, banned).run()
+            result = _Attempt(region, setting, levers, banned, order).run()
             break
         except _Useless as useless:
             banned |= useless.identities
@@ -67,9 +78,9 @@ def _failed(region: Region, error: Exception) -> Plan:
 
 class _Attempt:
     def __init__(
-        self, region: Region, setting: Setting, levers: Sequence[Lever], banned: set[Hashable]
+        self, region: Region, setting: Setting, levers: Sequence[Lever], banned: set[Hashable], order: Order
     ) -> None:
-        self._original, self._banned = region, banned
+        self._original, self._banned, self._order = region, banned, order
         self._levers = sorted(levers, key=lambda lever: lever.rank)
         self._graph = next(iter(graphs.of(region)), None)
         self._settled: set[ast.AST] = (
@@ -129,7 +140,7 @@ class _Attempt:
             fitting.repairs(item for item in found if not item.hazard.is_second_best)
         ):
             return edits
-        carrier = Carrier(revision, scene, found, self._is_allowed)
+        carrier = Carrier(revision, scene, found, self._is_allowed, self._order)
         # A call with Python deep inside is tensor work for now, which gets it a statement to be carried from.
         stays = (item.hazard for item in found if fitting.blocks(item))
         blocked = {own.fact.anchor for own in stays if not (own.moves and is_buried(scene, own.fact))}
