@@ -133,3 +133,22 @@ def test_work_that_is_too_slight_is_named_with_the_next_step(project):
     outcome = project.convert(min_speedup=1.1)
     assert not outcome.conversions
     assert any("in overlap (job.py:" in said and "--min-speedup 0" in said for said in outcome.warnings)
+
+
+def test_an_activation_that_keras_2_looks_up_by_name_is_known(project):
+    project.write("""
+        import tf_keras
+
+        class Scaled:
+            def __init__(self, name):
+                self.activation = tf_keras.activations.get(name)
+
+            def apply(self, x):
+                return tf.reduce_sum(self.activation(2.0 * x) * tf.cos(x))
+
+        scaled = Scaled("elu")
+        for turn in range(5):
+            print(f"{scaled.apply(tf.fill([3], turn - 2.0)):.4f}")
+    """)
+    project.converts_faithfully()
+    assert "@tf.function\n    def apply" in project.read()

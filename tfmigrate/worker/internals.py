@@ -202,7 +202,16 @@ def public_name(function: Any) -> str | None:
     if names := getattr(function, "_tf_api_names", None):
         return f"tensorflow.{names[0]}"
     names = getattr(function, "_api_export_path", None) or getattr(function, "_keras_api_names", None)
-    return names if isinstance(names, str) else names[0] if names else None
+    return names if isinstance(names, str) else names[0] if names else _name_in_keras_2(function)
+
+
+def _name_in_keras_2(function: Any) -> str | None:
+    """Its packages keep no record of their exports, so the function is sought where it would be."""
+    package, _, rest = str(getattr(function, "__module__", "")).partition(".src.")
+    family, name = rest.partition(".")[0], getattr(function, "__name__", "")
+    home = sys.modules.get(f"{package}.{family}") if package in ("keras", "tf_keras") else None
+    home = home or sys.modules.get(f"{package}.api._v2.keras.{family}")
+    return f"keras.{family}.{name}" if getattr(home, name, None) is function else None
 
 
 def caller_of_tensorflow() -> types.FrameType | None:
