@@ -328,3 +328,17 @@ def test_python_that_can_only_partly_trade_places_is_carried(project):
     """
     )
     assert tapes_are_in_graphs(project.read())
+
+
+def test_a_float_does_not_share_the_trace_of_a_whole_number_that_meets_whole_numbers(project):
+    project.converts_faithfully(
+        TRAINING
+        + """
+    def step(x, k):
+        return tf.reduce_sum(tf.cast(tf.abs(x) * 9.0, tf.int32) // k)
+
+    for turn, x in enumerate(data):
+        print(int(step(tf.constant(x), 1.0 if sys.argv[2:] and turn else 1)))
+    """
+    )
+    assert "type(k)" in project.read()

@@ -15,6 +15,7 @@ from tfmigrate.boundary.cores import Convert, Core, Input, Key
 from tfmigrate.rewrite import loops, naming, order
 from tfmigrate.rewrite.code import code, path
 from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.semantics import catalog
 
 _BY_VALUE = frozenset({Kind.INT, Kind.FLOAT, Kind.STR, Kind.SHAPE, Kind.RANGE})
 _BY_IDENTITY = frozenset({Kind.OBJECT, Kind.FUNCTION}) | values.KERAS
@@ -124,8 +125,13 @@ def _is_mixed(value: Value) -> bool:
 
 
 def _typed_uses(uses: list[facts.Use]) -> list[facts.Use]:
-    """An operand takes the dtype of the tensor that it meets."""
-    return [use for use in uses if use.role not in ("operand", "test", "shape")]
+    """An operand takes the dtype of the tensor that it meets, but one of whole numbers refuses a float."""
+    return [use for use in uses if use.role not in ("test", "shape") and not _meets_floats(use)]
+
+
+def _meets_floats(use: facts.Use) -> bool:
+    dtypes = use.partner.dtypes if use.role == "operand" and use.partner else frozenset()
+    return bool(dtypes) and dtypes <= catalog.FLOATS
 
 
 def _shows_the_type(use: facts.Use) -> bool:
@@ -134,7 +140,7 @@ def _shows_the_type(use: facts.Use) -> bool:
         case ast.Compare(_, [ast.Is() | ast.IsNot()], [other]):
             return getattr(other, "value", use) is not None
         case ast.BinOp() | ast.Compare() | ast.AugAssign():
-            return use.role in ("data", "format") or use.value.staged
+            return use.role in ("data", "format", "operand") or use.value.staged
     return True
 
 

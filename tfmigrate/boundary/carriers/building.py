@@ -46,9 +46,10 @@ def _require_same_pass(span: Span, frame: Frame, inside: Sequence[Piece]) -> Non
     if (test := next(tests, None)) is None:
         return
     for piece in sorted(inside, key=lambda piece: span.position(piece.facts[0])):
-        if piece.inputs:
+        takes_a_value = any(getattr(fact, "effect", "") == "leave" for fact in piece.facts)
+        if takes_a_value and not piece.is_staged:
             return
-        if piece.state.writes and span.may_precede(test, piece.facts):
+        if piece.state.writes and (piece.is_staged or span.may_precede(test, piece.facts)):
             reason = "Keras builds this layer by running it as far as {code}, and would then run more of its Python."
             raise Stuck(piece, Refusal(test.module, getattr(test.node, "test", test.node), reason))
 
