@@ -118,7 +118,7 @@ def test_varied_inputs_show_what_a_square_workload_hides(project):
             step(tf.random.normal([3, 3]))
     """)
     (message,) = differences(project, ("axis=1", "axis=0"))
-    assert message.startswith("with one more row")
+    assert message.startswith("with one row")
 
 
 def test_what_cannot_be_traced_is_not_said_to_differ(project):
