@@ -342,3 +342,23 @@ def test_a_float_does_not_share_the_trace_of_a_whole_number_that_meets_whole_num
     """
     )
     assert "type(k)" in project.read()
+
+
+def test_no_callback_reads_a_variable_that_the_graph_updates(project):
+    outcome = project.stays_faithful(
+        TRAINING
+        + """
+    def step(x):
+        with tf.GradientTape() as tape:
+            z = tf.tanh(x * gain) * tf.cos(x)
+            z = z - np.median(z.numpy()) * np.median(gain.numpy())
+            loss = tf.reduce_mean(tf.square(z - x))
+        optimizer.apply_gradients(zip(tape.gradient(loss, [gain]), [gain]))
+        return loss
+
+    for x in data:
+        print(f"{step(tf.constant(x)):.4f}")
+    """
+    )
+    assert "py_function" not in project.read()
+    assert any("after its update" in finding.message for finding in outcome.kept_eager)

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Scope
-from tfmigrate.analysis.state import exposure, failures, graphs, handlers
+from tfmigrate.analysis.state import exposure, failures, footprint, graphs, handlers
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.boundary import conversions, feeds, stages
 from tfmigrate.boundary.carriers import building, parameters
@@ -62,6 +62,7 @@ def carry(draft: Draft, span: Span, piece: Piece, others: Sequence[Piece], gate:
     if not gate and not piece.is_own and isinstance(refusal := _as_others_see_it(span, piece), Refusal):
         raise refusal
     _require_inputs(span, piece)
+    _require_no_variables(span, piece)
     forms = {name: feeds.form(span, piece, name, others) for name in piece.outputs}
     shared = (other for other in others if other is not piece and other.function is piece.function)
     if any(flow.needs(other.statements) & piece.bound for other in shared):
@@ -180,6 +181,22 @@ def _may_raise(piece: Piece) -> bool:
     return has_operation or any(
         own.effect != "random" and own.name not in (".append", ".numpy") for own in calls
     )
+
+
+def _require_no_variables(span: Span, piece: Piece) -> None:
+    """The graph optimiser can drop the order between a variable's update and a read that only a callback needs."""
+    if footprint.VARIABLES not in footprint.of_facts(span.scene, span.facts).writes:
+        return
+    module, own = piece.module, set(piece.nodes)
+    for name, node in piece.inputs.items():
+        readers = (other for other in module.index.names[name] if isinstance(other.ctx, ast.Load))
+        if any(other not in own and module.scope_of(other) is piece.function for other in readers):
+            continue
+        sources = map(module.statement, flow.reaching(module, node, piece.function.bindings[name]))
+        plain = [source for source in sources if isinstance(source, ast.Assign)]
+        for use in span.during(*plain):
+            if isinstance(use, facts.Use) and use.value.holds(values.VARIABLES):
+                raise Refusal(use.module, use.node, "A callback could see {code} after its update.")
 
 
 def _require_inputs(span: Span, piece: Piece) -> None:
