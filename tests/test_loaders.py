@@ -39,6 +39,11 @@ LOADS = {
     "a function by name": ("job = __import__('train')", SET + "getattr(job, 'main')()", "config.rate"),
     "its own global": ("net = importlib.import_module('model')", "net.scale = value; net.step(1.0)", "scale"),
     "exec of definitions": ("exec(open('model.py').read())", "scale = value; step(1.0)", "scale"),
+    "a store under a computed name": (
+        "net = importlib.import_module(sys.argv[1])",
+        "net.scale = value; net.step(1.0)",
+        "scale",
+    ),
     "a spec": (BY_SPEC, "net.scale = value; net.step(1.0)", "scale"),
 }
 APART = {
@@ -98,3 +103,12 @@ def test_only_a_write_that_was_shown_is_said_to_change_a_value(project, line, is
     """
     messages = hazards(project.write(source, "model.py")).values()
     assert {"changes it" in message for message in messages} == {is_shown}
+
+
+def test_a_computed_name_joins_no_scripts_that_have_nothing_in_common(project):
+    project.write(
+        "import importlib\n\ndef plugin(name):\n    return importlib.import_module(name)\n", "plugins.py"
+    )
+    project.write("print(1)\n", "first.py").write("print(2)\n", "second.py")
+    loaded = sources.load(project.options(".").inputs).project
+    assert [module.path for module in loaded.related(loaded.modules["first.py"])] == ["first.py"]

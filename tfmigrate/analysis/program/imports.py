@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -163,9 +164,19 @@ class Imports:
 
     @cached_property
     def loads(self) -> list[Load]:
-        return [
-            load for module in self._modules.values() for load in loaders.in_module(module, self._modules)
-        ]
+        return [load for module in self._modules.values() for load in self.loads_in(module)]
+
+    def loads_in(self, module: Module) -> Iterator[Load]:
+        """Under a computed name, only the files count that it could affect: itself, or by a module that both import."""
+        for load in loaders.in_module(module, self._modules):
+            if not load.is_named and not load.changes_what_it_loads:
+                shared = _closure([module.path], self._imported)
+                load = replace(load, paths=load.paths & _closure(shared, self._imported_by))
+            yield load
+
+    @cached_property
+    def _imported_by(self) -> dict[str, set[str]]:
+        return _reversed(self._imported)
 
     def _with_loads(self, loads: Iterable[Load]) -> dict[str, set[str]]:
         graph = dict(self._imported)
@@ -182,18 +193,29 @@ class Imports:
         return self._with_loads(self.loads)
 
     @cached_property
-    def _loaded_by(self) -> dict[str, set[str]]:
-        graph: dict[str, set[str]] = defaultdict(set)
-        for path, loaded in self._perhaps_loaded.items():
-            for other in loaded:
-                graph[other].add(path)
-        return graph
+    def _surely_loaded_by(self) -> dict[str, set[str]]:
+        return _reversed(self._surely_loaded)
+
+    @cached_property
+    def _perhaps_loaded_by(self) -> dict[str, set[str]]:
+        return _reversed(self._perhaps_loaded)
 
     def imported_by(self, paths: Iterable[str]) -> set[str]:
         return _closure(paths, self._surely_loaded)
 
     def in_a_process_with(self, paths: Iterable[str]) -> set[str]:
-        return _closure(_closure(paths, self._loaded_by), self._perhaps_loaded)
+        """One computed name could load any file, so two files are not joined merely because it could load either."""
+        own = list(paths)
+        below = _closure(_closure(own, self._surely_loaded_by), self._perhaps_loaded)
+        return below | _closure(_closure(own, self._perhaps_loaded_by), self._surely_loaded)
+
+
+def _reversed(graph: Mapping[str, set[str]]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = defaultdict(set)
+    for path, loaded in graph.items():
+        for other in loaded:
+            found[other].add(path)
+    return found
 
 
 def _home(path: str, name: str) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module, last_word, root_name
 from tfmigrate.errors import CannotProceed
 
 # Each, and the position of the argument that says which file.
@@ -35,6 +35,22 @@ class Load:
     @property
     def shares_its_globals(self) -> bool:
         return last_word(self.call.func) == "exec"
+
+    @property
+    def changes_what_it_loads(self) -> bool:
+        """The code runs among its globals, or it stores into what a name of the same function holds."""
+        if self.shares_its_globals:
+            return len(self.call.args) == 1
+        scope = self.module.scope_of(self.call).host
+        holders = [node.value for node in self.module.index.stored_attributes]
+        setters = (self.module.parent(node) for node in self.module.index.names.get("setattr", ()))
+        holders += [call.args[0] for call in setters if isinstance(call, ast.Call) and call.args]
+        names = {root_name(holder) for holder in holders if self.module.scope_of(holder).host is scope}
+        bindings = (binding for name in names for binding in scope.bindings.get(name, ()))
+        sources = filter(None, (_source(self.module.parent(binding)) for binding in bindings))
+        return any(
+            self.call in ast.walk(source) or "module_from_spec" in ast.unparse(source) for source in sources
+        )
 
 
 def in_module(module: Module, paths: Collection[str]) -> Iterator[Load]:

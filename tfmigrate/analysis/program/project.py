@@ -8,7 +8,6 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Set
 
-from tfmigrate.analysis.program import loaders
 from tfmigrate.analysis.program.imports import Imports, is_library
 from tfmigrate.analysis.program.loaders import Load
 from tfmigrate.analysis.program.module import Module, Scope
@@ -120,9 +119,7 @@ class Project:
         """The calls that may bring a module in without an `import`."""
         if self._loads is None:
             loading = dict.fromkeys(load.module.path for load in self._imports.loads)
-            self._loads = [
-                load for path in loading for load in loaders.in_module(self.modules[path], self.modules)
-            ]
+            self._loads = [load for path in loading for load in self._imports.loads_in(self.modules[path])]
         return [load for load in self._loads if module.path in load.paths]
 
     def rests_on_a_guess(self, paths: Set[str]) -> bool:
