@@ -27,7 +27,7 @@ from tfmigrate.commands import (
 from tfmigrate.commands.drivers import Driver
 from tfmigrate.commands.repairs import Diagnosis
 from tfmigrate.commands.sources import Sources
-from tfmigrate.judge import forecast
+from tfmigrate.judge import forecast, unmodelled
 from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import not_reached
@@ -94,7 +94,8 @@ def _converted(
     # A graph hides what its code does, so those that may change are watched running eagerly.
     improvable = _improvable_graphs(static, loaded.targets, setting, options.choice)
     watched = Version(loaded.project, improvable | diagnosis.faulty)
-    with trials.observed(options, watched, runs, loaded.targets, servers, extra_files, deadline) as runner:
+    with trials.observed(options, watched, runs, loaded.targets, servers, extra_files, deadline) as first:
+        runner = unmodelled.traced(first, loaded.targets, watched)
         rounds = Rounds(runner, options.choice, loaded.targets, setting, diagnosis.faulty, chosen)
         rounds.run()
         outcome = _outcome(runner, rounds, diagnosis, "generated inputs" if is_driven else "workload")

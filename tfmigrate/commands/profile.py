@@ -9,6 +9,7 @@ from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.commands import last_run, remarks, sources, trials, workloads
 from tfmigrate.errors import CannotProceed
+from tfmigrate.judge import unmodelled
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.options import Options
 from tfmigrate.results import HotRegion, Profile
@@ -28,7 +29,9 @@ def profile(options: Options, servers: Servers | None = None) -> Profile:
             "There is no workload to profile. Give one with --run, or --yes to run the scripts found."
         )
     with trials.observed(options, Version(loaded.project), runs, loaded.targets, servers) as runner:
-        last_run.store(options.inputs.root, runner)
+        last_run.store(
+            options.inputs.root, unmodelled.traced(runner, loaded.targets, Version(loaded.project))
+        )
         regions = sorted(_hot(runner), key=lambda hot: -hot.share)
         said = [
             *remarks.idle(runner),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
-from tfmigrate.analysis.state import footprint
+from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.state import footprint, library_state
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Hazard, Note, Rule
 
 _PROBLEMS = {
     "recursion": "calls itself, and tracing may never reach the case that ends it",
@@ -21,22 +23,48 @@ _PROBLEMS = {
 def find(scene: Scene) -> Iterator[Hazard]:
     for fact in scene.walk.facts:
         if isinstance(fact, facts.Call) and fact.effect == "unknown":
-            yield Hazard(
-                fact,
-                f"What {fact.code} does could not be worked out, so it is not known to be safe to trace.",
-                moves=footprint.is_given_only_data(fact),
-            )
+            yield Hazard(fact, _why_unknown(scene, fact), moves=footprint.is_given_only_data(fact))
+        elif isinstance(fact, facts.Call) and fact.model.is_from_a_trace:
+            yield _of_traced(scene, fact)
         elif isinstance(fact, facts.Enter) and fact.problem:
             yield Hazard(fact, f"{fact.function.name} {_PROBLEMS[fact.problem]}.")
     for statement in scene.region.body if not scene.walk.complete else ():
         yield Hazard(scene.fact_at(statement), "It reaches too much code to analyse.")
 
 
+def _why_unknown(scene: Scene, call: facts.Call) -> str:
+    seen = scene.region.analysis.observations.traced(call.module, call.node)
+    if seen and seen["problem"]:
+        return f"{call.code} was tried in a trace, and {seen['problem']}."
+    return f"What {call.code} does could not be worked out, so it is not known to be safe to trace."
+
+
+def _of_traced(scene: Scene, call: facts.Call) -> Hazard:
+    """One trace saw one set of arguments, at one moment."""
+    seen = scene.region.analysis.observations.traced(call.module, call.node)
+    assert seen and seen["traced"] and isinstance(call.node, ast.Call)
+    traced, leaves = seen["traced"], [leaf for value in call.arguments for leaf in value.leaves()]
+    if (traced["packages"] or traced["gives"] == "answer") and any(leaf.dynamic for leaf in leaves):
+        return Hazard(call, f"{call.code} may read a size that a graph learns only when it runs.")
+    has_switch = any(leaf.may_be(Kind.BOOL) and not leaf.is_constant for leaf in leaves)
+    if traced["may_print"] and (has_switch or traced["classes"]):
+        return Hazard(call, f"{call.code} can be told to print or log, which a graph would do only once.")
+    if site := library_state.changer(scene.region, traced):
+        place = site[0].place(site[1])
+        return Hazard(
+            call, f"{call.code} would keep what it read at trace time, but {place} may change that."
+        )
+    name = f"`{call.module.as_written(call.node.func)}`"
+    text = f"{name} has no model. It traced twice alike and changed nothing, but its private state is not watched."
+    return Hazard(call, text, Note(text))
+
+
 RULE = Rule(
     name="unresolved-call",
     summary="Calls that analysis cannot follow stay eager",
     reason="A function from another library, a cache, an unknown decorator or recursion may have effects that tracing "
-    "would drop. The call stays in Python, and the work around it is converted.",
+    "would drop. A library's call that the workload ran is tried in a trace, and may enter the graph if it shows none. "
+    "Any other stays in Python, and the work around it is converted.",
     advice="If the call is safe to trace, mark its line `# tfmigrate: ignore[unresolved-call]`; the result is still verified.",
     example="""
         import functools

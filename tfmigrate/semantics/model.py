@@ -90,6 +90,7 @@ class Model:
     changes_dtype: bool = False  # the op's result need not have the dtype of its first argument
     has_open_shape: bool = False  # tracing cannot tell the shape of the op's result from its arguments'
     holds_layers: bool = False  # calling an instance calls whatever layers and functions it was given
+    is_from_a_trace: bool = False  # it holds for one call, which a trial traced
     cost: int = 1  # roughly how many eager ops a method takes
 
     @property

@@ -9,7 +9,7 @@ from functools import cache
 from tfmigrate.semantics import declarations, tables
 from tfmigrate.semantics.declarations import Declared
 from tfmigrate.semantics.kinds import Kind
-from tfmigrate.semantics.model import RECEIVER, UNKNOWN, Ambient, Model
+from tfmigrate.semantics.model import EVERYTHING, NOTHING, RECEIVER, UNKNOWN, Ambient, Model
 
 # Modules that hold the same objects as another. A live function names the one that defines it.
 _SAME_MODULES = {
@@ -26,6 +26,10 @@ _SAME_MODULES = {
 }
 # These define each class in a private module below the one that exports it.
 _EXPORTERS = ("keras", "tensorflow_probability")
+_SETTINGS = frozenset({
+    Ambient.ENVIRONMENT, Ambient.EPSILON, Ambient.FLOAT_TYPE, Ambient.DATA_FORMAT, Ambient.DTYPE_POLICY,
+    Ambient.LEARNING_PHASE,
+})  # fmt: skip
 
 
 @cache
@@ -48,6 +52,17 @@ def of_method(kind: Kind, name: str, cls: str = "", declared: Declared = ()) -> 
     if model.traces and of_class.is_known:
         return replace(model, xla_differences=model.xla_differences | of_class.xla_differences)
     return model
+
+
+@cache
+def of_trace(gives: str, draws: bool) -> Model:
+    """For a call that has no model, and that a trial traced. An object that it gives may hold anything that it was given."""
+    return replace(
+        declarations.WORDS["draw" if draws else "op"],
+        aliases=EVERYTHING if gives == "object" else NOTHING,
+        reads=_SETTINGS,
+        is_from_a_trace=True,
+    )
 
 
 @cache

@@ -18,7 +18,7 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.pyct import loader
 from tensorflow.python.eager import context, record
 from tensorflow.python.eager.polymorphic_function import concrete_function
-from tensorflow.python.framework import func_graph, random_seed
+from tensorflow.python.framework import func_graph, op_def_registry, random_seed
 from tensorflow.python.ops import (
     gen_random_ops,
     gen_stateless_random_ops_v2,
@@ -26,6 +26,7 @@ from tensorflow.python.ops import (
     script_ops,
 )
 from tensorflow.python.trackable import data_structures
+from tensorflow.python.util import nest_util
 
 OWN_VARIABLE = "tfmigrate"
 STATEFUL_RANDOM_OPS = gen_random_ops
@@ -276,6 +277,17 @@ def is_input_pipeline(module: str) -> bool:
 
 def is_generated_code(path: str) -> bool:
     return os.path.basename(path).startswith("__autograph_generated_file")
+
+
+def is_stateful(op: str) -> bool:
+    """A call of one of the graph's own functions is not, since their ops are looked at too."""
+    return bool(getattr(op_def_registry.get(op), "is_stateful", False))
+
+
+def map_children(function: Callable[[Any], Any], structure: Any) -> Any:
+    """In the order of `tf.nest.flatten`."""
+    children = [function(child) for child in nest_util.yield_value(nest_util.Modality.CORE, structure)]
+    return tf.__internal__.nest.sequence_like(structure, children)
 
 
 def unwrapped(value: Any) -> Any:

@@ -26,6 +26,7 @@ from .probe import Probe
 from .record import Recorder
 from .stopwatch import Stopwatch
 from .syntax import PROBE_NAME
+from .tracer import Tracer
 from .watch import Watcher
 
 # This module is imported straight after TensorFlow. Unlike the wall clock, this is not stretched by other work.
@@ -74,6 +75,8 @@ def _probe_for(job: Job, folder: str, finish: Callable[[Ending], None]) -> Probe
     settings = job["settings"]
     if settings["mode"] == "observe":
         return Observer(job, folder, finish, settings)
+    if settings["mode"] == "trace":
+        return Tracer(job, folder, finish, settings)
     if settings["mode"] == "record":
         return Recorder(job, folder, finish, settings)
     if settings["mode"] == "watch":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict, Union
 
-from .observation import Observation
+from .observation import CallSeen, Observation
 
 WorkloadKind = Literal["script", "module", "code", "notebook", "launcher"]
 ConfinementMethod = Literal["overlay", "landlock", "none"]  # the best first
@@ -99,6 +99,12 @@ class ObserveSettings(TypedDict):
     seconds: float
 
 
+class TraceSettings(TypedDict):
+    mode: Literal["trace"]
+    calls: list[tuple[str, list[int]]]  # each by its path and span
+    seconds: float
+
+
 class PoolSettings(TypedDict):
     """Which random ops read from the pool, beyond the stateful ones without a seed of their own."""
 
@@ -151,7 +157,9 @@ class PlainSettings(TypedDict):
     mode: Literal["plain", "debug"]
 
 
-Settings = Union[ObserveSettings, RecordSettings, WatchSettings, TimeSettings, ClockSettings, PlainSettings]
+Settings = Union[
+    ObserveSettings, TraceSettings, RecordSettings, WatchSettings, TimeSettings, ClockSettings, PlainSettings
+]
 
 
 class Job(TypedDict):
@@ -249,6 +257,7 @@ class Clocked(TypedDict):
 
 class ProbeResult(TypedDict, total=False):
     observation: Observation
+    traced: list[CallSeen]
     recorded: Recorded
     watched: Watched
     clocked: Clocked

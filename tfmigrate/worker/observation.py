@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, TypedDict
 
 Work = Literal["dispatch", "compute", "input", "python"]
+Gives = Literal["tensors", "object", "answer"]  # the last is a plain Python value
 
 
 class SiteSeen(TypedDict):
@@ -54,7 +55,29 @@ class LineSeen(TypedDict):
     longest: float  # without a break, which is often a cost that comes only once
 
 
+class CallTraced(TypedDict):
+    """A call without a model that traced twice alike, and changed nothing."""
+
+    gives: Gives
+    draws: bool  # from TensorFlow's global seed
+    has_open_shape: bool
+    may_print: bool  # on a path that the trace did not take
+    packages: list[str]  # beyond TensorFlow's own, whose code it runs
+    classes: list[str]  # of the objects that it can reach, each by its last name
+    fields: list[str]  # their attributes, less leading underscores
+
+
+class CallSeen(TypedDict):
+    """What a trial trace showed of a call: that it can be traced, or the `problem`."""
+
+    path: str
+    span: list[int]
+    traced: CallTraced | None
+    problem: str
+
+
 class _SometimesObserved(TypedDict, total=False):
+    calls: list[CallSeen]
     has_gpu: bool
     has_numpy_1: bool  # whose scalars meet a Python float in 64 bits
     had_processes: bool  # it started a pool of them, or one through `multiprocessing`

@@ -14,7 +14,7 @@ from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program.module import Loop, Module, Scope, end_position, own_expressions, position
 from tfmigrate.analysis.program.project import Project, canonical
-from tfmigrate.worker.observation import BlockSeen, Observation, SiteSeen, Work
+from tfmigrate.worker.observation import BlockSeen, CallSeen, Observation, SiteSeen, Work
 
 FEW_VALUES = 4  # up to this many values or shapes each get a trace of their own
 LoopKey = tuple[str, str, int]  # the scope, the header, and which of the loops with that header it is
@@ -78,6 +78,7 @@ class Observations:
         self._parameters: dict[tuple[str, str], Value] = {}
         self._statements_run: Counter[ast.AST] = Counter()
         self._callbacks: dict[ast.AST, set[str]] = defaultdict(set)
+        self._traced: dict[ast.AST | None, CallSeen] = {}
         self._retyped: frozenset[str] = frozenset()
         self.activity: dict[str | LoopKey, Activity] = {}
         self.line_seconds: dict[tuple[str, int], float] = defaultdict(float)
@@ -139,6 +140,10 @@ class Observations:
         # One side of a conditional expression can go unrun.
         return not isinstance(node, ast.Call) or module.origin(node) in self._values
 
+    def traced(self, module: Module, call: ast.AST) -> CallSeen | None:
+        """What a trial trace showed of it."""
+        return self._traced.get(module.origin(call)) if self._traced else None
+
     def times_run(self, module: Module, node: ast.AST) -> int:
         """For code that an edit made, the count of the nearest thing around it that is the user's."""
         for current in (node, *module.enclosing(node)):
@@ -186,6 +191,10 @@ class Observations:
         self._statements_run += counts
         for block in observation["blocks"]:
             self._add_block(project, nodes, workload, block)
+        for call in observation.get("calls", ()):
+            node = nodes.spanning(project.modules[call["path"]], tuple(call["span"]))
+            if node and (call["problem"] or node not in self._traced):
+                self._traced[node] = call
         for timed in observation["lines"]:
             self.line_seconds[timed["path"], timed["line"]] += timed["seconds"] - timed["longest"]
 

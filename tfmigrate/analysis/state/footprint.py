@@ -185,6 +185,8 @@ def _add_write(scene: Scene, found: Footprint, write: facts.Write) -> None:
 def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
     if tapes.is_steering(call):
         found.writes.add(RECORDING)
+    if call.model.is_from_a_trace:
+        found.reads |= {VARIABLES, _ANY_ATTRIBUTE}
     if call.model.reads - _NOT_SETTINGS:
         found.reads.add(_LIBRARY)
     if call.model.sets - _NOT_SETTINGS or call.effect == "unknown":

@@ -12,6 +12,7 @@ from tfmigrate.analysis.interpreter.walker import Arguments, Walker
 from tfmigrate.semantics.kinds import Effect
 from tfmigrate.semantics.model import Key, Model
 
+_NOT_CALLED_BACK = ("build", "__init__", "compute_output_shape", "get_config")
 _LAST_IS_DRAWN = {"random.randint": True, "random.randrange": False, "numpy.random.randint": False}
 
 
@@ -106,3 +107,15 @@ class LibraryCall:
 
 def for_arguments(model: Model, arguments: Arguments) -> Model:
     return model if arguments.spread else model.given([key for key, _ in arguments.each()])
+
+
+def follow_callbacks(w: Walker, node: ast.AST) -> None:
+    """Walk the project's functions that a library was seen to call from here."""
+    callbacks = w.observations.callbacks(w.module, node)
+    if not w.recording or not callbacks:
+        return
+    entered = {fact.function.ref for fact in w.walk.of(facts.Enter) if fact.top is w.top}
+    for ref in sorted(callbacks - entered):
+        function = w.project.scope(ref)
+        if function and function.name not in _NOT_CALLED_BACK:
+            w.call(node, values.of(Kind.FUNCTION, refs=frozenset({ref})), Arguments(spread=values.UNKNOWN))

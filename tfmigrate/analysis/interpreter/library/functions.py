@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from tfmigrate.analysis.interpreter import operators, values
-from tfmigrate.analysis.interpreter.library import builtin_calls, by_name, dtypes, ops
+from tfmigrate.analysis.interpreter.library import builtin_calls, by_name, dtypes, ops, traced
 from tfmigrate.analysis.interpreter.library.call import LibraryCall, for_arguments
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
@@ -33,6 +33,8 @@ def function(w: Walker, node: ast.AST, name: str, arguments: Arguments) -> Value
     call = LibraryCall(w, node, name, model, arguments)
     if name == catalog.CALLBACK and ops.is_from_an_edit(call):
         return ops.callback(call)
+    if as_traced := traced.result(call):
+        return as_traced
     if model.effect in ("op", "draw"):
         return ops.function(call)
     if name in _WIDE_NUMBERS and ops.is_from_an_edit(call) and call.given[0].only(values.NUMBERS):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from tfmigrate.analysis.interpreter import attributes, facts, operators, values
-from tfmigrate.analysis.interpreter.library import dtypes, ops
-from tfmigrate.analysis.interpreter.library.call import LibraryCall, for_arguments
+from tfmigrate.analysis.interpreter import attributes, operators, values
+from tfmigrate.analysis.interpreter.library import dtypes, ops, traced
+from tfmigrate.analysis.interpreter.library.call import LibraryCall, follow_callbacks, for_arguments
 from tfmigrate.analysis.interpreter.values import CONTAINERS, TENSORS, Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
 from tfmigrate.semantics import catalog, models
@@ -17,7 +17,6 @@ from tfmigrate.semantics.model import UNKNOWN, Model
 _OPEN_KINDS = frozenset({Kind.UNKNOWN, Kind.OBJECT, Kind.FUNCTION, Kind.CLASS, Kind.LIBRARY})
 # Of the models of several kinds, the first of these effects counts.
 _PRECEDENCE = ("draw", "op", "leave", "random", "next", "unknown", "eager", "create", "io", "mutate", "pure")
-_NOT_CALLED_BACK = ("build", "__init__", "compute_output_shape", "get_config")
 
 
 def method(w: Walker, node: ast.AST, receiver: Value, name: str, arguments: Arguments) -> Value:
@@ -43,18 +42,6 @@ def keras_call(w: Walker, node: ast.AST, callee: Value, arguments: Arguments) ->
     return call.record(ops.shaped_as_seen(call, result))
 
 
-def follow_callbacks(w: Walker, node: ast.AST) -> None:
-    """Walk the project's layers, losses and activations that Keras was seen to call from here."""
-    callbacks = w.observations.callbacks(w.module, node)
-    if not w.recording or not callbacks:
-        return
-    entered = {fact.function.ref for fact in w.walk.of(facts.Enter) if fact.top is w.top}
-    for ref in sorted(callbacks - entered):
-        function = w.project.scope(ref)
-        if function and function.name not in _NOT_CALLED_BACK:
-            w.call(node, values.of(Kind.FUNCTION, refs=frozenset({ref})), Arguments(spread=values.UNKNOWN))
-
-
 def _model(w: Walker, receiver: Value, name: str) -> Model:
     found = [
         model
@@ -77,7 +64,7 @@ def _models_of_kind(w: Walker, receiver: Value, kind: Kind, name: str) -> list[M
 
 def _by_effect(call: LibraryCall, receiver: Value) -> Value:
     if not call.model.is_known:
-        return _anything(call)
+        return traced.result(call) or _anything(call)
     if call.model.effect in ("op", "draw"):
         call.w.work(call.node, call.model.cost)
         result = _op(call, receiver)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
@@ -100,6 +100,15 @@ class Callees:
 
 
 def of(trail: Trail, module: Module, call: ast.Call) -> Callees:
+    found = _of(trail, module, call)
+    seen = trail.analysis.observations.traced(module, call)
+    if seen and seen["traced"]:
+        model = models.of_trace(seen["traced"]["gives"], seen["traced"]["draws"])
+        found.library = [own if own.model.is_known else replace(own, model=model) for own in found.library]
+    return found
+
+
+def _of(trail: Trail, module: Module, call: ast.Call) -> Callees:
     found, name = Callees(), trail.project.resolve(module, call.func)
     if name:
         _add_named(trail, found, name, call)
