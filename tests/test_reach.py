@@ -41,6 +41,93 @@ def test_a_layer_without_weights_may_be_made_in_call(project, result):
     assert tapes_are_in_graphs(project.read())
 
 
+HABITS = """
+    import tensorflow.compat.v1 as older
+    import tensorflow as older
+
+    def total(x):
+        try:
+            return tf.reduce_sum(x, axis=-1, keep_dims=True)
+        except TypeError:
+            return tf.reduce_sum(x, axis=-1, keepdims=True)
+
+    class Shift(older.keras.layers.Layer):
+        def __init__(self, by):
+            super().__init__()
+            self.by = by
+
+        def call(self, x):
+            return x + self.by
+
+    class Centre(tf.keras.layers.Layer):
+        def call(self, x):
+            self.add_loss(0.1 * tf.reduce_mean(tf.abs(x)))
+            return x - self._middle(x)
+
+        def _middle(self, x):
+            return total(x) / 4.0
+
+    class Net(tf.keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.stack = [tf.keras.layers.Dense(3), tf.keras.layers.ReLU()]
+            self.stack = tf.keras.Sequential(self.stack)
+            self.norm = tf.keras.layers.UnitNormalization() if OTHER else Centre()
+
+        def call(self, x):
+            return Shift(0.5)(self.norm(self.stack(x)))
+
+    tf.keras.utils.set_random_seed(2)
+    net = Net()
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(net(tf.constant(x)))) + sum(net.losses)
+        optimizer.apply_gradients(zip(tape.gradient(loss, net.trainable_weights), net.trainable_weights))
+        print(f"{loss:.4f}")
+"""
+
+
+def test_the_habits_of_a_library_of_layers_leave_the_tape_in_a_graph(project):
+    project.converts_faithfully(TRAINING + HABITS)
+    assert tapes_are_in_graphs(project.read())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rule"),
+    [
+        ("except TypeError", "except (TypeError, tf.errors.OpError)", "unsupported-syntax"),
+        ("self.by = by", "self.by = tf.Variable(by)", "variable-inside"),
+        ("+ sum(net.losses)", "+ (net.add_loss(gain[0]) or 0.0)", "eager-only"),
+    ],
+)
+@pytest.mark.one_in(3)
+def test_their_harmful_kin_still_stay_out(project, old, new, rule):
+    outcome = project.stays_faithful(TRAINING + HABITS.replace(old, new))
+    assert rule in [finding.rule for finding in outcome.kept_eager]
+
+
+def test_a_result_keeps_its_type_when_its_name_is_used_again(project):
+    project.converts_faithfully("""
+        for turn in range(4):
+            x = tf.constant([2.0, -1.0, 3.0]) * (turn + 0.3 * len(sys.argv[1:]))
+            size = tf.reduce_sum(tf.abs(x) * tf.ones(3))
+            first = size
+            size = 0
+            for item in x:
+                if item > 0:
+                    size += turn
+            print(float(first), size, float(tf.reduce_sum(tf.abs(x) - x)))
+    """)
+    assert "int(size)" not in project.read().split("first = size")[0]
+
+
+def test_the_reason_is_what_stays_in_the_way_once_the_rest_is_mended(project):
+    result = "self.dense(x) * len(range(int(7.0 / tf.cast(tf.shape(x)[0], tf.float32) * 4.0)))"
+    outcome = project.stays_faithful(LAYER.format(result=result, later="pass"))
+    assert "graph-optimiser" not in [finding.rule for finding in outcome.kept_eager]
+    assert outcome.files
+
+
 def test_the_function_of_such_a_layer_is_followed_where_it_did_not_run(project):
     result = "layers.Lambda(lambda y: y * np.random.rand())(self.dense(x)) if OTHER else self.dense(x)"
     outcome = project.stays_faithful(LAYER.format(result=result, later="pass"))

@@ -45,7 +45,8 @@ def _unknown_calls(analysis: Analysis, targets: Sequence[str]) -> Iterator[facts
     for region in selection.hot_regions(analysis, targets):
         if region.key not in reached and (region.activity.runs > 1 or region.loop):
             reached |= selection.reach(region) if region.walk.complete else set()
-            yield from (call for call in region.walk.calls("unknown") if not call.in_graph)
+            calls = region.walk.of(facts.Call)
+            yield from (call for call in calls if call.model.is_worst_case and not call.in_graph)
 
 
 def _has_one_callee(analysis: Analysis, call: facts.Call) -> bool:

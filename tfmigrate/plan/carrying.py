@@ -152,10 +152,8 @@ class Carrier:
         """The culprits may be of a later version of the code."""
         changed: dict[Found, Found] = {}
         for culprit in culprits:
-            same = (
-                i for i in blocking if i.rule is culprit.rule and _is_same(i.hazard.fact, culprit.hazard.fact)
-            )
-            if item := next(same, None):
+            same = [i for i in blocking if i.hazard.message and _is_same(i.hazard.fact, culprit.hazard.fact)]
+            if item := min(same, key=lambda own: own.rule is not culprit.rule, default=None):
                 changed[item] = replace(item, hazard=replace(item.hazard, refusal=culprit.hazard.refusal))
         for item in blocking if changed else ():
             changed.setdefault(item, replace(item, hazard=replace(item.hazard, message="")))

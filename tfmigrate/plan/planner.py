@@ -52,15 +52,18 @@ def plan(region: Region, setting: Setting, levers: Sequence[Lever] = ()) -> Plan
 
 
 def _plan(region: Region, setting: Setting, levers: Sequence[Lever], order: Order) -> Plan:
-    """A useless edit is banned, and the plan is made again without it."""
+    """A useless edit is banned, and the plan is made again without it. The reason is what was left in its way."""
     banned: set[Hashable] = set()
+    reasons: tuple[Finding, ...] = ()
     result = Plan(region)
     for _ in range(_MAX_ATTEMPTS):
         try:
             result = _Attempt(region, setting, levers, banned, order).run()
+            result = replace(result, findings=reasons) if reasons and result.findings else result
             break
         except _Useless as useless:
             banned |= useless.identities
+            reasons = reasons or useless.findings
             result = Plan(region, findings=useless.findings)
         except Exception as error:
             if os.environ.get("TFMIGRATE_TRACEBACK"):

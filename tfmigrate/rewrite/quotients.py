@@ -146,6 +146,8 @@ def _may_be_folded(scene: Scene, module: Module, node: ast.AST, seen: set[ast.AS
     match node:
         case ast.Call(function) if last_word(function) in _OF_SHAPE:
             return True
+        case ast.Call() if any(call.node is node for call in scene.walk.calls("draw")):
+            return False
         case ast.Call(_, given) if not dataflow.callees(scene, module, node):
             return all(_may_be_folded(scene, module, argument, seen) for argument in given)
         case ast.BinOp(left, _, right) | ast.Compare(left, _, [right]):

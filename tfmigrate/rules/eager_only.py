@@ -27,6 +27,16 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(call, message, _as_direct_call(scene, call))
         else:
             yield Hazard(call, f"{call.code} does not do in a graph what it does eagerly.")
+    for call in scene.walk.calls("op"):
+        if call.name == ".add_loss" and not _is_for_this_call(scene, call):
+            yield Hazard(call, f"{call.code} adds to the layer's losses, which a graph would do only once.")
+
+
+def _is_for_this_call(scene: Scene, loss: facts.Call) -> bool:
+    """A tensor that is added while a layer is being called."""
+    entered = (enter.function for enter in scene.walk.of(facts.Enter) if enter.node in loss.via)
+    is_in_a_call = any(function.name == "call" and function.owner_class for function in entered)
+    return is_in_a_call and not any(value.may_be(Kind.FUNCTION) for value in loss.arguments)
 
 
 def _as_direct_call(scene: Scene, call: facts.Call) -> Edit | None:

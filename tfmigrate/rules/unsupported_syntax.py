@@ -21,6 +21,9 @@ _NEVER = {
     ast.AsyncFor: "`async for`", ast.AsyncWith: "`async with`", ast.ClassDef: "a class definition",
     ast.TryStar: "`except*`",
 }  # fmt: skip
+_NEVER_FROM_AN_OP = {
+    f"builtins.{name}Error" for name in ("Type", "Attribute", "Name", "Import", "ModuleNotFound")
+}
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -35,13 +38,22 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(fact, "AutoGraph does not convert `:=`.", _as_assignment(scene, fact, node))
         elif isinstance(node, ast.For | ast.While) and node.orelse:
             yield Hazard(fact, "AutoGraph does not convert a loop with an `else`.")
-        elif isinstance(node, ast.Try) and any(isinstance(other, facts.Work) for other in scene.during(fact)):
+        elif isinstance(node, ast.Try) and _awaits_an_op(scene, fact, node):
             yield Hazard(
                 fact,
                 "The ops under this `try` would run after it has ended, so it could not catch their errors.",
             )
         elif isinstance(fact.module.parent(node), ast.withitem) and not _is_tensorflow_context(scene, fact):
             yield Hazard(fact, f"{fact.code} would be entered once, at trace time.")
+
+
+def _awaits_an_op(scene: Scene, fact: facts.Syntax, node: ast.Try) -> bool:
+    """A `try` that picks between versions of a library catches only what Python raises, and so what a trace does."""
+    types = [handler.type for handler in node.handlers]
+    caught = [own for part in types for own in (part.elts if isinstance(part, ast.Tuple) else [part])]
+    names = {own and scene.project.resolve(fact.module, own) for own in caught}
+    is_for_python = not node.finalbody and names <= _NEVER_FROM_AN_OP
+    return not is_for_python and any(isinstance(other, facts.Work) for other in scene.during(fact))
 
 
 def _under_keras(scene: Scene) -> Iterator[Hazard]:

@@ -74,7 +74,7 @@ def _is_layer(call: facts.Call) -> bool:
 
 def _may_build(scene: Scene, call: facts.Call, receiver: Value) -> bool:
     if receiver.may_be(Kind.OPTIMIZER, Kind.LAYER):
-        return call.name in _BUILDS and not layers.has_no_weights(receiver)
+        return call.name in _BUILDS and not layers.has_no_weights(receiver) and not receiver.fresh
     if not receiver.may_be(Kind.METRIC) or call.name not in ("()", ".update_state"):
         return False
     parts = layers.parts(scene.region.analysis, call)

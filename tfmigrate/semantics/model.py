@@ -98,6 +98,11 @@ class Model:
         return self.effect != "unknown"
 
     @property
+    def is_worst_case(self) -> bool:
+        """Nothing is known of it, or only that it is some method of Keras's."""
+        return self.effect in ("unknown", "eager") and self.writes == self.aliases == EVERYTHING
+
+    @property
     def traces(self) -> bool:
         return self.effect in ("op", "draw", "pure")
 

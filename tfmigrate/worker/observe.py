@@ -196,6 +196,8 @@ class Observer(Probe):
     def _note_caller(self, block: Block) -> None:
         frame, through_library = sys._getframe(2).f_back, False
         while frame and frame.f_code.co_filename not in self.files:
+            if frame.f_code.co_name == "build":
+                return  # that happens once, and is no part of what the line does on each call
             frame, through_library = frame.f_back, True
         if frame:
             block.callers.add((self.files[frame.f_code.co_filename], frame.f_lineno, through_library))

@@ -195,6 +195,8 @@ def _of_tensor(w: Walker, node: ast.Attribute, holder: Value) -> Value | None:
         return None
     if holder.may_be(Kind.KERAS_VARIABLE) and name == "value":
         return holder.but(kinds=frozenset({Kind.VARIABLE}))
+    if holder.only(TENSORS) and name == "_keras_mask":
+        return values.of(Kind.TENSOR, Kind.NONE, dynamic=holder.dynamic)
     if holder.only(TENSORS):
         w.note(facts.Call, node, f".{name}", "unknown", holder, (), {}, values.UNKNOWN)
     return None

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter.called_back import kind_of_instance as kind_
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Frame, Walker
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.module import Scope, last_word
 from tfmigrate.analysis.program.project import Project
 
 MAX_DEPTH = 20
@@ -20,6 +20,10 @@ _TRANSPARENT = (
     "abc.abstractmethod", "typing.override", "typing.final", "tensorflow.custom_gradient",
     "tensorflow.Module.with_name_scope", "keras.utils.register_keras_serializable",
 )  # fmt: skip
+_ACCESSORS = ("setter", "getter", "deleter")  # of a property
+_PLAIN_LAYERS = ("keras.Layer", "keras.layers.Layer")
+_MAKERS = ("__init__", "build")
+_SETTINGS = values.NUMBERS | {Kind.STR, Kind.NONE}
 _INSTANCES = values.KERAS | {Kind.OBJECT}
 _FUNCTIONS = frozenset({Kind.FUNCTION, Kind.LIBRARY, Kind.CLASS, Kind.DTYPE})
 
@@ -133,10 +137,23 @@ def _construct(w: Walker, node: ast.AST, cls: Scope, arguments: Arguments) -> Va
     instance = values.of(kind, refs=refs, fresh=True, item=held)
     initialiser = operators.method(w, instance, "__init__")
     if kind in values.KERAS:
-        w.note(facts.Call, node, cls.name, "create", None, (), {}, instance)
+        is_plain = _holds_only_settings(w.project, cls) and all(value.only(_SETTINGS) for value in given)
+        for key, value in arguments.each() if is_plain else ():
+            w.use(arguments.nodes.get(key, node), value, "python")
+        w.note(facts.Call, node, cls.name, "pure" if is_plain else "create", None, (), {}, instance)
     elif initialiser.refs and w.recording:
         call(w, node, initialiser, arguments)
     return instance
+
+
+def _holds_only_settings(project: Project, layer: Scope) -> bool:
+    """Making and building it calls nothing but Keras's plain `Layer`, so a new one does what an old one does."""
+    bases = project.bases(layer)
+    if any(isinstance(base, str) and base not in _PLAIN_LAYERS for base in bases):
+        return False
+    makers = [project.method(base, name) for base in bases if isinstance(base, Scope) for name in _MAKERS]
+    nodes = (node for maker in makers if maker for node in ast.walk(maker.node))
+    return all(last_word(node.func) in ("super", *_MAKERS) for node in nodes if isinstance(node, ast.Call))
 
 
 def decorator_names(w: Walker, function: Scope) -> list[str]:
@@ -240,4 +257,6 @@ def _obstacle(w: Walker, function: Scope) -> str | None:
     names = decorator_names(w, function)
     if any(name in _CACHES for name in names):
         return "cache"
-    return "decorator" if any(name not in _TRANSPARENT for name in names) else None
+    pairs = zip(function.decorators, names, strict=True)
+    others = [name for node, name in pairs if getattr(node, "attr", "") not in _ACCESSORS]
+    return "decorator" if any(name not in _TRANSPARENT for name in others) else None

@@ -70,7 +70,7 @@ def bind(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: Ar
     """The names with which a call starts."""
     spec, own_slots = _spec(function), _positional(function)
     applications = [] if _is_by_name(node, function) else partial_applications(w.analysis, function)
-    positional = _receiver(function, callee) + _after_partial(w, function, applications, arguments)
+    positional = _receiver(w, function, callee) + _after_partial(w, function, applications, arguments)
     named = [*own_slots, *spec.kwonlyargs]
     declared = {parameter.arg for parameter in named}
     names = {parameter.arg: value for parameter, value in zip(own_slots, positional, strict=False)}
@@ -97,12 +97,20 @@ def _is_by_name(node: ast.AST, function: Scope) -> bool:
     return False
 
 
-def _receiver(function: Scope, callee: Value) -> list[Value]:
+def _receiver(w: Walker, function: Scope, callee: Value) -> list[Value]:
     if not function.receiver or not callee.receiver:
         return []
     if function.has_decorator("classmethod"):
         return [callee.receiver.but(kinds=frozenset({Kind.CLASS}))]
-    return [] if callee.receiver.only(Kind.CLASS) else [callee.receiver]
+    return [] if callee.receiver.only(Kind.CLASS) else [_having(w, function, callee.receiver)]
+
+
+def _having(w: Walker, method: Scope, receiver: Value) -> Value:
+    """Of the classes that a receiver may have, only those with this method can have called it."""
+    if len(receiver.refs) < 2:
+        return receiver
+    own = {cls.ref for cls in w.project.classes(receiver.refs) if method.owner_class in w.project.bases(cls)}
+    return receiver.but(refs=receiver.refs & own or receiver.refs)
 
 
 def _after_partial(

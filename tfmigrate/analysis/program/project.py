@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Set
 
 from tfmigrate.analysis.program.imports import Imports, is_library
 from tfmigrate.analysis.program.loaders import Load
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module, Scope, position
 from tfmigrate.errors import CannotProceed
 from tfmigrate.semantics.declarations import Declared
 
@@ -18,6 +18,7 @@ Use = tuple[Module, ast.expr]
 
 _MAX_ALIASES = 30  # in a chain; what a longer one means is not known
 _ALIASES = {
+    "tensorflow.compat.v1.keras": "keras",
     "tensorflow.compat.v2.keras": "keras",
     "tensorflow.compat.v2": "tensorflow",
     "tensorflow.python.keras": "keras",
@@ -176,7 +177,8 @@ class Project:
         if node not in self._resolved:
             self._resolved[node] = None
             if isinstance(node, ast.Name):
-                self._resolved[node] = self.resolve_name(module.scope_of(node), node.id)
+                found = self.resolve_name(module.scope_of(node), node.id)
+                self._resolved[node] = found or self._imported_last(module, node)
             elif isinstance(node, ast.Attribute) and (base := self.resolve(module, node.value)):
                 self._resolved[node] = (
                     self._member(base, node.attr)
@@ -192,6 +194,22 @@ class Project:
             return self._starred(scope.module, name, seen) or builtin
         meanings = {self.resolve_binding(owner.module, binding, seen) for binding in owner.bindings[name]}
         return meanings.pop() if len(meanings) == 1 else None
+
+    def _imported_last(self, module: Module, name: ast.Name) -> str | None:
+        """Where a file imports two things under one name. Its functions see the last, if none can run before."""
+        if module.scope_of(name).lookup(name.id) is not module.scope:
+            return None
+        bindings = module.scope.bindings[name.id]
+        if not all(
+            isinstance(own, ast.alias) and module.statement(own) in module.tree.body for own in bindings
+        ):
+            return None
+        last = max(bindings, key=position)
+        if module.scope_of(name).host is module.scope:
+            earlier = [own for own in bindings if position(own) < position(name)]
+            return self.resolve_binding(module, max(earlier, key=position)) if earlier else None
+        before = (own for own in module.tree.body if position(own) < position(module.statement(last)))
+        return None if any(map(_may_run_own_code, before)) else self.resolve_binding(module, last)
 
     def _starred(self, module: Module, name: str, seen: frozenset[str]) -> str | None:
         stars = module.scope.bindings.get("*", [])
@@ -370,6 +388,13 @@ class Project:
                 if isinstance(parent, ast.ClassDef) and module.index.opened_by[parent] not in found:
                     found.append(module.index.opened_by[parent])
         return found[1:]
+
+
+def _may_run_own_code(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.ClassDef):
+        return any(map(_may_run_own_code, statement.body))
+    is_definition = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef)
+    return not is_definition and any(isinstance(node, ast.Call) for node in ast.walk(statement))
 
 
 def call_of(module: Module, node: ast.AST) -> ast.Call | None:

@@ -125,7 +125,11 @@ class Grains:
             return Grain.SHARE
         if word in (*DIVISIONS, "divide_no_nan") and given:
             return self._quotient(given[0], grain)
-        if word in _BOUNDING and grain is Grain.ROUGH:
+        if (
+            word in _BOUNDING
+            and grain is Grain.ROUGH
+            and any(self.of(module, own) is not grain for own in given)
+        ):
             return Grain.DATA
         return _product(grain) if word in PRODUCTS else grain or Grain.DATA
 

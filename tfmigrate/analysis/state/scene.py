@@ -12,6 +12,7 @@ from typing import Any
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.facts import F, Fact, Walk
 from tfmigrate.analysis.interpreter.values import Value
+from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import mutation
@@ -99,8 +100,14 @@ class Scene:
         return self._verdicts[key]
 
     def value_after(self, statements: list[ast.stmt], name: str) -> Value:
-        """What a name holds once a run of the region's statements has ended."""
-        return self.walk.after.get(statements[-1], self.walk.bound).get(name, values.NOTHING)
+        """What a name holds once some of the region's statements have run. Others may have stood between them."""
+        last = statements[-1]
+        if binder := next((own for own in reversed(statements) if name in flow.binds(own)), None):
+            block = self.module.block(binder)
+            later = block[block.index(binder) + 1 : block.index(last)] if last in block else []
+            if again := next((own for own in later if name in flow.binds(own)), None):
+                last = block[block.index(again) - 1]
+        return self.walk.after.get(last, self.walk.bound).get(name, values.NOTHING)
 
     @cached_property
     def _within(self) -> dict[ast.AST, list[Fact]]:

@@ -63,8 +63,10 @@ def _models_of_kind(w: Walker, receiver: Value, kind: Kind, name: str) -> list[M
 
 
 def _by_effect(call: LibraryCall, receiver: Value) -> Value:
+    if as_traced := traced.result(call):
+        return as_traced
     if not call.model.is_known:
-        return traced.result(call) or _anything(call)
+        return _anything(call)
     if call.model.effect in ("op", "draw"):
         call.w.work(call.node, call.model.cost)
         result = _op(call, receiver)

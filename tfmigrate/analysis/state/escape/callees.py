@@ -16,6 +16,7 @@ from tfmigrate.semantics import models
 from tfmigrate.semantics.model import RECEIVER, UNKNOWN, Key, Model
 
 _CONTAINERS = (Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY)
+NEVER_CALLED = frozenset({Kind.LIST, Kind.TUPLE, Kind.NONE})  # what the same name may hold at other times
 _NOT_LIBRARY = (Kind.UNKNOWN, Kind.OBJECT, Kind.CLASS, Kind.FUNCTION)
 
 # The models say what a result may hold. For the commonest calls, these say exactly where.
@@ -104,7 +105,9 @@ def of(trail: Trail, module: Module, call: ast.Call) -> Callees:
     seen = trail.analysis.observations.traced(module, call)
     if seen and seen["traced"]:
         model = models.of_trace(seen["traced"]["gives"], seen["traced"]["draws"])
-        found.library = [own if own.model.is_known else replace(own, model=model) for own in found.library]
+        found.library = [
+            replace(own, model=model) if own.model.is_worst_case else own for own in found.library
+        ]
     return found
 
 
@@ -116,7 +119,7 @@ def _of(trail: Trail, module: Module, call: ast.Call) -> Callees:
     callee = trail.value(module, call.func)
     if isinstance(call.func, ast.Attribute) and (callee.receiver or callee.only(Kind.UNKNOWN)):
         _add_method(trail, found, module, call, call.func)
-    elif callee.only(values.KERAS):
+    elif callee.may_be(values.KERAS) and callee.only(values.KERAS, NEVER_CALLED):
         found.library.append(LibraryCall("()", Model("op"), call))
         found.functions += _members(trail, callee, "call") + _members(trail, callee, "__call__")
     else:

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter import signatures, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state import callers, lifetime
-from tfmigrate.analysis.state.escape import passing, variables
+from tfmigrate.analysis.state.escape import callees, passing, variables
 from tfmigrate.analysis.state.escape.path import SAME, SHARE, Key, Move, Path, key_of
 from tfmigrate.analysis.state.escape.trail import ATOMS, Trail
 from tfmigrate.semantics import models
@@ -206,7 +206,8 @@ def _called(trail: Trail, module: Module, call: ast.Call, path: Path) -> None:
         return
     trail.follow("onward", module, call, path)
     callee = trail.value(module, call.func)
-    if not any("::" in ref for ref in callee.refs) and not callee.method:
+    is_of_keras = callee.may_be(values.KERAS) and callee.only(values.KERAS, callees.NEVER_CALLED)
+    if not any("::" in ref for ref in callee.refs) and not callee.method and not is_of_keras:
         trail.escape(module, call, call.func, path, is_lasting=False)
 
 
