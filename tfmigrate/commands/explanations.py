@@ -46,7 +46,7 @@ _VERDICTS = {
     "untraceable": (
         "TensorFlow could not trace the converted code",
         "It raised an error while making the graph, for a reason that no rule foresaw. The message names the line. "
-        "`# tfmigrate: ignore` on that statement keeps it in Python, and the rest can still be converted.",
+        "The region is then planned again with that line in Python, for up to three such lines.",
     ),
     "unrepeatable": (
         "Two eager runs of the workload differ",

@@ -16,7 +16,7 @@ from tfmigrate.results import Place
 from tfmigrate.rewrite import cell_graphs
 from tfmigrate.semantics import catalog
 from tfmigrate.trial.compare import Difference
-from tfmigrate.trial.launch import ScratchCopy
+from tfmigrate.trial.launch import Failure, ScratchCopy
 from tfmigrate.worker.messages import PoolSettings
 
 
@@ -70,11 +70,11 @@ class Change:
         baseline = runner.baselines[workload]
         return runner.copy_of(self.old, old_sites, baseline), runner.copy_of(self.new, new_sites, baseline)
 
-    def place(self, difference: Difference) -> Place | None:
+    def place(self, failure: Difference | Failure) -> Place | None:
         """The user's own line, where the converted program failed."""
-        if not difference.frames:
+        if not failure.frames:
             return None
-        path, line = difference.frames[-1]
+        path, line = failure.frames[-1]
         return self.new.project.modules[path].place_of_line(line)
 
     def new_graphs(self) -> list[tuple[str, int, int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -28,6 +29,7 @@ from tfmigrate.trial.deadline import OutOfTime
 
 _MINOR = 0.3  # a plan for less of a region than this waits for the plans for its parts
 _MAX_ROUNDS = 8
+_MAX_LESSONS = 3  # for one region
 _LATE_SECONDS = 2.5  # as far as either side gets in a race
 
 
@@ -67,6 +69,7 @@ class Rounds:
         self._slight: set[RegionKey] = set()  # not worth timing, unless other changes shorten the run
         self._measured_savings: dict[RegionKey, float] = {}  # of those of them that have been timed
         self._unblocked: set[RegionKey] = set()  # inside a graph that was planned, and saved too little
+        self._lessons: Counter[RegionKey] = Counter()
         self.pace = Pace(runner, is_timed=choice.min_speedup > 0)
         self.ran_out = False
 
@@ -110,6 +113,16 @@ class Rounds:
             if not shortlist.variants and shortlist.objection and not self._is_sound_graph(region):
                 self.findings[region.key] = [verdict(region, *shortlist.objection, shortlist.place)]
                 self.refusals |= dict.fromkeys(self._repaired_by(region), self.findings[region.key][0])
+                self._learn_from(region, self.findings[region.key][0], shortlist)
+
+    def _learn_from(self, region: Region, finding: Finding, shortlist: Shortlist) -> None:
+        """The region is planned again, around the line at which it could not be traced."""
+        known = self._setting.untraceable
+        is_new = finding.rule == "untraceable" and all(place != finding.place for place, _ in known)
+        if is_new and shortlist.place and self._lessons[region.key] < _MAX_LESSONS:
+            self._lessons[region.key] += 1
+            self._setting = replace(self._setting, untraceable=known | {(finding.place, finding.message)})
+            self._settled.discard(region.key)
 
     def _drop_slight_gains(self, shortlists: list[Shortlist]) -> None:
         by_region = {shortlist.variants[0].region: shortlist for shortlist in shortlists}

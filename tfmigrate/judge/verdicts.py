@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from tfmigrate.analysis.state.region import Region
+from tfmigrate.plan import lessons
 from tfmigrate.results import Finding, Place, Unreached
 from tfmigrate.trial.compare import Difference
 
 _ADVICE = {
     "differs": "If that is only rounding, raise `tolerance` in the config; --verbose shows each trial's output.",
-    "untraceable": "Change that line, or keep it in Python with `# tfmigrate: ignore`. --pdb opens a debugger there.",
+    "untraceable": lessons.UNTRACEABLE.advice,
     "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
     "runs-eagerly": "Take that call out, or put it behind a flag for debugging.",
     "only-nan": "Find where the first NaN comes from, or give a workload that stays finite.",

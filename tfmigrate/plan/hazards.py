@@ -13,6 +13,7 @@ from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary.cores import Core
+from tfmigrate.plan import lessons
 from tfmigrate.results import Finding
 from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules import all_rules
@@ -49,7 +50,7 @@ def _as_the_user_has_it(fact: Fact, name: str) -> str:
 
 
 def in_code(scene: Scene) -> list[Found]:
-    rules = all_rules().values()
+    rules = (*all_rules().values(), lessons.UNTRACEABLE)
     return _kept(scene, (Found(rule, hazard) for rule in rules for hazard in rule.find(scene)))
 
 

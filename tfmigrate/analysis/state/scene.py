@@ -18,6 +18,7 @@ from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import mutation
 from tfmigrate.analysis.state.answers import Site, Verdict
 from tfmigrate.analysis.state.region import Region
+from tfmigrate.results import Place
 
 _LITTLE_WORK, _SELDOM = 10, 10
 
@@ -51,6 +52,7 @@ class Setting:
     taken: frozenset[tuple[str, str]] = frozenset()
     undecorated: frozenset[str] = frozenset()
     in_faulty_graphs: frozenset[str] = frozenset()
+    untraceable: frozenset[tuple[Place, str]] = frozenset()  # where earlier plans failed, and how
 
 
 @dataclass(eq=False)
