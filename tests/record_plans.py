@@ -27,7 +27,7 @@ def observe(text, servers):
         existing = graphs.existing(loaded.project, loaded.targets)
         eager = Version(loaded.project, frozenset(graph.function.ref for graph in existing))
         with trials.observed(options, eager, runs, loaded.targets, servers) as runner:
-            observation = unmodelled.traced(runner, loaded.targets, eager).baselines[0].observation
+            observation = unmodelled.traced(runner, eager).baselines[0].observation
     blocks = [block | {"seconds": 0.0, "met_after": 0.0} for block in observation["blocks"]]
     return observation | {"seconds": 0.0, "lines": [], "blocks": blocks}
 

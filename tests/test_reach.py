@@ -239,3 +239,80 @@ def test_an_activation_that_keras_2_looks_up_by_name_is_known(project):
     """)
     project.converts_faithfully()
     assert "@tf.function\n    def apply" in project.read()
+
+
+def test_an_update_behind_an_early_return_and_a_setting_is_one_graph(project):
+    project.converts_faithfully("""
+        class Learner:
+            def __init__(self, tunes):
+                self.memory, self.notes, self.tunes = [], {}, tunes
+                self.layer, self.optimizer = tf.keras.layers.Dense(1), tf.keras.optimizers.SGD(0.1)
+                self.heat = tf.Variable(0.5)
+
+            def learn(self):
+                if len(self.memory) < 2:
+                    return
+                rows = np.stack(self.memory[-2:])
+                with tf.GradientTape(persistent=True) as tape:
+                    loss = tf.reduce_mean(tf.square(self.layer(rows) - self.heat))
+                    if self.tunes:
+                        heat_loss = self.heat * tf.stop_gradient(loss)
+                weights = self.layer.trainable_weights
+                self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+                self.notes["loss"] = loss
+                if self.tunes:
+                    self.heat.assign_sub(0.1 * tape.gradient(heat_loss, self.heat))
+                    self.notes["heat"] = heat_loss
+
+        tf.keras.utils.set_random_seed(0)
+        learner = Learner(tunes=len(sys.argv) == 1)
+        if learner:
+            for turn in range(8):
+                learner.memory.append(np.float32([turn, 1]) / 8)
+                learner.learn()
+                print([f"{note:.4f}" for note in learner.notes.values()])
+            # for later:
+            # learner.save()
+    """)
+    assert tapes_are_in_graphs(project.read())
+    assert "python_function" not in project.read()
+    assert project.read().endswith("    # for later:\n    # learner.save()\n")
+
+
+def test_tensors_that_the_parts_of_listed_blocks_keep_are_handed_back(project):
+    project.converts_faithfully(
+        TRAINING
+        + """
+    class Gate(tf.keras.layers.Layer):
+        def __init__(self, offset=False):
+            super().__init__()
+            self.dense, self.opened, self.offset = tf.keras.layers.Dense(3), None, offset
+            if self.offset:
+                self.offset = self.add_weight(shape=[3], initializer="zeros")
+
+        def call(self, x):
+            self.opened = tf.sigmoid(self.dense(x))
+            if self.offset:
+                x += self.offset
+            return x * self.opened
+
+    class Block:
+        def __init__(self):
+            self.gate = Gate()
+
+    tf.keras.utils.set_random_seed(2)
+    blocks = [Block() for _ in range(2 + OTHER)]
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            for block in blocks:
+                x = block.gate.call(x * gain)
+            loss = tf.reduce_mean(tf.square(x))
+        optimizer.apply_gradients([(tape.gradient(loss, gain), gain)])
+
+    for x in data:
+        step(tf.constant(x))
+        print([f"{block.gate.opened.numpy().mean():.4f}" for block in blocks])
+    """
+    )
+    assert tapes_are_in_graphs(project.read())

@@ -124,6 +124,13 @@ LIBRARY = """
     class Sharing(Scaler):
         pass
 
+    class Holder:
+        def __init__(self, function):
+            self.function = function
+
+        def __call__(self, x):
+            return rarely(self.function, x)
+
     class Sampler:
         def __init__(self):
             self.rng = np.random.default_rng(0)
@@ -168,7 +175,8 @@ KEPT_OUT = {
     "unfit.loud(x)": "prints or logs",
     "unfit.median(x)": "tracing it fails with AttributeError",
     "unfit.averaged(x, total)": "AssignAddVariableOp",
-    "unfit.rarely(own, x)": "it holds `own`",
+    "kit.rarely(shaken, x)": "would run once, at trace time",
+    "holder(x)": "it holds `own`",
     "unfit.twice(shaken, x)": "two traces of it differ",
     "warm(x)": "sets `factor`",
     "sampler(x)": "holds a generator",
@@ -192,6 +200,8 @@ PROGRAM = """
 
     def shaken(x):
         return x + np.random.normal()
+
+    holder = unfit.Holder(own)
 """
 
 
@@ -221,7 +231,7 @@ def analysis(tmp_path_factory, servers):
     libraries = {"kit": LIBRARY, "tuned": OTHER_LIBRARY, "parts": LIBRARY, "unfit": LIBRARY}
     project.write(text, imports=with_library(project, **libraries))
     with project.observed() as runner:
-        runner = unmodelled.traced(runner, ["job.py"], Version(runner.original))
+        runner = unmodelled.traced(runner, Version(runner.original))
     return Analysis(runner.original, runner.observations)
 
 

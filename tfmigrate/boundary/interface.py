@@ -8,7 +8,7 @@ from collections.abc import Collection
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import end_position, position
+from tfmigrate.analysis.program.module import Loop, end_position, position
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import trees
 from tfmigrate.boundary.cores import Core, Input
@@ -48,8 +48,15 @@ def _needed(scene: Scene, core: Core) -> set[str]:
 
 
 def _is_bound_only_in(scene: Scene, core: Core, name: str) -> bool:
-    bindings = scene.region.scope.bindings.get(name, [scene.region.node])
-    return all(any(scene.module.contains(s, binding) for s in core.statements) for binding in bindings)
+    """Or else only after it."""
+    module, scope = scene.module, scene.region.scope
+    bindings = scope.bindings.get(name, [scene.region.node])
+    outside = [own for own in bindings if not any(module.contains(s, own) for s in core.statements)]
+    is_repeated = any(isinstance(outer, Loop) for outer in module.enclosing(core.statements[0]))
+    end = end_position(core.statements[-1])
+    return not outside or (
+        not is_repeated and all(module.scope_of(own) is scope and position(own) > end for own in outside)
+    )
 
 
 def _input(scene: Scene, core: Core, name: str, nodes: list[ast.Name]) -> Input:

@@ -156,12 +156,16 @@ def _lines(names: Outward, holders: str, word: str) -> list[str]:
     one, listed = names.fresh(bare, f"new_{bare}"), _parsed(holders)
     if not isinstance(listed, ast.ListComp):
         return [f"{one} = {holders}.{word}", f"{holders}.{word} = {one}"]
-    is_plain = len(listed.generators) == 1 and isinstance(listed.elt, ast.Name)
-    every = ast.unparse(listed.generators[0].iter) if is_plain else holders
-    owner = names.fresh(getattr(listed.elt, "id", "owner"), "owner")
     many = names.fresh(naming.plural(bare), f"{bare}_values")
-    storing = slices.headed(f"for {owner}, {one} in zip({every}, {many}):", [f"{owner}.{word} = {one}"])
-    return [f"{many} = [{owner}.{word} for {owner} in {every}]", *storing]
+    read = ast.ListComp(ast.Attribute(listed.elt, word, ast.Load()), listed.generators)
+    match listed.generators:
+        case [ast.comprehension(ast.Name(item), over, [])]:
+            every, target = ast.unparse(over), ast.unparse(read.elt)
+        case _:
+            item = names.fresh("owner")
+            every, target = holders, f"{item}.{word}"
+    storing = slices.headed(f"for {item}, {one} in zip({every}, {many}):", [f"{target} = {one}"])
+    return [f"{many} = {ast.unparse(read)}", *storing]
 
 
 def is_stored_again(scene: Scene, module: Module, target: ast.AST) -> bool:

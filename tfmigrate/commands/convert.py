@@ -95,7 +95,7 @@ def _converted(
     improvable = _improvable_graphs(static, loaded.targets, setting, options.choice)
     watched = Version(loaded.project, improvable | diagnosis.faulty)
     with trials.observed(options, watched, runs, loaded.targets, servers, extra_files, deadline) as first:
-        runner = unmodelled.traced(first, loaded.targets, watched)
+        runner = unmodelled.traced(first, watched)
         rounds = Rounds(runner, options.choice, loaded.targets, setting, diagnosis.faulty, chosen)
         rounds.run()
         outcome = _outcome(runner, rounds, diagnosis, "generated inputs" if is_driven else "workload")

@@ -29,9 +29,7 @@ def profile(options: Options, servers: Servers | None = None) -> Profile:
             "There is no workload to profile. Give one with --run, or --yes to run the scripts found."
         )
     with trials.observed(options, Version(loaded.project), runs, loaded.targets, servers) as runner:
-        last_run.store(
-            options.inputs.root, unmodelled.traced(runner, loaded.targets, Version(loaded.project))
-        )
+        last_run.store(options.inputs.root, unmodelled.traced(runner, Version(loaded.project)))
         regions = sorted(_hot(runner), key=lambda hot: -hot.share)
         said = [
             *remarks.idle(runner),

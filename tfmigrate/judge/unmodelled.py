@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
-from tfmigrate.analysis.interpreter import facts, values
-from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.observed import Observations
-from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import end_position, position
-from tfmigrate.analysis.state.region import RegionKey
+from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.program.module import Module, end_position, position
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.plan import selection
+from tfmigrate.semantics import models
+from tfmigrate.semantics.model import Model
 from tfmigrate.worker.messages import TraceSettings
 
 _OF_TENSORFLOW = ("tensorflow", "keras", "tf_keras")
+_SET_UP = ("__init__", "build")
 _SECONDS_FOR_TRACES = 30
 
 
-def traced(runner: Runner, targets: Sequence[str], version: Version) -> Runner:
+def traced(runner: Runner, version: Version) -> Runner:
     """Its observations also say what each such call did in a trace."""
-    analysis = Analysis(runner.original, runner.observations)
+    paths = {site["path"] for baseline in runner.baselines for site in baseline.observation["sites"]}
     wanted = {
-        (call.module.path, (*position(call.node), *end_position(call.node)))
-        for call in _unknown_calls(analysis, targets)
-        if _has_one_callee(analysis, call) and _may_be_tensor_work(call)
+        (path, (*position(call), *end_position(call)))
+        for path in paths
+        for call in _worth_tracing(runner.original, runner.observations, runner.original.modules[path])
     }
     if not wanted:
         return runner
@@ -40,32 +41,40 @@ def traced(runner: Runner, targets: Sequence[str], version: Version) -> Runner:
     return replace(runner, observations=observations, baselines=tuple(baselines))
 
 
-def _unknown_calls(analysis: Analysis, targets: Sequence[str]) -> Iterator[facts.Call]:
-    reached: set[RegionKey] = set()
-    for region in selection.hot_regions(analysis, targets):
-        if region.key not in reached and (region.activity.runs > 1 or region.loop):
-            reached |= selection.reach(region) if region.walk.complete else set()
-            calls = region.walk.of(facts.Call)
-            yield from (call for call in calls if call.model.is_worst_case and not call.in_graph)
+def _worth_tracing(project: Project, seen: Observations, module: Module) -> Iterator[ast.Call]:
+    """Those that ran again and again, always with one callee, and that look like tensor work."""
+    for call in (node for node in module.index.homes if isinstance(node, ast.Call)):
+        result, callee = seen.at(module, call), seen.at(module, call.func)
+        if not result or not callee or len(callee.refs) != 1 or seen.times_run(module, call) < 2:
+            continue
+        name = project.resolve(module, call.func) or min(callee.refs)
+        is_set_up = module.scope_of(call).host.name in _SET_UP
+        if "::" not in name and not is_set_up and _may_be_tensor_work(name, result):
+            if _model(project, seen, module, call, callee, name).is_worst_case:
+                yield call
 
 
-def _has_one_callee(analysis: Analysis, call: facts.Call) -> bool:
-    if not isinstance(call.node, ast.Call) or not analysis.observations.ran(call.module, call.node):
-        return False
-    if call.receiver and (call.receiver.may_be(Kind.UNKNOWN) or len(call.receiver.refs) > 1):
-        return False
-    seen = analysis.observations.at(call.module, call.node.func)
-    return seen is not None and len(seen.refs) == 1
+def _model(
+    project: Project, seen: Observations, module: Module, call: ast.Call, callee: Value, name: str
+) -> Model:
+    holder, word = callee, "__call__"
+    if callee.only(Kind.FUNCTION, Kind.CLASS):
+        method = call.func if isinstance(call.func, ast.Attribute) else None
+        receiver = seen.at(module, method.value) if method else None
+        own = models.of_function(name, project.declared)
+        if own.is_known or not method or not receiver or receiver.only(Kind.LIBRARY):
+            return own
+        if project.class_of_super(module, method.value):
+            return Model("pure")  # analysis follows it as a method of the class's base
+        holder, word = receiver, method.attr
+    return models.of_method(min(holder.kinds), word, min(holder.refs, default=""), project.declared)
 
 
-def _may_be_tensor_work(call: facts.Call) -> bool:
+def _may_be_tensor_work(name: str, result: Value) -> bool:
     """Any other is left alone, since a trace would run it three more times for nothing."""
-    if call.result.has_tensor:
-        return True
-    names = (call.name, *(call.receiver.refs if call.receiver else ()))
-    if any(name.startswith(_OF_TENSORFLOW) for name in names):
-        return not call.result.may_be(Kind.NONE, Kind.ARRAY, values.KERAS, values.VARIABLES)
-    return call.taped and call.result.only(Kind.OBJECT)
+    if name.startswith(_OF_TENSORFLOW):
+        return not result.may_be(Kind.NONE, Kind.ARRAY, Kind.DATASET, values.KERAS, values.VARIABLES)
+    return result.holds(Kind.TENSOR)
 
 
 def _with_traces(

@@ -63,9 +63,17 @@ def _own_tests(scene: Scene, core: Core, call: facts.Call) -> list[ast.expr]:
     return [test for test in _tests(call) if any(scene.module.contains(s, test) for s in core.statements)]
 
 
+def _traced_tests(scene: Scene, core: Core, call: facts.Call) -> list[ast.expr]:
+    """A test of the shell's decides whether the graph runs at all, and not what a trace of it holds."""
+    module, own = scene.module, _own_tests(scene, core, call)
+    here = {test for test in _tests(call) if test in module.index.homes}
+    of_shell = {test for test in here if module.scope_of(test).host is scene.region.scope and test not in own}
+    return [test for test in _tests(call) if test not in of_shell]
+
+
 def _choosers(scene: Scene, core: Core, call: facts.Call) -> list[ast.expr]:
-    own = _own_tests(scene, core, call)
-    return [test for test in _tests(call) if _may_differ_by_trace(scene, core, test, test in own)]
+    own, tests = _own_tests(scene, core, call), _traced_tests(scene, core, call)
+    return [test for test in tests if _may_differ_by_trace(scene, core, test, test in own)]
 
 
 def _is_layer(call: facts.Call) -> bool:
@@ -84,7 +92,7 @@ def _may_build(scene: Scene, call: facts.Call, receiver: Value) -> bool:
 def _in_call(
     scene: Scene, core: Core, call: facts.Call, receiver: Value, calls: list[facts.Call]
 ) -> Iterator[Hazard]:
-    tests, path = _tests(call), receiver.path
+    tests, path = _traced_tests(scene, core, call), receiver.path
     own, choosers = _own_tests(scene, core, call), _choosers(scene, core, call)
     is_chosen = bool(choosers) and not _is_built_anyway(call, path, calls)
     if is_chosen and call.staged:

@@ -59,7 +59,9 @@ class LibraryCall:
         reader.read()
         if reader.problem:
             raise Unfit(reader.problem)
-        if idle := [code for code in held.project_functions if code not in reader.ran_in_project]:
+        # Analysis follows the project's functions that are arguments, and those that it saw being called back.
+        given = {getattr(leaf, "__code__", None) for leaf in tf.nest.flatten((self.args, self.kwargs))}
+        if idle := [code for code in held.project_functions if code not in reader.ran_in_project | given]:
             raise Unfit(f"it holds `{idle[0].co_name}`, and did not show when it calls that")
         before = self._reachable([*roots, *reader.data])
         first, second = self._trace(), self._trace()

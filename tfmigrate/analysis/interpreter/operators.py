@@ -25,7 +25,10 @@ _BOOL = frozenset({"bool"})
 
 
 def test(w: Walker, node: ast.expr) -> Value:
-    value = w.evaluate(node)
+    value, seen = w.evaluate(node), w.observed(node)
+    if seen and seen.only(Kind.BOOL) and value.only(Kind.BOOL, Kind.KERAS_VARIABLE) and not value.staged:
+        # A switch such as `bias` gives way to the weight that it asks for, whose truth is an error eagerly too.
+        value = value.but(kinds=seen.kinds)
     w.use(node, value, "test")
     return value
 

@@ -77,12 +77,22 @@ class Excerpt:
         while number < len(self.module.lines):
             last = number
             if run := self._runs.get(number):
-                last = end_position(run[-1])[0]
+                last = self._end_of(run[-1])
                 yield f"{habits.indent_of(self.module, run[0])}pass"
             else:
                 yield self.module.lines[number - 1]
             self.numbers.append(range(number, last + 1))
             number = last + 1
+
+    def _end_of(self, statement: ast.stmt) -> int:
+        """With the comments that end its block. Under a `pass` that is indented less, libcst can lose one."""
+        last, depth = end_position(statement)[0], len(habits.indent_of(self.module, statement))
+        for number, line in enumerate(self.module.lines[last:], last + 1):
+            text = line.lstrip()
+            if text and (not text.startswith("#") or len(line) - len(text) <= depth):
+                break
+            last = number if text else last
+        return last
 
     def _pair_nodes(self) -> None:
         statements: dict[Point, cst.CSTNode] = {}

@@ -16,7 +16,7 @@ _USUAL_OPS = 4
 def result(call: LibraryCall) -> Value | None:
     """None unless the call has no model, and was found fit for a graph."""
     seen = call.w.observations.traced(call.w.module, call.node) if call.model.is_worst_case else None
-    if seen and call.observed and call.observed.has_tensor:
+    if seen and call.observed and call.observed.holds(values.TENSORS, Kind.OBJECT):
         call.w.work(call.node, _USUAL_OPS)
     if seen is None or seen["traced"] is None or not _has_one_callee(call):
         return None
