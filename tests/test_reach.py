@@ -316,3 +316,31 @@ def test_tensors_that_the_parts_of_listed_blocks_keep_are_handed_back(project):
     """
     )
     assert tapes_are_in_graphs(project.read())
+
+
+def test_a_rollout_is_handed_over_as_one_tensor_and_predicted_on_in_a_graph(project):
+    project.converts_faithfully("""
+        tf.keras.utils.set_random_seed(2)
+        model = tf.keras.Sequential([tf.keras.Input([2]), tf.keras.layers.Dense(1)])
+        optimizer = tf.keras.optimizers.SGD(0.1)
+
+        def worth(state):
+            return model.predict_on_batch(state[None])[0, 0]
+
+        def learn(states, targets, old):
+            with tf.GradientTape() as tape:
+                ratio = model(tf.stack(states)) / old
+                loss = tf.reduce_mean(tf.maximum(0, ratio - tf.convert_to_tensor(targets, dtype=tf.float32)))
+            optimizer.apply_gradients(zip(tape.gradient(loss, model.weights), model.weights))
+            return loss
+
+        for turn in range(5):
+            states = [np.float32([turn, row]) / 4 for row in range(4 + len(sys.argv))]
+            targets = [[np.float64(worth(state)) - 1] for state in states]
+            print(f"{learn(states, targets, tf.ones([len(states), 1])):.4f}")
+    """)
+    text = project.read()
+    assert tapes_are_in_graphs(text)
+    assert "predict_on_batch" not in text
+    assert "tf.convert_to_tensor(states)" in text
+    assert "tf.convert_to_tensor(targets, tf.float32)" in text

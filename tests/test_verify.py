@@ -149,3 +149,15 @@ def test_arrays_that_come_from_earlier_results_do_not_let_rounding_compound(proj
         "3.9 * (tf.constant(x) * (1 - tf.constant(x)))",
     )
     assert not [said for said in differences(project, reordered) if "call " in said]
+
+
+def test_traces_that_the_original_makes_too_are_no_runaway(project):
+    project.write("""
+        def step(x):
+            (doubled,) = tf.data.Dataset.from_tensors(x).map(lambda row: row * 2.0)
+            return tf.reduce_sum(tf.tanh(doubled) * tf.cos(doubled) + 1.0)
+
+        for turn in range(30):
+            print(f"{step(tf.fill([3], turn / 30)):.4f}")
+    """)
+    project.converts_faithfully()

@@ -22,7 +22,9 @@ _ONE_BATCH = 32  # `predict` cuts anything longer into batches
 def find(scene: Scene) -> Iterator[Hazard]:
     settled = caches.settled(scene)
     for call in (call for call in scene.walk.calls("eager") if call.node not in settled):
-        if call.name == ".predict":
+        if call.name == ".predict_on_batch":
+            yield Hazard(call, f"{call.code} cannot run in a graph.", _as_direct_call(scene, call))
+        elif call.name == ".predict":
             message = f"{call.code} sets up a new input pipeline on each call, and cannot run in a graph."
             yield Hazard(call, message, _as_direct_call(scene, call))
         else:
@@ -61,7 +63,7 @@ def _as_direct_call(scene: Scene, call: facts.Call) -> Edit | None:
     is_nest = seen is not None and seen.only(values.CONTAINERS)
     pattern = "tf.nest.map_structure(lambda part: part.numpy(), {name})" if is_nest else "{name}.numpy()"
     draft.replace(node, code(pattern, name=name))
-    note = "" if node.keywords else "The progress bar of `predict` is gone."
+    note = "" if node.keywords or call.name != ".predict" else "The progress bar of `predict` is gone."
     return replace(draft.edit("predict -> a compiled call", note), serves_inserted=True)
 
 
@@ -70,7 +72,7 @@ def _is_one_batch(scene: Scene, call: facts.Call) -> bool:
         return False
     observations = scene.region.analysis.observations
     seen = observations.at(call.module, call.node)
-    if seen is None:
+    if seen is None or (call.name != ".predict" and seen.only(Kind.ARRAY, values.CONTAINERS)):
         return call.args[0].only(Kind.ARRAY, values.TENSORS)
     # The rows of several outputs show only where the code takes them apart.
     parts = [seen] if seen.only(Kind.ARRAY) else [observations.at(call.module, own) for own in _parts(call)]
@@ -94,7 +96,8 @@ RULE = Rule(
     name="eager-only",
     summary="predict, fit, saving and dataset set-up work only eagerly",
     reason="These run a loop of their own, or touch files or devices. They stay in Python. `predict(x)` on one "
-    "small batch becomes a compiled call of the model that returns the same NumPy arrays, with no progress bar.",
+    "small batch, or `predict_on_batch(x)`, becomes a compiled call of the model that returns the same NumPy arrays, "
+    "with no progress bar.",
     advice="Keep it outside the step. For `predict` on a small input, leave `verbose` out and convert again.",
     example="""
         tf.keras.utils.set_random_seed(0)

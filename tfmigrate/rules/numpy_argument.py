@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import conversions
-from tfmigrate.boundary.cores import Core
+from tfmigrate.boundary.cores import Convert, Core, Input
+from tfmigrate.rewrite.code import code, library
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rules.base import Hazard, Rule
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for given in core.inputs:
+        if whole := _as_one_tensor(scene, core, given):
+            yield Hazard(scene.fact_at(given.nodes[0]), "", whole, optional=True)
         if not given.value.holds(Kind.ARRAY):
             continue
         consumed = [use for use in conversions.uses(scene, core, given) if use.value.may_be(Kind.ARRAY)]
@@ -27,6 +31,36 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
                 yield Hazard(scene.fact_at(given.nodes[0]), message, repair)
             else:
                 yield from (Hazard(use, message) for use in consumed if use.role == "operand")
+
+
+def _as_one_tensor(scene: Scene, core: Core, given: Input) -> Convert | None:
+    """A list that the graph would only join. Each of its arrays would be an argument, which costs more than the ops."""
+    seen = scene.region.analysis.observations.at(scene.module, given.nodes[0]) if given.nodes else None
+    if not seen or not seen.only(Kind.LIST) or not seen.holds(Kind.ARRAY) or given.value.has_tensor:
+        return None
+    calls = {call.node: call for call in scene.found(facts.Call, core.statements)}
+    reads = [node for node in given.nodes if not scene.value(node).only(Kind.TENSOR)]
+    match [calls.get(scene.module.parent(node) or node) for node in reads]:
+        case [facts.Call() as call] if _only_joins(call):
+            asked = scene.uses_of(reads, core.statements)[0].partner
+        case _:
+            return None
+    if len(call.arguments) == 1:
+        return Convert(given.name, code("tf.convert_to_tensor({value})"))
+    is_named = all(scene.project.resolve(scene.module, own) for own in _options(call))
+    if not asked or not asked.dtype or not is_named:
+        return None
+    return Convert(given.name, code("tf.convert_to_tensor({value}, {dtype})", dtype=library(asked.dtype)))
+
+
+def _options(call: facts.Call) -> list[ast.expr]:
+    assert isinstance(call.node, ast.Call)
+    return [*call.node.args[1:], *(keyword.value for keyword in call.node.keywords)]
+
+
+def _only_joins(call: facts.Call) -> bool:
+    is_plain_stack = call.name == "tensorflow.stack" and len(call.arguments) == 1
+    return is_plain_stack or call.name == "tensorflow.convert_to_tensor"
 
 
 def _casts(scene: Scene, mixed: list[facts.Use]) -> Edit | None:

@@ -209,10 +209,11 @@ class Recorder(RegionProbe):
             self.spent[region] += recording + _clock() - began
             self.bytes[region] += self.store.size - size
             if isinstance(index, int):
-                self._stop_if_retracing(region, call["traces"])
+                self._stop_if_retracing(region, call["traces"] > (theirs["traces"] if theirs else 0))
 
-    def _stop_if_retracing(self, region: str, traces: int) -> None:
-        self.traced[region] += bool(traces)
+    def _stop_if_retracing(self, region: str, has_traced_more: bool) -> None:
+        """Keras's `predict` and `tf.data` trace on each call, in the original too."""
+        self.traced[region] += has_traced_more
         runaway = self.traced[region] > max(_RUNAWAY_TRACES, self.calls[region] / 2)
         if runaway and self.reference is not None:
             self.retraced = region
@@ -277,6 +278,7 @@ class Recorder(RegionProbe):
         if internals.tape_is_recording():
             return
         deadline = _clock() + self.settings["vary_seconds"]
+        start = [(variable, _value_of(variable)) for variable in self.variables.named().values()]
         for region, (function, bound) in self.last_call.items():
             for name, varied_function, varied in vary.variations(
                 function, bound, self.sites[region], self.variables
@@ -290,6 +292,10 @@ class Recorder(RegionProbe):
                 except Exception:
                     if self.sites[region]["variations"]["changes_python"]:
                         return
+                # A NaN that one variation leaves in a weight would be all that the next ones show.
+                for variable, value in start:
+                    if variable.dtype.is_floating and not np.isfinite(_value_of(variable)).all():
+                        variable.assign(value)
 
     def result(self) -> ProbeResult:
         return {
