@@ -97,6 +97,8 @@ def test_the_habits_of_a_library_of_layers_leave_the_tape_in_a_graph(project):
     [
         ("except TypeError", "except (TypeError, tf.errors.OpError)", "unsupported-syntax"),
         ("self.by = by", "self.by = tf.Variable(by)", "variable-inside"),
+        ("self.by = by", "self.by = by * len(sys.argv) if OTHER else by", "variable-inside"),
+        ("self.by = by", "self.by = Shift.last = by", "variable-inside"),
         ("+ sum(net.losses)", "+ (net.add_loss(gain[0]) or 0.0)", "eager-only"),
     ],
 )
@@ -344,3 +346,27 @@ def test_a_rollout_is_handed_over_as_one_tensor_and_predicted_on_in_a_graph(proj
     assert "predict_on_batch" not in text
     assert "tf.convert_to_tensor(states)" in text
     assert "tf.convert_to_tensor(targets, tf.float32)" in text
+
+
+def test_python_that_changes_stays_under_its_handler(project):
+    outcome = project.stays_faithful(
+        TRAINING
+        + """
+    class Settings:
+        rate = 0.5
+
+    def scaled(h):
+        try:
+            return tf.tanh(h) * min(1.0, Settings.rate * 2)
+        except TypeError:
+            return h * 3.0
+
+    for turn, x in enumerate(data):
+        Settings.rate = None if OTHER and turn % 3 == 0 else turn / 30
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(scaled(x * gain) - 1.0))
+        optimizer.apply_gradients([(tape.gradient(loss, gain), gain)])
+        print(f"{loss:.4f}")
+    """
+    )
+    assert "unsupported-syntax" in [finding.rule for finding in outcome.kept_eager]

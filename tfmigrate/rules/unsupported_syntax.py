@@ -53,7 +53,19 @@ def _awaits_an_op(scene: Scene, fact: facts.Syntax, node: ast.Try) -> bool:
     caught = [own for part in types for own in (part.elts if isinstance(part, ast.Tuple) else [part])]
     names = {own and scene.project.resolve(fact.module, own) for own in caught}
     is_for_python = not node.finalbody and names <= _NEVER_FROM_AN_OP
-    return not is_for_python and any(isinstance(other, facts.Work) for other in scene.during(fact))
+    inside = scene.during(fact)
+    if not any(isinstance(other, facts.Work) for other in inside):
+        return False
+    return not is_for_python or not all(_is_alike_in_each_call(scene, other) for other in inside)
+
+
+def _is_alike_in_each_call(scene: Scene, fact: facts.Fact) -> bool:
+    """Or it would have to move, and leave the handler behind."""
+    if isinstance(fact, facts.Read):
+        return scene.region.analysis.is_survey or scene.changer(fact) is None
+    return (
+        fact.effect in ("op", "pure") if isinstance(fact, facts.Call) else not isinstance(fact, facts.Write)
+    )
 
 
 def _under_keras(scene: Scene) -> Iterator[Hazard]:

@@ -152,8 +152,19 @@ def _holds_only_settings(project: Project, layer: Scope) -> bool:
     if any(isinstance(base, str) and base not in _PLAIN_LAYERS for base in bases):
         return False
     makers = [project.method(base, name) for base in bases if isinstance(base, Scope) for name in _MAKERS]
-    nodes = (node for maker in makers if maker for node in ast.walk(maker.node))
-    return all(last_word(node.func) in ("super", *_MAKERS) for node in nodes if isinstance(node, ast.Call))
+    return all(_keeps_to_itself(maker) for maker in makers if maker)
+
+
+def _keeps_to_itself(method: Scope) -> bool:
+    """It calls only its base's method, and names only its own variables."""
+    for node in (node for statement in method.body for node in ast.walk(statement)):
+        if isinstance(node, ast.Call) and last_word(node.func) not in ("super", *_MAKERS):
+            return False
+        if isinstance(node, ast.Name) and node.id != "super" and method.lookup(node.id) is not method:
+            user = method.module.parent(node)
+            if last_word(getattr(user, "func", None)) != "super":
+                return False
+    return True
 
 
 def decorator_names(w: Walker, function: Scope) -> list[str]:

@@ -55,6 +55,9 @@ def carry(draft: Draft, span: Span, piece: Piece, others: Sequence[Piece], gate:
     if any(isinstance(fact, facts.Call) and fact.effect == "draw" for fact in piece.facts):
         raise piece.refusal("Its numbers cannot be drawn before the graph.")
     _require_same_errors(piece, span.scene.region)
+    guards = {guard.node for fact in piece.facts for guard in span.guards(fact)}
+    if any(isinstance(node, ast.Try) for node in guards.difference(piece.nodes)):
+        raise piece.refusal("As a callback it would run after its `try` has ended.")
     if gate and gate_around(piece):
         return
     if stages.carrier_of(piece.function, piece.module.parent(piece.statements[0])):
