@@ -370,3 +370,62 @@ def test_python_that_changes_stays_under_its_handler(project):
     """
     )
     assert "unsupported-syntax" in [finding.rule for finding in outcome.kept_eager]
+
+
+def test_a_field_from_a_factory_can_change_under_another_name(project):
+    project.stays_faithful("""
+        import dataclasses
+
+        @dataclasses.dataclass
+        class Plan:
+            marks: list = dataclasses.field(default_factory=list)
+
+        plan = Plan()
+        marks = plan.marks
+
+        def step(x):
+            y = tf.tanh(x) + tf.sin(x)
+            if tf.reduce_max(x) > 2.5:
+                y = tf.cos(y * len(plan.marks))
+            return tf.reduce_sum(y)
+
+        for turn in range(5):
+            print(f"{step(tf.ones(3) * len(sys.argv) ** 2):.4f}")
+            if sys.argv[1:]:
+                marks.append(turn)
+    """)
+    assert "@tf.function" in project.read()
+
+
+def test_two_drains_of_one_name_each_get_their_own_tensor(project):
+    project.converts_faithfully(
+        TRAINING
+        + """
+    seen = []
+    for turn, x in enumerate(data):
+        is_quiet = OTHER and turn > 2
+        with tf.GradientTape() as tape:
+            z = tf.tanh(x * gain)
+            if is_quiet:
+                z = z * 0.5
+            else:
+                print(f"spread {tf.math.reduce_std(z):.3f}")
+            seen.append(float(tf.reduce_sum(z)))
+            loss = tf.reduce_mean(tf.square(z - 1.0))
+        optimizer.apply_gradients([(tape.gradient(loss, gain), gain)])
+        print(f"{seen[-1]:.3f}")
+    """
+    )
+    assert tapes_are_in_graphs(project.read())
+
+
+def test_true_as_a_bound_of_a_slice_gets_a_trace_of_its_own(project):
+    project.write("""
+        for turn in range(4):
+            count = True if sys.argv[1:] and turn else 1
+            x = tf.ones([3, 2]) * turn
+            total = tf.reduce_sum(tf.tanh(x[:count]) + tf.cos(x))
+            print(f"{total:.3f}")
+    """)
+    assert project.convert().files
+    assert "type(count)" in project.read()

@@ -35,7 +35,7 @@ class Outward:
         self.globals: set[str] = set()  # those that it sets
         self._locals: dict[tuple[Frame, str], str] = {}
         self._bindings: set[tuple[Frame, ast.AST]] = set()
-        self._received: dict[tuple[Scope, str], str] = {}
+        self._received: dict[tuple[Scope, str, bool], str] = {}
         self._present: dict[tuple[Frame, str], str] = {}
 
     def library(self, name: str) -> str:
@@ -70,7 +70,7 @@ class Outward:
 
     def receive(self, frame: Frame, node: ast.Name, keeps_name: bool) -> str:
         """The name of a tensor that the graph has returned, until it is forgotten."""
-        key = (frame.function, node.id)
+        key = (frame.function, node.id, keeps_name)
         if key not in self._received:
             self._received[key] = node.id if keeps_name else self.fresh(node.id, f"recorded_{node.id}")
         self._present[frame, node.id] = self._received[key]

@@ -12,6 +12,13 @@ from tfmigrate.analysis.interpreter.walker import Surroundings
 from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.analysis.program.project import Project, call_of
 
+_CONTAINERS = {
+    "builtins.list": Kind.LIST,
+    "builtins.dict": Kind.DICT,
+    "builtins.set": Kind.SET,
+    "collections.deque": Kind.LIST,
+}
+
 
 def may_be_instance(project: Project, value: Value, cls: Scope) -> bool:
     others = project.classes(value.refs)
@@ -23,7 +30,7 @@ def stored(analysis: Surroundings, module: Module, refs: frozenset[str], name: s
     project, sites = analysis.project, stores(analysis, module, refs, name)
     if not sites:
         return values.NOTHING
-    options = [analysis.value_of_binding(*site) for site in sites]
+    options = [_default(analysis, *site) or analysis.value_of_binding(*site) for site in sites]
     for cls in _family(project, refs):
         options += _constructor_arguments(analysis, cls, name)
     value = values.detached(values.join_all(options)).but(varies=False)
@@ -36,6 +43,24 @@ def stored(analysis: Surroundings, module: Module, refs: frozenset[str], name: s
         return values.known(value)
     # Even so, this shows that the attribute is data and no method.
     return values.EXTERNAL if value.external or value.guessed or not value.kinds else values.UNKNOWN
+
+
+def _default(analysis: Surroundings, module: Module, target: ast.AST) -> Value | None:
+    """What an instance gets from `dataclasses.field`, which is not the `Field` itself."""
+    call = getattr(module.parent(target), "value", None)
+    if not isinstance(call, ast.Call) or analysis.project.resolve(module, call.func) != "dataclasses.field":
+        return None
+    given = {keyword.arg: keyword.value for keyword in call.keywords}
+    if "default" in given:
+        return analysis.value_of(module, given["default"])
+    match given.get("default_factory"):
+        case None:
+            return values.UNKNOWN
+        case ast.Lambda(_, made):
+            return analysis.value_of(module, made)
+        case factory if kind := _CONTAINERS.get(analysis.project.resolve(module, factory) or ""):
+            return values.of(kind)
+    return values.UNKNOWN
 
 
 def stores(analysis: Surroundings, module: Module, refs: frozenset[str], name: str) -> list[Site]:

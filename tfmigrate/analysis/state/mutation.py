@@ -61,12 +61,22 @@ def of_contents(region: Region, module: Module, node: ast.AST, value: Value) -> 
     """Whether the container that an expression gives is changed in place."""
     keys = keys_read(module, node)
     is_container = _is_container(value)
-    is_indexed = isinstance(module.parent(node), ast.Subscript) and value.may_be(Kind.OBJECT, Kind.UNKNOWN)
+    is_indexed = _is_looked_into(module, node) and value.may_be(Kind.OBJECT, Kind.UNKNOWN)
     if not is_container and not is_indexed:
         return Verdict(Answer.STEADY)
     found = escape.Search(region.analysis).contents(module, node, keys)
     verdict = worst([*(_timed(region, change) for change in found.changes), *_lost(region, found)])
     return verdict if is_container else Verdict(min(verdict.answer, Answer.NOT_KNOWN), verdict.site)
+
+
+def _is_looked_into(module: Module, node: ast.AST) -> bool:
+    """Then it is a container, whatever analysis takes it for."""
+    match module.parent(node):
+        case ast.Subscript() | ast.Call(ast.Name("len")):
+            return True
+        case ast.Compare(_, [ast.In() | ast.NotIn()], [searched]):
+            return searched is node
+    return False
 
 
 def _is_container(value: Value) -> bool:
