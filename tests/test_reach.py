@@ -429,3 +429,46 @@ def test_true_as_a_bound_of_a_slice_gets_a_trace_of_its_own(project):
     """)
     assert project.convert().files
     assert "type(count)" in project.read()
+
+
+def test_a_python_float_is_not_rounded_to_meet_whole_numbers(project):
+    project.write("""
+        import random
+
+        random.seed(0)
+
+        def shifted(x):
+            total = tf.reduce_sum(x)
+            for _ in range(3):
+                total = total + random.random()
+            return total
+
+        def step(x):
+            return shifted(x) + tf.reduce_sum(tf.abs(x) + x * x)
+
+        for turn in range(4):
+            dtype = tf.int32 if sys.argv[1:] and turn else tf.float32
+            print(f"{step(tf.ones(3, dtype)):.3f}")
+    """)
+    before = project.output()
+    assert project.convert().files
+    assert project.output() == before
+    with pytest.raises(Exception, match="int32"):
+        project.output("other")
+
+
+@pytest.mark.parametrize(
+    "start", ["tf.zeros_like(x[0])", "tf.ones(tf.shape(x[-1] * 2))", "tf.zeros_like(first)"]
+)
+def test_an_index_whose_result_is_only_measured_still_fails_without_rows(project, start):
+    project.write(f"""
+        def step(x):
+            {"first = x[0]" if "first" in start else "pass"}
+            return {start} + tf.reduce_sum(tf.tanh(x) + tf.sin(x), axis=0)
+
+        for rows in range(1, 12):
+            print(f"{{step(tf.ones([rows, 2]))[0]:.3f}}")
+    """)
+    assert project.convert().files
+    assert "reduce_retracing=True" in project.read()
+    assert "0 in x.shape" in project.read()

@@ -119,6 +119,10 @@ def cast(scene: Scene, draft: Draft, operands: list[facts.Use]) -> Draft:
 
 
 def dtype_at(scene: Scene, use: facts.Use) -> Part | None:
+    """None for a Python float that may meet whole numbers: an op refuses it there, and a cast would round it."""
+    if use.value.may_be(Kind.FLOAT) and use.partner and not use.partner.dtypes <= catalog.FLOATS:
+        if not all("complex" in dtype for dtype in use.partner.dtypes - catalog.FLOATS):
+            return None
     for other in ast.iter_child_nodes(use.module.parent(use.node) or use.node):
         is_plain = all(isinstance(part, ast.Name | ast.Attribute | ast.Load) for part in ast.walk(other))
         if is_plain and other is not use.node and scene.value(other).may_be(values.TENSORS):

@@ -13,6 +13,18 @@ from tfmigrate.rewrite import loops
 from tfmigrate.rewrite.code import Part, code, path
 
 
+def too_short(
+    scene: Scene, core: Core, fact: facts.Fact, node: ast.AST, items: int | None, axis: int | None
+) -> list[Part] | None:
+    """One of these holds whenever the tensor at `node` has fewer than `items` along `axis`. None if none can tell."""
+    if items == 1:
+        return tests(scene, core, fact, node)
+    subject = at_hand(scene, core, node)
+    if items and axis is not None and subject:
+        return [code("{x}.shape[{axis}] < {items}", x=subject, axis=axis, items=items)]
+    return None
+
+
 def tests(scene: Scene, core: Core, fact: facts.Fact, node: ast.AST) -> list[Part] | None:
     """One of these holds whenever the tensor or list at `node` is empty. None if the core's inputs do not tell."""
     if not sizes.of(scene, fact, node).sources:

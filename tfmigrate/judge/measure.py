@@ -199,7 +199,8 @@ class _Heats:
                 return [_Entry(number, shortlists[:half]), _Entry(number, shortlists[half:])]
             if number == 0:
                 shortlists[0].objection = _why_it_fell(result.failure)
-                shortlists[0].place = self.change(entry.plans).place(result.failure or Failure(""))
+                if result.failure:
+                    shortlists[0].place = self.change(entry.plans).place(result.failure)
             return []
         for shortlist in shortlists:
             if shortlist.name in result.timings:

@@ -15,9 +15,8 @@ from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.semantics import models
 from tfmigrate.semantics.model import Model
-from tfmigrate.worker.messages import TraceSettings
+from tfmigrate.worker.messages import OF_TENSORFLOW, TraceSettings
 
-_OF_TENSORFLOW = ("tensorflow", "keras", "tf_keras")
 _SET_UP = ("__init__", "build")
 _SECONDS_FOR_TRACES = 30
 
@@ -72,7 +71,7 @@ def _model(
 
 def _may_be_tensor_work(name: str, result: Value) -> bool:
     """Any other is left alone, since a trace would run it three more times for nothing."""
-    if name.startswith(_OF_TENSORFLOW):
+    if name.startswith(OF_TENSORFLOW):
         return not result.may_be(Kind.NONE, Kind.ARRAY, Kind.DATASET, values.KERAS, values.VARIABLES)
     return result.holds(Kind.TENSOR)
 

@@ -7,11 +7,18 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module, last_word
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.boundary import empty_inputs
+from tfmigrate.boundary.cores import Core
+from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules.base import Hazard, Rule
 
 _CATCH_ALL = ("Exception", "BaseException")
 _OP_ERRORS = {"InvalidArgumentError", "OpError"}
+_MEASURES = ("zeros_like", "ones_like", "shape", "size", "rank", "len")
+_TOO_SHORT = "So short an input has to fail, and in the graph it would not."
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -31,6 +38,45 @@ def find(scene: Scene) -> Iterator[Hazard]:
     if kind := min(caught & _OP_ERRORS, default=None):
         message = f"A caller catches {kind}, and in a graph a wrong shape raises ValueError."
         yield from (Hazard(scene.fact_at(s), message) for s in scene.region.body if scene.weight(s))
+
+
+def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
+    """Tracing checks an index against a size that it knows. Any other is checked by the op, if that is kept."""
+    for fact in scene.found(facts.Operation, core.statements):
+        item = fact.node
+        if not isinstance(item, ast.Subscript) or not fact.operands[0].only(Kind.TENSOR):
+            continue
+        first = item.slice.elts[0] if isinstance(item.slice, ast.Tuple) else item.slice
+        index, base = scene.value(first).constant, fact.operands[0]
+        if type(index) is not int or base.from_shape or not base.dynamic:
+            continue
+        if _is_only_measured(fact.module, item, set()):
+            message = f"Only the shape of {fact.code} is used, so a graph would not check its index."
+            tests = empty_inputs.too_short(scene, core, fact, item.value, max(index + 1, -index), 0)
+            yield from [Hazard(fact, message)] if tests is None else ()
+            yield from (Hazard(fact, message, EagerWhen(test, _TOO_SHORT)) for test in tests or ())
+
+
+def _is_only_measured(module: Module, node: ast.AST, followed: set[ast.AST]) -> bool:
+    outer = module.parent(node)
+    match outer:
+        case ast.Call(function) if last_word(function) in _MEASURES:
+            return True
+        case ast.Attribute(_, "shape" | "dtype"):
+            return True
+        case ast.Assign([ast.Name(name) as target]) if target not in followed:
+            scope = module.scope_of(target)
+            reads = [
+                read
+                for read in module.index.names[name]
+                if module.scope_of(read).lookup(name) is scope
+                and (isinstance(read.ctx, ast.Load) or isinstance(module.parent(read), ast.AugAssign))
+                and target in flow.reaching(module, read, scope.bindings[name])
+            ]
+            return bool(reads) and all(_is_only_measured(module, read, followed | {target}) for read in reads)
+        case ast.expr() | ast.keyword():
+            return _is_only_measured(module, outer, followed)
+    return False
 
 
 def _would_be_dropped(scene: Scene, statement: facts.Syntax) -> bool:
@@ -86,4 +132,5 @@ RULE = Rule(
         step(tf.ones(3))
     """,
     find=find,
+    at_boundary=at_boundary,
 )

@@ -40,13 +40,12 @@ def _as_one_tensor(scene: Scene, core: Core, given: Input) -> Convert | None:
         return None
     calls = {call.node: call for call in scene.found(facts.Call, core.statements)}
     reads = [node for node in given.nodes if not scene.value(node).only(Kind.TENSOR)]
-    match [calls.get(scene.module.parent(node) or node) for node in reads]:
-        case [facts.Call() as call] if _only_joins(call):
-            asked = scene.uses_of(reads, core.statements)[0].partner
-        case _:
-            return None
+    call = calls.get(scene.module.parent(reads[0]) or reads[0]) if len(reads) == 1 else None
+    if call is None or not _only_joins(call):
+        return None
     if len(call.arguments) == 1:
         return Convert(given.name, code("tf.convert_to_tensor({value})"))
+    asked = next((use.partner for use in scene.uses_of(reads, core.statements)), None)
     is_named = all(scene.project.resolve(scene.module, own) for own in _options(call))
     if not asked or not asked.dtype or not is_named:
         return None

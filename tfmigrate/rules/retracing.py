@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, position
+from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import conversions, trees
 from tfmigrate.boundary.cores import Convert, Core, Input, Key
@@ -28,7 +28,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
         value, is_local = read.value, read.owner is scene.region.scope
         if value.path and not is_local and _is_mixed(value) and scene.changer(read):
             uses = _typed_uses(scene.uses_of([read.node]))
-            if any(map(_shows_the_type, uses)) or _is_in_an_index(read.module, read.node):
+            if any(map(_shows_the_type, uses)):
                 yield Hazard(
                     read, _shared(value.path), _told_apart(value.path, value, loops.root_of(value.path))
                 )
@@ -116,17 +116,9 @@ def _keeps_changing(scene: Scene, value: Value) -> bool:
 
 
 def _shares_traces(scene: Scene, core: Core, given: Input) -> bool:
-    return _is_mixed(given.value) and (
-        any(map(_shows_the_type, _typed_uses(conversions.uses(scene, core, given))))
-        or any(_is_in_an_index(scene.module, node) for node in given.nodes)
+    return _is_mixed(given.value) and any(
+        map(_shows_the_type, _typed_uses(conversions.uses(scene, core, given)))
     )
-
-
-def _is_in_an_index(module: Module, node: ast.AST) -> bool:
-    """As a bound of a slice, or as one of several indices, which a tensor takes only as whole numbers."""
-    outer = module.parent(node)
-    is_listed = isinstance(outer, ast.Tuple) and isinstance(module.parent(outer), ast.Subscript)
-    return is_listed or isinstance(outer, ast.Slice)
 
 
 def _is_mixed(value: Value) -> bool:

@@ -15,7 +15,6 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import empty_inputs
 from tfmigrate.boundary.cores import Core
 from tfmigrate.rewrite import loops
-from tfmigrate.rewrite.code import Part, code
 from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules.base import Hazard, Rule
 from tfmigrate.semantics import catalog
@@ -58,12 +57,7 @@ def _is_in(scene: Scene, core: Core, fact: facts.Fact, guard: facts.Guard) -> bo
 
 def _hazards(scene: Scene, core: Core, fact: facts.Fact, demand: _Demand, bond: _Bond) -> Iterator[Hazard]:
     message = f"{fact.code} would be traced even for an input that is too small for it."
-    tests: list[Part] | None = None
-    subject = empty_inputs.at_hand(scene, core, demand.node)
-    if demand.items == 1:
-        tests = empty_inputs.tests(scene, core, fact, demand.node)
-    elif demand.items and demand.axis is not None and subject:
-        tests = [code("{x}.shape[{axis}] < {items}", x=subject, axis=demand.axis, items=demand.items)]
+    tests = empty_inputs.too_short(scene, core, fact, demand.node, demand.items, demand.axis)
     # Past the first axis, an index mostly picks a feature, whose number no condition is about.
     if tests is None and (bond is _Bond.SHOWN or not demand.axis):
         yield Hazard(_decider(scene, core, fact), message)

@@ -16,8 +16,8 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from .describe import kind_of
+from .messages import OF_TENSORFLOW
 
-OF_TENSORFLOW = ("tensorflow", "keras", "tf_keras", "tensorflow_probability")
 _TRUSTED = (*OF_TENSORFLOW, "numpy", __name__.partition(".")[0])
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 _CHANCE = ("random", "_random", "numpy.random", "secrets", "uuid")

@@ -6,6 +6,7 @@ from typing import Literal, TypedDict, Union
 
 from .observation import CallSeen, Observation
 
+OF_TENSORFLOW = ("tensorflow", "keras", "tf_keras", "tensorflow_probability")
 WorkloadKind = Literal["script", "module", "code", "notebook", "launcher"]
 ConfinementMethod = Literal["overlay", "landlock", "none"]  # the best first
 Way = Literal["tcp", "udp", "unix", "name"]  # of reaching a server; the last looks its name up

@@ -15,7 +15,7 @@ def subscript(w: Walker, node: ast.Subscript) -> Value:
     base, index = w.evaluate(node.value), w.evaluate(node.slice)
     if base.only(Kind.OBJECT) and w.project.classes(base.refs):
         return w.call(node, operators.method(w, base, "__getitem__"), Arguments([index]))
-    w.use(node.slice, index, "python")
+    _use_index(w, node.slice, index)
     is_slice = isinstance(node.slice, ast.Slice)
     if base.may_be(TENSORS) and not base.item:
         result = _of_tensor(w, node, base, index)
@@ -27,6 +27,15 @@ def subscript(w: Walker, node: ast.Subscript) -> Value:
         result = result.but(origins=result.origins | index.origins)
     w.note(facts.Operation, node, "Subscript", (base, index), result)
     return result
+
+
+def _use_index(w: Walker, node: ast.expr, index: Value) -> None:
+    """The whole, and each of several indices or of a slice's bounds."""
+    w.use(node, index, "python")
+    if isinstance(node, ast.Slice | ast.Tuple) and index.items is not None:
+        parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+        for part, value in zip(parts, index.items, strict=True):
+            _use_index(w, part, value)
 
 
 def _of_tensor(w: Walker, node: ast.Subscript, base: Value, index: Value) -> Value:

@@ -16,7 +16,7 @@ from tfmigrate.semantics import models
 from tfmigrate.semantics.model import RECEIVER, UNKNOWN, Key, Model
 
 _CONTAINERS = (Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY)
-NEVER_CALLED = frozenset({Kind.LIST, Kind.TUPLE, Kind.NONE})  # what the same name may hold at other times
+_NEVER_CALLED = frozenset({Kind.LIST, Kind.TUPLE, Kind.NONE})  # what the same name may hold at other times
 _NOT_LIBRARY = (Kind.UNKNOWN, Kind.OBJECT, Kind.CLASS, Kind.FUNCTION)
 
 # The models say what a result may hold. For the commonest calls, these say exactly where.
@@ -119,7 +119,7 @@ def _of(trail: Trail, module: Module, call: ast.Call) -> Callees:
     callee = trail.value(module, call.func)
     if isinstance(call.func, ast.Attribute) and (callee.receiver or callee.only(Kind.UNKNOWN)):
         _add_method(trail, found, module, call, call.func)
-    elif callee.may_be(values.KERAS) and callee.only(values.KERAS, NEVER_CALLED):
+    elif is_of_keras(callee):
         found.library.append(LibraryCall("()", Model("op"), call))
         found.functions += _members(trail, callee, "call") + _members(trail, callee, "__call__")
     else:
@@ -209,3 +209,7 @@ def _methods_named(trail: Trail, module: Module, name: str) -> Iterator[Scope]:
         for scope in other.index.scopes.values():
             if scope.name == name and scope.owner_class:
                 yield scope
+
+
+def is_of_keras(callee: Value) -> bool:
+    return callee.may_be(values.KERAS) and callee.only(values.KERAS, _NEVER_CALLED)

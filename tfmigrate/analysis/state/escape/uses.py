@@ -206,8 +206,7 @@ def _called(trail: Trail, module: Module, call: ast.Call, path: Path) -> None:
         return
     trail.follow("onward", module, call, path)
     callee = trail.value(module, call.func)
-    is_of_keras = callee.may_be(values.KERAS) and callee.only(values.KERAS, callees.NEVER_CALLED)
-    if not any("::" in ref for ref in callee.refs) and not callee.method and not is_of_keras:
+    if not any("::" in ref for ref in callee.refs) and not callee.method and not callees.is_of_keras(callee):
         trail.escape(module, call, call.func, path, is_lasting=False)
 
 
