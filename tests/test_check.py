@@ -228,3 +228,26 @@ def test_a_repair_does_not_freeze_the_mode_that_a_layer_hands_down(project, mode
     """)
     assert bool(project.convert().conversions) == bool(mode)
     assert project.output("modes") == ("[2.0, 3.0]\n" if mode else "[1.0, 2.0]\n")
+
+
+@pytest.mark.parametrize(
+    "request_", [Request(against="HEAD"), Request(changed="HEAD")], ids=["against", "changed"]
+)
+def test_a_graph_that_is_eager_again_fails(converted, request_):
+    converted.commit()
+    (failure,) = edit(converted, {"@tf.function\n": ""}).check(request=request_).failures
+    assert (failure.rule, failure.region) == ("runs-eagerly", "step")
+
+
+def test_one_whose_work_moved_into_another_graph_passes(converted):
+    converted.commit()
+    edit(converted, {"def step": "def update", "for i in": "def step(x):\n    return update(x)\n\nfor i in"})
+    assert converted.check(request=Request(against="HEAD")).passed
+
+
+def test_against_compares_a_graph_whose_body_changed(converted):
+    converted.commit()
+    same = edit(converted, {"x * w - 1.0": "w * x - 1.0"}).check(request=Request(against="HEAD"))
+    assert same.passed and [own.region for own in same.checked] == ["step"]
+    (failure,) = edit(converted, {"- 1.0": "- 2.0"}).check(request=Request(against="HEAD")).failures
+    assert failure.region == "step"

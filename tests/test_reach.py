@@ -472,3 +472,207 @@ def test_an_index_whose_result_is_only_measured_still_fails_without_rows(project
     assert project.convert().files
     assert "reduce_retracing=True" in project.read()
     assert "0 in x.shape" in project.read()
+
+
+OWN_STATE = """
+    tf.keras.utils.set_random_seed(4)
+
+    class Net(tf.keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.dense = tf.keras.layers.Dense(3)
+
+        def call(self, x):
+            self.rows = x.shape[0]
+            self.hidden = tf.tanh(self.dense(x))
+            return self.spread(self.hidden)
+
+        def spread(self, h):
+            return h * tf.cast(tf.sequence_mask(tf.range(self.rows), 3), tf.float32)
+
+    class Trainer:
+        def __init__(self):
+            self.net = Net()
+            self.net(tf.constant(data[0]))
+
+        def __step(self, x):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(self.net(x) - x))
+            size = tf.reduce_mean(self.net.hidden)
+            vars = self.net.trainable_weights
+            optimizer.apply_gradients(zip(tape.gradient(loss, vars), vars))
+            return loss + size
+
+        def run(self):
+            for turn, x in enumerate(data):
+                print(f"{self.__step(tf.constant(x[: 2 + turn % 3 if OTHER else 4])):.4f}")
+
+    trainer = Trainer()
+    trainer.run()
+    print(f"{tf.reduce_sum(trainer.net.hidden):.4f}")
+"""
+
+
+def test_a_private_method_whose_layer_notes_a_size_and_a_tensor(project):
+    project.converts_faithfully(TRAINING + OWN_STATE)
+    assert tapes_are_in_graphs(project.read()) and "py_function" not in project.read()
+
+
+def test_a_size_that_is_read_after_the_step_is_stored_on_each_call(project):
+    project.converts_faithfully(TRAINING + OWN_STATE.replace(':.4f}")\n\n', ':.4f}", self.net.rows)\n\n'))
+    assert "self.net.rows" in project.read()
+
+
+LOOKED_UP = """
+    tf.keras.utils.set_random_seed(4)
+    net = tf.keras.layers.Dense(3)
+    net(data[0])
+
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(net(tf.constant(x)) - 1.0))
+        weights = net.trainable_weights
+        gradients = tape.gradient(loss, weights)
+        print(f"{loss:.4f}", np.isfinite(gradients[0].numpy()).all())
+        optimizer.apply_gradients(zip(gradients, weights))
+"""
+
+
+def test_the_shell_looks_up_the_variables_that_a_graph_cannot_return(project):
+    project.converts_faithfully(TRAINING + LOOKED_UP)
+    assert tapes_are_in_graphs(project.read())
+
+
+def test_a_module_that_is_imported_by_name_from_a_folder_is_followed(project):
+    project.write("RATE = 1.0\ndef shape(h):\n    return tf.tanh(h) * RATE\n", "kinds/soft.py")
+    project.write("RATE = 1.0\ndef shape(h):\n    return tf.sin(h) * RATE\n", "kinds/wavy.py")
+    project.write("", "kinds/__init__.py").converts_faithfully(
+        TRAINING
+        + """
+    import importlib
+    kind = importlib.import_module(f"kinds.{'wavy' if OTHER else 'soft'}")
+
+    def slow_down(module):
+        module.RATE *= 0.5
+
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(kind.shape(tf.constant(x) * gain) - 1.0))
+        optimizer.apply_gradients([(tape.gradient(loss, gain), gain)])
+        print(f"{loss:.4f}")
+        if OTHER:
+            slow_down(kind)
+    """
+    )
+    assert tapes_are_in_graphs(project.read())
+
+
+def test_a_helper_may_be_given_a_function_that_uses_the_helper(project):
+    project.converts_faithfully(
+        TRAINING
+        + """
+    def twice(function, h):
+        return function(function(h))
+
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(twice(lambda h: twice(tf.tanh, h * gain), tf.constant(x)))
+        optimizer.apply_gradients([(tape.gradient(loss, gain), gain)])
+        print(f"{loss:.4f}")
+    """
+    )
+    assert tapes_are_in_graphs(project.read())
+
+
+FOR_BOTH_MODES = """
+    tf.keras.utils.set_random_seed(4)
+    kept = []
+
+    class Net(tf.keras.layers.Layer):
+        def build(self, shape):
+            self.dense = tf.keras.layers.Dense(3)
+            self.built = True
+
+        def call(self, x):
+            if not self.built:
+                self.build(x.shape)
+            try:
+                h = tf.concat([self.dense(x), x], axis=1)
+            except (ValueError, tf.errors.InvalidArgumentError) as error:
+                raise ValueError(f"The rows differ: {{error}}")
+            if not tf.executing_eagerly():
+                h.set_shape([None, 6])
+            {more}
+            return h
+
+    net = Net()
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(net(tf.constant(x))))
+        optimizer.apply_gradients(zip(tape.gradient(loss, net.trainable_weights), net.trainable_weights))
+        print(f"{{loss:.4f}}", len(kept))
+"""
+
+
+def test_a_layer_that_is_written_for_both_modes(project):
+    project.converts_faithfully(TRAINING + FOR_BOTH_MODES.format(more="pass"))
+    assert tapes_are_in_graphs(project.read()) and "python_function" not in project.read()
+
+
+def test_what_it_does_only_eagerly_still_happens(project):
+    project.converts_faithfully(
+        TRAINING + FOR_BOTH_MODES.format(more="if OTHER and tf.executing_eagerly(): kept.append(1)")
+    )
+    assert "@tf.function" in project.read()
+
+
+SUBCLASS = """
+    tf.keras.utils.set_random_seed(4)
+
+    def noisy(h):
+        return h * np.random.uniform(0.5, 1.5)
+
+    class Scaled(tf.keras.layers.Dense):
+        def call(self, x):
+            return self.activation(2.0 * tf.matmul(x, self.kernel))
+
+    net = Scaled(3, activation={activation})
+    net(data[0])
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(net(tf.constant(x)) - 1.0))
+        optimizer.apply_gradients([(tape.gradient(loss, net.kernel), net.kernel)])
+        print(f"{{loss:.4f}}")
+"""
+
+
+def test_a_subclass_calls_the_activation_that_keras_keeps(project):
+    project.converts_faithfully(TRAINING + SUBCLASS.format(activation="'tanh'"))
+    assert tapes_are_in_graphs(project.read())
+
+
+@pytest.mark.parametrize("result", ["self.activation(2.0 * tf.matmul(x, self.kernel))", "super().call(x)"])
+def test_that_may_be_the_projects_own_in_another_run(project, result):
+    source = SUBCLASS.replace("self.activation(2.0 * tf.matmul(x, self.kernel))", result)
+    project.converts_faithfully(TRAINING + source.format(activation="noisy if OTHER else 'tanh'"))
+    assert "@tf.function" in project.read()
+
+
+def test_a_loop_may_count_to_a_size_that_is_a_tensor(project):
+    project.converts_faithfully(
+        TRAINING
+        + """
+    def summary(x):
+        state = tf.zeros([3])
+        for t in range(tf.shape(x)[0]):
+            state = tf.tanh(state + x[t] * gain)
+        return state
+
+    for turn, x in enumerate(data):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(summary(tf.constant(x[: 1 + turn % 4 if OTHER else 4])) - 1.0))
+        optimizer.apply_gradients([(tape.gradient(loss, gain), gain)])
+        print(f"{loss:.4f}")
+    """
+    )
+    assert tapes_are_in_graphs(project.read())

@@ -100,10 +100,10 @@ def test_a_modules_function_is_sent_by_name_and_converts(project):
     ids=["a thread", "a pool that is left open"],
 )
 @pytest.mark.one_in(2)
-def test_a_function_that_only_threads_call_is_said_to_be_that(project, call):
+def test_a_function_that_only_threads_call_is_converted(project, call):
     project.write(JOB.partition("for _")[0] + call)
     said = project.command("convert", "job.py", "--min-speedup", "0").stderr
-    assert "came from other threads" in said
+    assert "converted: step" in said
     assert "stopped" not in said
 
 

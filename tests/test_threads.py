@@ -65,3 +65,44 @@ WORKERS = {
 @pytest.mark.parametrize(("sending", "is_forked"), WORKERS.values(), ids=WORKERS)
 def test_code_that_a_forked_process_runs_stays_eager(sending, is_forked):
     assert ("forked-worker" in rules_that_fire(textwrap.dedent(SHARED + sending))) == is_forked
+
+
+HANDLER = """
+    from concurrent.futures import ThreadPoolExecutor
+    table, answered = tf.Variable(np.linspace(-1, 1, 24, dtype="float32").reshape(8, 3)), []
+
+    def score(tokens):
+        answered.append(len(tokens))
+        return tf.reduce_sum(tf.nn.softmax(tf.tanh(tf.gather(table, tokens)) * 2.0)[:, 0])
+
+    def handle(size):
+        return float(score(tf.constant(list(range(size)))))
+
+    with ThreadPoolExecutor(4) as pool:
+        print(*(f"{own:.4f}" for own in pool.map(handle, [1, 8, 5] * 4 if sys.argv[1:] else [2, 3] * 12)))
+    print(sorted(answered))
+"""
+GENERATOR = """
+    def step(row):
+        return tf.math.log1p(tf.square(tf.cumsum(row) - tf.reduce_mean(row)))
+
+    def rows():
+        for start in range(5 if sys.argv[1:] else 24):
+            yield step(tf.constant([start, 1.0, 2.0]))
+
+    data = tf.data.Dataset.from_generator(rows, output_signature=tf.TensorSpec([3])).batch(4).prefetch(1)
+    for batch in data:
+        print(f"{batch.numpy().sum():.4f}")
+"""
+
+
+@pytest.mark.parametrize("source", [HANDLER, GENERATOR], ids=["pool", "tf.data"])
+def test_what_only_other_threads_call_is_converted_and_compared(project, source):
+    outcome = project.converts_faithfully(source)
+    assert all(conversion.coverage.calls_compared >= 20 for conversion in outcome.conversions)
+    assert project.check().passed
+
+
+def test_a_wrong_graph_in_another_thread_is_rejected(project):
+    edits = [DECORATOR, ("tf.square", "tf.abs")]
+    assert "the result" in rejection(project, GENERATOR, *edits)

@@ -64,3 +64,23 @@ def test_a_sliver_is_timed_only_once_there_is_a_diff(project):
     assert list(ledger.slight({trifle: 0.1 * whole}, ledger.least_hope)) == [trifle]
     ledger.enter(step, Timing(1.0, 0.1, 9, 11, tracing_seconds=0.1, traces=1, samples=10))
     assert not ledger.slight({trifle: 0.1 * (whole - ledger.saved[0])}, ledger.least_hope)
+
+
+def test_a_few_large_ops_need_no_timing(project):
+    project.write("""
+        def product(a):
+            return tf.matmul(a, a)
+
+        def small(a):
+            return tf.tanh(tf.matmul(a, a) + 1.0) * 2.0
+
+        for _ in range(3):
+            product(tf.ones([2, 2])), small(tf.ones([2, 2]))
+    """)
+    with project.observed() as runner:
+        analysis = Analysis(runner.original, runner.observations)
+        product, small = (Region.find(analysis, f"job.py::{name}") for name in ("product", "small"))
+    assert not worth.few_large_ops(product)
+    product.activity.work = small.activity.work = {"compute": 1.9, "dispatch": 0.1}
+    assert "95% of its time" in worth.few_large_ops(product)
+    assert not worth.few_large_ops(small)

@@ -68,9 +68,13 @@ def _result_named(stages: Stages) -> Edit | None:
 def carried(stages: Stages, may_call_back: bool) -> Edit:
     """Raises `Stuck` for a piece that has no carrier, with the reason why the plainest does not suit it."""
     options = {
-        piece: [time for time in placing.times(piece) if may_call_back or time is not Time.DURING]
+        piece: [
+            time for time in placing.times(stages.span, piece) if may_call_back or time is not Time.DURING
+        ]
         for piece in pieces.of(stages)
     }
+    if timeless := next((piece for piece, own in options.items() if not own), None):
+        raise Stuck(timeless, timeless.refusal("It could only run as a callback."))
     reasons: dict[Piece, Refusal] = {}
     while True:
         placed = {piece: own[0] for piece, own in options.items()}

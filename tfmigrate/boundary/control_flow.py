@@ -57,9 +57,11 @@ def _unconverted(scene: Scene, happenings: Sequence[facts.Fact]) -> dict[ast.AST
         for fact in happenings
         if isinstance(fact, facts.Branch) or (isinstance(fact, facts.Iteration) and fact.is_staged)
     )
-    return {
-        fact.node: fact for fact in staged if fact.via and not fact.in_graph and keras_caller(scene, fact)
-    }
+    return {fact.node: fact for fact in staged if _lacks_autograph(scene, fact)}
+
+
+def _lacks_autograph(scene: Scene, fact: facts.Fact) -> bool:
+    return not fact.in_graph and (scene.setting.aim.in_keras or bool(fact.via and keras_caller(scene, fact)))
 
 
 def obstacles(scene: Scene) -> Iterator[tuple[facts.Fact, Refusal]]:
@@ -71,7 +73,7 @@ def obstacles(scene: Scene) -> Iterator[tuple[facts.Fact, Refusal]]:
     tests = {part for node in staged for part in ast.walk(getattr(node, "test", ast.Pass()))}
     for use in scene.walk.of(facts.Use):
         if use.role == "test" and use.value.only(values.TENSORS) and use.node not in tests:
-            if use.via and not use.in_graph and keras_caller(scene, use):
+            if _lacks_autograph(scene, use):
                 yield use, Refusal(use.module, use.node, "Only an `if` or a loop can be spelled out.")
 
 

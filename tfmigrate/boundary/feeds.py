@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpreter.library import dtypes
 from tfmigrate.analysis.interpreter.signatures import argument_for
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module, Scope, last_word
 from tfmigrate.analysis.state import footprint, tapes
 from tfmigrate.boundary import conversions, outward, stages
 from tfmigrate.boundary.pieces import Piece
@@ -42,6 +42,17 @@ def form(span: Span, piece: Piece, name: str, others: Sequence[Piece]) -> Form:
     if value.only(Kind.TENSOR):
         _require_no_gradient(span, piece)
         return Form("{value}", value.dtype if _is_new(piece) else None, value)
+    if value.only(Kind.TENSOR, Kind.VARIABLE) and value.may_be(Kind.TENSOR) and _is_no_source(span, piece):
+        _require_no_gradient(span, piece)
+        return Form("{value}", None, value)
+    is_nested = any(isinstance(piece.module.parent(read), ast.List | ast.Tuple) for read in reads)
+    is_unusual = value.only(Kind.TENSOR, Kind.ARRAY) and (is_nested or value.may_be(Kind.TENSOR))
+    if is_unusual and all(_goes_to_a_layer(span, piece.module, read) for read in reads):
+        _require_no_gradient(span, piece)
+        return Form("{value}", None, value)
+    if value.only(_DATA) and all(_goes_back_to_keras(span, piece, read) for read in reads):
+        own = dtypes.as_tensor(value)
+        return Form("{value}", next(iter(own)) if len(own) == 1 else "float32", value)
     uses = [use for read in reads for use in _uses(span, piece.function, read)]
     roles = {use.role if use else None for use in uses} - {"shape"}
     if roles == {"test"} and not value.has_tensor:
@@ -66,6 +77,43 @@ def form(span: Span, piece: Piece, name: str, others: Sequence[Piece]) -> Form:
 def _is_new(piece: Piece) -> bool:
     """It makes its tensors of Python's data, and takes none from an object."""
     return not any(isinstance(fact, facts.Read) and fact.value.has_tensor for fact in piece.facts)
+
+
+def _goes_to_a_layer(span: Span, module: Module, node: ast.AST) -> bool:
+    """Keras makes a tensor of each array in a layer's first argument, just as a graph does of its own."""
+    match outer := module.parent(node):
+        case ast.List() | ast.Tuple():
+            return _goes_to_a_layer(span, module, outer)
+        case ast.Call(layer, [first, *_]) if first is node:
+            callee = span.scene.value(layer)
+            classes = span.scene.project.classes(callee.refs)
+            return callee.only(Kind.LAYER) and not any(
+                span.scene.project.member(own, "__call__") for own in classes
+            )
+    return False
+
+
+def _goes_back_to_keras(span: Span, piece: Piece, node: ast.AST) -> bool:
+    """Keras makes a tensor of its own dtype of what a metric gives, and a number of what a step logs."""
+    outer = piece.module.parent(node)
+    if isinstance(outer, ast.Dict) and node in outer.values:
+        outer = piece.module.parent(outer)
+    is_returned = span.scene.setting.aim.in_keras and piece.is_own and isinstance(outer, ast.Return)
+    return is_returned and not span.scene.region.analysis.call_sites(piece.function)
+
+
+def _is_no_source(span: Span, piece: Piece) -> bool:
+    """To a tape, a variable that is passed is another than the same one captured. Each gradient lists others."""
+    words = {
+        last_word(fact.node) for fact in piece.facts if isinstance(fact, facts.Read) and fact.value.has_tensor
+    }
+    for call in (fact for fact in span.facts if isinstance(fact, facts.Call) and fact.name == ".gradient"):
+        match call.node:
+            case ast.Call(_, [_, ast.List(sources) | ast.Tuple(sources), *_]):
+                if all(isinstance(own, ast.Attribute) and own.attr not in words for own in sources):
+                    continue
+        return False
+    return not span.scene.region.under_tape
 
 
 def _require_no_gradient(span: Span, piece: Piece) -> None:

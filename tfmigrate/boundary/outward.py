@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.signatures import argument_for, default_of, is_starred
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module, Scope, is_mangled, last_word
 from tfmigrate.analysis.state import lifetime
 from tfmigrate.boundary import stages
 from tfmigrate.boundary.spans import Frame, Span
@@ -220,7 +220,7 @@ def _is_repeatable(fact: facts.Fact) -> bool:
 def _require_movable(module: Module, node: ast.AST, is_same_class: bool) -> None:
     for part in ast.walk(node):
         word = last_word(part)
-        if not is_same_class and (word == "super" or (word.startswith("__") and not word.endswith("__"))):
+        if not is_same_class and (word == "super" or is_mangled(word)):
             raise Refusal(module, part, "{code} means something else outside its class.")
         if isinstance(part, ast.Constant | ast.JoinedStr) and re.search("'''|\"\"\"", module.text_of(part)):
             raise Refusal(module, part, "A string of several lines would change if it were indented anew.")

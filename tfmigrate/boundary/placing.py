@@ -22,8 +22,10 @@ class Time(Enum):
     DURING = auto()
 
 
-def times(piece: Piece) -> list[Time]:
+def times(span: Span, piece: Piece) -> list[Time]:
     """Those that its kind allows, the best first."""
+    if span.scene.setting.aim.in_keras:
+        return [Time.DURING]
     if piece.outputs:
         return [Time.EARLY, Time.DURING]
     if piece.inputs or footprint.OUTPUT in piece.state.writes:

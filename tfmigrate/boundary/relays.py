@@ -1,4 +1,4 @@
-"""A relay: an attribute that a call sets to a tensor under a tape, and reads back there, as a layer's extra loss is.
+"""A relay: an attribute that a call sets to a tensor under a tape, and reads back before the update, as an extra loss is.
 
 The store and the reads stay in the graph, where they run while it is traced. The graph then returns the tensor, and
 the shell stores it again.
@@ -60,7 +60,8 @@ def _attempts(scene: Scene) -> list[Relay | Refusal]:
     return [
         _relay(scene, word, uses)
         for word, uses in by_word.items()
-        if {type(use) for use in uses if use.taped} == {facts.Read, facts.Write}
+        if any(isinstance(use, facts.Write) and use.taped for use in uses)
+        and any(isinstance(use, facts.Read) for use in uses)
     ]
 
 
@@ -69,7 +70,8 @@ def _relay(scene: Scene, word: str, uses: list[facts.Fact]) -> Relay:
     module, first = scene.module, uses[0]
     taped = [scene.home(use.anchor) for use in uses if use.taped]
     block = module.block(taped[0])
-    if scene.region.under_tape or failures.handled(scene.region) or taped[-1] not in block:
+    is_shared = scene.region.activity.is_threaded or scene.setting.aim.in_keras
+    if is_shared or scene.region.under_tape or failures.handled(scene.region) or taped[-1] not in block:
         raise Refusal(first.module, first.node, "Other code could see what {code} holds in between.")
     added = [use for use in uses if not use.via and module.origin(use.node) is None and not use.taped]
     added = [use for use in added if scene.home(use.node) in block]
@@ -82,6 +84,8 @@ def _relay(scene: Scene, word: str, uses: list[facts.Fact]) -> Relay:
     reads = [use for use in inside if isinstance(use, facts.Read)]
     if jump := next((jump for statement in span.statements for jump in flow.jumps(statement)), None):
         raise Refusal(module, jump, "{code} leaves no place for it after the graph.")
+    if not any(read not in added for read in reads):
+        raise Refusal(first.module, first.node, "The graph does not read {code}, so it is an ordinary drain.")
     for store in stores:
         _require_sure(span, store)
     for read in reads:
@@ -147,7 +151,8 @@ def hand_back(scene: Scene, relay: Relay) -> Edit:
     draft.after(last, Lines("\n".join(taken)))
     in_python = draft.after(last, _WHY, Lines("\n".join(stored))).changes[-1]
     words = ", ".join(f"`{own.word}`" for own in together)
-    return replace(draft.edit(f"stored {words} again after the graph", serves=last), in_python=(in_python,))
+    edit = draft.edit(f"stored {words} again after the graph", serves=relay.stores[0].anchor)
+    return replace(edit, in_python=(in_python,))
 
 
 def _lines(names: Outward, holders: str, word: str) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module, Scope, is_mangled, last_word
 from tfmigrate.analysis.state import exposure
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Scene
@@ -259,7 +259,7 @@ def _outside(module: Module, cls: Scope) -> ast.AST:
 
 def _needs_its_class(core: Core) -> bool:
     words = [last_word(node) for statement in core.statements for node in ast.walk(statement)]
-    return any(word == "super" or (word.startswith("__") and not word.endswith("__")) for word in words)
+    return any(word == "super" or is_mangled(word) for word in words)
 
 
 def _only_sets(statement: ast.Assign, outputs: list[str]) -> bool:

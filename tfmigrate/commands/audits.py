@@ -8,12 +8,13 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.graphs import Graph, Maker
-from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.region import KerasSteps, Region
 from tfmigrate.judge import whole_run
 from tfmigrate.judge.audit import Audit
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import objection, verdict
+from tfmigrate.plan import switched_off
 from tfmigrate.plan.bugs import Fault
 from tfmigrate.results import Finding
 from tfmigrate.rules import changing_state
@@ -24,6 +25,15 @@ def eager(project: Project, written: Iterable[Graph], faults: Iterable[Fault]) -
     """The project as its code reads. Keras's loops are slow that way, so they are left alone unless one is in doubt."""
     functions = frozenset(graph.function.ref for graph in written)
     return Version(project, functions, graph_types=True, eager_keras=bool(of_keras(faults)))
+
+
+def of_models(runner: Runner, old: Version, targets: Sequence[str]) -> Change:
+    """The steps of each model that the workloads ran, less those that are eager either way."""
+    analysis, project = Analysis(runner.original, runner.observations), runner.original
+    eager_anyway = {call for _, call in switched_off.watched_models(project, targets)}
+    compiled = switched_off.watched_models(project, targets, is_all_off=True)
+    steps = (KerasSteps.of(analysis, module, call) for module, call in compiled if call not in eager_anyway)
+    return Change(old, replace(old, eager_keras=False), [own for own in steps if runner.reaching(own)])
 
 
 def of_keras(faults: Iterable[Fault]) -> list[Fault]:

@@ -11,10 +11,11 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Function, Loop, end_position, last_word, position
+from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.commands import accepted, audits, history, sources, trials, workloads
+from tfmigrate.commands import accepted, audits, history, lost_graphs, sources, trials, workloads
 from tfmigrate.commands.sources import Sources
 from tfmigrate.errors import CannotProceed
 from tfmigrate.judge import audit, measure, sites
@@ -22,7 +23,7 @@ from tfmigrate.judge.change import Change
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import forced_eager, not_reached, verdict
 from tfmigrate.options import Options
-from tfmigrate.plan import bugs, selection
+from tfmigrate.plan import bugs, selection, switched_off
 from tfmigrate.plan.bugs import Fault
 from tfmigrate.results import Checked, Finding, Timing, Verdict
 from tfmigrate.trial.compare import Difference
@@ -57,14 +58,19 @@ def _verdict(options: Options, request: Request, loaded: Sources, servers: Serve
     inputs, project = options.inputs, loaded.project
     written = found = list(graphs.existing(project, loaded.targets))
     faults = sources.faults(inputs, loaded)
+    since = request.against or request.changed
+    earlier = history.project_at(inputs.root, since, project) if since else project
+    lost = lost_graphs.functions(earlier, project, loaded.targets) if since else []
+    switches = tuple(lost_graphs.new_switches(earlier, project, loaded.targets)) if since else ()
     if request.changed:
         static, lines = Analysis(project, Observations()), history.changed_lines(inputs.root, request.changed)
         found = [graph for graph in written if _is_touched(static, graph, lines)]
         faults = [fault for fault in faults if _is_touched(static, fault.graph, lines)]
-        if not found and not faults:
-            return _nothing_to_do(
+        if not found and not faults and not lost:
+            idle = _nothing_to_do(
                 f"No tf.function is affected by the changes since {request.changed}.", request
             )
+            return replace(idle, failures=switches)
 
     runs = workloads.choose(inputs, options.running, options.dialogue, loaded)
     if not runs and options.running.shard[1] > 1:
@@ -75,9 +81,14 @@ def _verdict(options: Options, request: Request, loaded: Sources, servers: Serve
         )
 
     if request.against:
-        old = Version(history.project_at(inputs.root, request.against, project))
+        eager = _changed_graphs(earlier, project, loaded.targets) | {own.scope.ref for own in lost}
+        old = Version(earlier, eager)
     else:
         old = audits.eager(project, written, faults)
+    has_only_models = not (since or written or old.eager_keras) and any(
+        switched_off.watched_models(project, loaded.targets, is_all_off=True)
+    )
+    old = replace(old, eager_keras=old.eager_keras or has_only_models)
     earlier_files = history.files_of(old.project, project)
     with trials.observed(options, old, runs, loaded.targets, servers, earlier_files) as runner:
         if request.against:
@@ -88,7 +99,10 @@ def _verdict(options: Options, request: Request, loaded: Sources, servers: Serve
         else:
             regions = audits.regions_of(runner, found)
             changes = audits.changes(runner, old, found, faults)
-        return _compared(runner, request, changes, regions, faults)
+            changes += [audits.of_models(runner, old, loaded.targets)] if has_only_models else []
+        result = _compared(runner, request, changes, regions, faults)
+        undone = (*switches, *lost_graphs.of_hot(lost, runner.observations, since or ""))
+        return replace(result, failures=(*result.failures, *undone))
 
 
 def _compared(
@@ -110,8 +124,14 @@ def _compared(
     errors, suspicions = bugs.distinct(faults)
     timings = {}
     if request.min_speedup and not failures and not seen.differed:
-        timed = {sites.name_of(region): region for region in changes[0].regions if region in seen.agreed}
-        timings = _timings(runner, changes[0], list(timed.values()), request.min_speedup)
+        timed = {
+            sites.name_of(region): region
+            for region in changes[0].regions
+            if region in seen.agreed and not region.activity.is_threaded
+        }
+        timings = _timings(
+            runner, replace(changes[0], regions=[*timed.values()]), list(timed.values()), request.min_speedup
+        )
         failures += _too_slow(timed, timings, request.min_speedup)
     idle = [region for region in regions if not runner.reaching(region) and not region.activity.traced]
     return Verdict(
@@ -179,6 +199,14 @@ def _depends_on(analysis: Analysis, graph: Graph) -> Iterator[tuple[str, ast.AST
         uses = project.global_uses(read.owner, name) if read.owner else project.attributes(read.module, name)
         for module, use in uses:
             yield module.path, use
+
+
+def _changed_graphs(old: Project, new: Project, targets: Sequence[str]) -> frozenset[str]:
+    """They run eagerly in the earlier commit, since no probe sees the calls of a graph."""
+    before, after = Analysis(old, Observations()), Analysis(new, Observations())
+    functions = (graph.function for graph in graphs.existing(old, old.modules.keys() & targets))
+    pairs = ((Region(before, own), Region.find(after, own.ref)) for own in functions)
+    return frozenset(own.scope.ref for own, twin in pairs if twin and _outline(own) != _outline(twin))
 
 
 def _changed_regions(old: Analysis, new: Analysis, targets: Sequence[str]) -> list[Region]:

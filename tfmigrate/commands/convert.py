@@ -144,7 +144,8 @@ def _improvable_graphs(
 def _outcome(runner: Runner, rounds: Rounds, diagnosis: Diagnosis, evidence: Evidence) -> Outcome:
     faulty = diagnosis.faulty
     errors, suspicions = diagnosis.left(
-        set(faulty - rounds.unrepaired), partial(repairs.why_not, runner, rounds.refusals, rounds.ran_out)
+        {*(faulty - rounds.unrepaired), *rounds.switched_on},
+        partial(repairs.why_not, runner, rounds.refusals, rounds.ran_out),
     )
     analysis = Analysis(runner.original, runner.observations)
     regions = {key: Region.find(analysis, key) for key in rounds.findings if key not in faulty}

@@ -39,9 +39,11 @@ _VERDICTS = {
         "values in the data or a learning rate that diverges; `tf.debugging.enable_check_numerics()` finds the first NaN.",
     ),
     "runs-eagerly": (
-        "The workload turns every tf.function off",
-        "Under `tf.config.run_functions_eagerly(True)` no graph is traced. Both versions would be the same eager code, so "
-        "their agreement would show nothing, and neither would be faster. Take the call out of the workload.",
+        "Code that could be a graph is made to run eagerly",
+        "`compile(run_eagerly=True)` and `tf.config.run_functions_eagerly(True)` turn graphs off. `convert` repairs what "
+        "the graphs would get wrong, and takes the line out, unless it stands behind an option for debugging. `check` "
+        "can compare nothing under such a line. With `--against` or `--changed`, it also fails a new one, and a function "
+        "that has lost its `tf.function`.",
     ),
     "untraceable": (
         "TensorFlow could not trace the converted code",

@@ -12,6 +12,7 @@ from tfmigrate.errors import CannotProceed
 from tfmigrate.judge import unmodelled
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.options import Options
+from tfmigrate.plan import switched_off
 from tfmigrate.results import HotRegion, Profile
 from tfmigrate.trial.server import Servers
 
@@ -31,7 +32,9 @@ def profile(options: Options, servers: Servers | None = None) -> Profile:
     with trials.observed(options, Version(loaded.project), runs, loaded.targets, servers) as runner:
         last_run.store(options.inputs.root, unmodelled.traced(runner, Version(loaded.project)))
         regions = sorted(_hot(runner), key=lambda hot: -hot.share)
+        switches = switched_off.findings(loaded.project, loaded.targets)
         said = [
+            *(f"{found.place}: {found.message}" for found in switches),
             *remarks.idle(runner),
             *(remarks.stopped(own) for own in runner.baselines if not own.is_whole),
         ]

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import accepted, sources
 from tfmigrate.options import Inputs
-from tfmigrate.plan import bugs, outlook, selection
+from tfmigrate.plan import bugs, outlook, selection, switched_off
 from tfmigrate.results import Survey
 
 
@@ -31,6 +31,7 @@ def _survey(inputs: Inputs, loaded: sources.Sources, strict: bool) -> Survey:
     analysis = Analysis(loaded.project, Observations(), is_survey=True)
     errors, suspicions = bugs.distinct(sources.faults(inputs, loaded, analysis))
     candidates, blocked = outlook.of(selection.unobserved_regions(analysis, loaded.targets), setting)
+    blocked = (*switched_off.findings(loaded.project, loaded.targets), *blocked)
     skipped = tuple(loaded.warnings)
     return Survey(
         candidates, blocked, errors, skipped, len(loaded.targets), suspicions, strict, skipped=len(skipped)

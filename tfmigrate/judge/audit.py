@@ -27,7 +27,7 @@ class Audit:
 def of(runner: Runner, changes: Sequence[Change], seconds: float) -> Audit:
     """Each run is guarded for `seconds`."""
     audit = Audit()
-    for first in changes:
+    for first in (part for change in changes for part in change.by_thread()):
         change: Change | None = first
         while change and change.regions:
             change = _compare(runner, change, seconds, audit)

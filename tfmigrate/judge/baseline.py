@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import ast
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from tfmigrate.analysis.interpreter.interpret import Analysis
-from tfmigrate.analysis.interpreter.observed import LoopKey, Observations, loop_key
+from tfmigrate.analysis.interpreter.observed import LoopKey, loop_key
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
-from tfmigrate.analysis.state.region import Region
 from tfmigrate.source import notebook
 from tfmigrate.trial.launch import Trial
 from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.observation import Observation
 
 MAX_MEMORY_GROWTH = 3.0
-_TAPE = "tensorflow.GradientTape"
 _LIBRARIES = ("tensorflow", "keras")
 
 
@@ -134,21 +130,6 @@ def awaited_lines(project: Project, script: Module) -> list[int]:
     if script.source.is_notebook:
         lines += [first for first, _, _ in notebook.timeit_spans(script.text)]
     return lines
-
-
-def tapes_by_loop(
-    project: Project, paths: Iterable[str]
-) -> list[tuple[tuple[str, int], list[tuple[str, int]]]]:
-    """Each loop from which the code can come to open a gradient tape, with the lines that do so."""
-    analysis = Analysis(project, Observations())
-    found: dict[tuple[str, int], list[tuple[str, int]]] = defaultdict(list)
-    opened = {site: None for path in paths for site in project.calls_to(project.modules[path], _TAPE)}
-    for module, tape in opened:
-        ways_in = [(module, tape), *Region(analysis, module.scope_of(tape).host).entrances]
-        for other, node in ways_in:
-            for loop in (outer for outer in other.enclosing(node) if isinstance(outer, ast.For | ast.While)):
-                found[other.path, loop.lineno].append((module.path, tape.lineno))
-    return list(found.items())
 
 
 def _makes_calls(loop: ast.For | ast.While) -> bool:

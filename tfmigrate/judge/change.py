@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
-from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.region import KerasSteps, Region
 from tfmigrate.judge import sites
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.results import Place
@@ -54,13 +54,19 @@ class Change:
         """Its one region runs in the steps of `fit`, and those are compared."""
         return self.old.eager_keras and not self.new.eager_keras
 
+    def by_thread(self) -> list[Change]:
+        """The calls of other threads are recorded in another way, and so in trials of their own."""
+        groups = ([own for own in self.regions if own.activity.is_threaded == kind] for kind in (False, True))
+        return [replace(self, regions=regions) for regions in groups if regions]
+
     def copies(self, runner: Runner, workload: int) -> tuple[ScratchCopy, ScratchCopy]:
         analysis = Analysis(self.new.project, runner.observations)
         old_sites, new_sites = [], []
         for region in self.regions:
             twin = Region.find(analysis, region.key)
             if twin and workload in runner.reaching(region):
-                before, after = (sites.around_keras if self.is_of_keras else sites.around)(
+                is_in_any_step = self.is_of_keras and not isinstance(region, KerasSteps)
+                before, after = (sites.around_keras if is_in_any_step else sites.around)(
                     region, twin, workload
                 )
                 if makers := self.makers.get(sites.name_of(region)):
@@ -86,9 +92,11 @@ class Change:
         found = [*graphs.existing(new, paths), *Version(new, self.old.eager).eager_graphs]
         functions = [graph.function for graph in found]
         functions += filter(None, map(new.scope, self.makers))
+        steps = [region for region in self.regions if isinstance(region, KerasSteps)]
         if self.is_of_keras:
-            functions += [region.scope for region in self.regions]
-        return [
+            functions += [region.scope for region in self.regions if region not in steps]
+        # Whatever is traced in a model's steps is guarded, so these only say that there is something.
+        return [(own.module.path, own.call.lineno, own.call.lineno) for own in steps] + [
             (
                 function.module.path,
                 position((*function.decorators, function.node)[0])[0],

@@ -10,7 +10,7 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.module import Loop
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
-from tfmigrate.analysis.state.region import Region, RegionKey
+from tfmigrate.analysis.state.region import KerasSteps, Region, RegionKey
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.analysis.witness import throwaway
 from tfmigrate.judge import measure, sequels, sites, verify, worth
@@ -21,7 +21,7 @@ from tfmigrate.judge.pace import Pace, Stage
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import forced_eager, objection, verdict
 from tfmigrate.options import Choice
-from tfmigrate.plan import existing, repair, selection, variants
+from tfmigrate.plan import existing, repair, selection, switched_off, variants
 from tfmigrate.results import Conversion, Coverage, Finding, Timing
 from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.plans import Plan
@@ -76,6 +76,7 @@ class Rounds:
     def run(self) -> None:
         """At the deadline, what has been verified by then stands."""
         try:
+            self._switches()
             self._rounds()
             self.pace.regions_waiting = 0
             for number, item in enumerate(self.accepted):
@@ -84,6 +85,22 @@ class Rounds:
             self._runner.launcher.stop_all()
             self.ran_out = True
         self.findings = {key: found for key, found in self.findings.items() if found and self._is_news(key)}
+
+    def _switches(self) -> None:
+        """A line that turns graphs off hides everything under it, so it goes first."""
+        while waiting := [plan for plan in self._switch_plans() if plan.region.key not in self._settled]:
+            plan = max(waiting, key=lambda own: own.region.activity.seconds)
+            self._settled.add(plan.region.key)
+            share = min(self._runner.share(plan.region), 1.0)
+            self.findings[plan.region.key] = [replace(found, share=share) for found in plan.findings]
+            if plan.edited:
+                self._play([Shortlist([plan])])
+
+    def _switch_plans(self) -> list[Plan]:
+        found = switched_off.plans(self._analysis(), self._targets, self._setting)
+        if self._chosen is not None:
+            return [plan for plan in found if sites.name_of(plan.region) in self._chosen]
+        return [plan for plan in found if self._agenda.is_asked_for(plan.region)]
 
     def _rounds(self) -> None:
         for _ in range(_MAX_ROUNDS):
@@ -182,7 +199,7 @@ class Rounds:
         return self.unrepaired & {graph.function.ref for graph in (*own, *throwaway.within(region))}
 
     def _is_sound_graph(self, region: Region) -> bool:
-        return not self._is_repair(region) and bool(graphs.of(region))
+        return not self._is_repair(region) and bool(graphs.of(region)) and not region.activity.is_forced_eager
 
     def _needs_timing(self, region: Region) -> bool:
         return self._choice.min_speedup > 0 and self._chosen is None and not self._is_repair(region)
@@ -212,6 +229,12 @@ class Rounds:
                 continue
             reach = selection.reach(region)
             if any(shortlist.variants[0].region.key in reach for shortlist in shortlists):
+                continue
+            # The calls of other threads are compared in another way, and so in rounds of their own.
+            if (
+                shortlists
+                and shortlists[0].variants[0].region.activity.is_threaded != region.activity.is_threaded
+            ):
                 continue
             self._runner.launcher.deadline.check()
             self._runner.dialogue.progress(f"Planning {region.name}", is_minor=True)
@@ -245,7 +268,14 @@ class Rounds:
                     queue.append(caller)
         return replace(setting, undecorated=setting.undecorated | {function.scope.ref})
 
+    @property
+    def switched_on(self) -> set[str]:
+        """The graphs that now run as such, and have been repaired for it."""
+        return {ref for item in self.accepted for ref in item.plan.was_eager}
+
     def _is_wanted(self, region: Region) -> bool:
+        if region.key in self.switched_on:
+            return False
         if self._chosen is not None:
             return sites.name_of(region) in self._chosen
         if not self._agenda.is_asked_for(region):
@@ -259,6 +289,9 @@ class Rounds:
     def _variants(self, region: Region, setting: Setting) -> list[Plan]:
         if region.activity.is_forced_eager:
             self.findings[region.key] = [forced_eager(region)] if region.activity.runs > 1 else []
+            return []
+        if self._needs_timing(region) and not graphs.of(region) and (why := worth.few_large_ops(region)):
+            self.findings[region.key] = [verdict(region, "not-faster", why)]
             return []
         if self._is_sound_graph(region):
             plans = variants.for_graph(region, setting, self._levers)
@@ -288,7 +321,8 @@ class Rounds:
     def _with_sequel(self, item: Accepted) -> Accepted:
         runner, plan = self._runner, item.plan
         region = Region.find(self._analysis(), plan.region.key)
-        if item.timing is None or region is None or self.unrepaired:
+        is_of_a_switch = bool(plan.compared) or isinstance(region, KerasSteps)
+        if item.timing is None or region is None or self.unrepaired or is_of_a_switch:
             return item
         start = sequels.Start(
             plan, region, item.timing, runner.expected_calls(plan.region, self._choice.horizon)
@@ -308,10 +342,11 @@ class Rounds:
         return self._as_planned(plans).as_written(self._runner)
 
     def _as_planned(self, plans: Sequence[Plan]) -> Change:
-        regions = [plan.region for plan in plans]
+        regions = [region for plan in plans for region in plan.compared or [plan.region]]
+        was_eager = frozenset(ref for plan in plans for ref in plan.was_eager)
         # A graph with a bug is compared with its eager self. Until it is repaired, it stays eager on both sides.
         repaired = {ref for region in regions for ref in self._repaired_by(region)}
-        old = Version(self.project, self.unrepaired)
+        old = Version(self.project, self.unrepaired | was_eager)
         new = Version(
             apply.merged(self.project, [plan.project for plan in plans]), self.unrepaired - repaired
         )

@@ -8,21 +8,22 @@ from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
-from tfmigrate.analysis.program.module import position
+from tfmigrate.analysis.program.module import end_position, position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.boundary.carriers import global_variable
 from tfmigrate.errors import CannotProceed
-from tfmigrate.judge import baseline, diagnose
+from tfmigrate.judge import baseline, diagnose, training_loops
 from tfmigrate.judge.baseline import Baseline
 from tfmigrate.options import Dialogue, Limits, Running
+from tfmigrate.plan import switched_off
 from tfmigrate.source import notebook
 from tfmigrate.trial import memory
 from tfmigrate.trial.launch import Launcher, ScratchCopy, Trial
 from tfmigrate.trial.workload import Workload
-from tfmigrate.worker.messages import ObserveSettings, ProbeSite, TimeitSpan
+from tfmigrate.worker.messages import EagerModel, ObserveSettings, ProbeSite, TimeitSpan
 
 _GRACE_SECONDS = 30
 _USUAL_PEAK_BYTES = 600_000_000  # of a small program with TensorFlow loaded
@@ -148,7 +149,11 @@ class Runner:
     ) -> Iterator[tuple[Workload, Trial]]:
         seconds, waiting, largest = self.limits.budget / 3, list(workloads), _USUAL_PEAK_BYTES
         observed = self._worth_observing(targets)
-        tapes = baseline.tapes_by_loop(self.original, observed)
+        loops = training_loops.of(self.original, observed)
+        models = [
+            EagerModel(path=module.path, first=call.lineno, end=[*end_position(call)])
+            for module, call in switched_off.watched_models(self.original, targets, version.eager_keras)
+        ]
         while waiting:
             jobs = min(self.running.jobs, memory.room_for(largest))
             started, batch, waiting = [], waiting[:jobs], waiting[jobs:]
@@ -160,7 +165,8 @@ class Runner:
                     awaited=self._awaited(workload),
                     leaves_loops=True,
                     patience=self.limits.budget * _WORTH_WAITING_FOR,
-                    tapes=tapes,
+                    training_loops=loops,
+                    eager_models=models,
                     seconds=seconds,
                 )
                 started.append(

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, end_position, position
 from tfmigrate.analysis.state import graphs
-from tfmigrate.analysis.state.region import Region, RegionKey
+from tfmigrate.analysis.state.region import KerasSteps, Region, RegionKey
 from tfmigrate.analysis.state.scene import Scene, Setting
 from tfmigrate.worker.messages import ProbeSite, Variations
 
@@ -25,6 +25,8 @@ def name_of_key(key: RegionKey) -> str:
 def around(old: Region, new: Region, workload: int) -> tuple[ProbeSite, ProbeSite]:
     """The two sites name the same inputs and outputs, and differ only in where they are."""
     shared = _blank(old, workload)
+    if isinstance(old, KerasSteps) and isinstance(new, KerasSteps):
+        return _at_steps(old, shared), _at_steps(new, shared)
     if old.loop is None:
         shared = _for_function(old, shared)
         if _wrappers(old) and _wrappers(new):
@@ -38,6 +40,10 @@ def around(old: Region, new: Region, workload: int) -> tuple[ProbeSite, ProbeSit
 def around_keras(old: Region, new: Region, workload: int) -> tuple[ProbeSite, ProbeSite]:
     site: ProbeSite = {**_blank(old, workload), "kind": "keras"}
     return site, site
+
+
+def _at_steps(region: KerasSteps, shared: ProbeSite) -> ProbeSite:
+    return {**shared, "kind": "keras", "first": region.call.lineno, "last": end_position(region.call)[0]}
 
 
 def _blank(region: Region, workload: int) -> ProbeSite:
@@ -54,6 +60,7 @@ def _blank(region: Region, workload: int) -> ProbeSite:
         outputs=[],
         local=[],
         calls=region.activity.by_workload.get(workload, 0),
+        is_threaded=region.activity.is_threaded,
         variations=Variations(taped=False, bounded=True, has_layers=False, changes_python=False),
     )
 

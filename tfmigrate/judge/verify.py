@@ -238,7 +238,7 @@ class _Recordings:
         self._follow(reference)
         converted = self._record(new)
         differences = self._differences(old, reference, converted) or _in_memory(reference, converted)
-        coverage = {site["id"]: _coverage(reference, site["id"]) for site in old.sites}
+        coverage = {site["id"]: _coverage(reference, converted, site["id"]) for site in old.sites}
         drew = reference.totals["drew_in_a_graph"] or converted.totals["drew_in_a_graph"]
         return _CallByCall(differences, coverage, drew)
 
@@ -288,8 +288,8 @@ def _in_memory(reference: Recording, converted: Recording) -> list[Difference]:
     return [Difference(None, f"it needed {after // 10**6:,} MB of memory, not {before // 10**6:,}")]
 
 
-def _coverage(reference: Recording, region: str) -> Coverage:
-    calls = reference.own_calls(region)
+def _coverage(reference: Recording, converted: Recording, region: str) -> Coverage:
+    calls = [call for call in reference.own_calls(region) if (region, call["index"]) in converted.calls]
     nan = sum(map(recording.gave_only_nan, calls))
     varied = [call for call in reference.varied_calls(region) if not recording.gave_only_nan(call)]
     return Coverage(calls_compared=len(calls) - nan, calls_nan=nan, inputs_varied=len(varied))

@@ -10,7 +10,7 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.module import last_word, own_expressions
-from tfmigrate.analysis.state import graphs
+from tfmigrate.analysis.state import graphs, switches
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.scene import Setting
@@ -98,6 +98,8 @@ def _fault(case: Inspection, rule: Rule, bug: Bug) -> Fault:
     paths = frozenset(own | (witness.paths if witness else set()))
     if witness and case.analysis.project.rests_on_a_guess(paths):
         witness, message = None, f"{_IF_IMPORTED} {message}"
+    if witness and (switch := switches.around(case.analysis.project, graph.module)):
+        witness, message = None, f"Once {switch[0].place(switch[1])} no longer turns graphs off: {message}"
     finding = Finding(
         fact.module.place(fact.node),
         case.scene.region.name,

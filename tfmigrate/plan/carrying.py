@@ -224,9 +224,13 @@ def is_buried(scene: Scene, fact: facts.Fact) -> bool:
 def _is_worth_it(span: Span, inside: list[Found]) -> bool:
     """Elsewhere the shell can do the Python between two graphs, or a callee is the better place for one."""
     scene, aim = span.scene, span.scene.setting.aim
+    if aim.in_keras:
+        return True
     moving = [item.hazard.fact for item in inside if item.hazard.moves]
     tapes = [fact for fact in span.facts if isinstance(fact, facts.Call) and fact.result.only(Kind.TAPE)]
     if span.weight(*span.statements) < (1 if aim.one_call or aim.any_work else _WORTH_CARRYING):
+        return False
+    if scene.region.activity.runs and not any(map(scene.has_run, span.statements)) and not aim.any_work:
         return False
     if any(not tape.via and not any(guard.repeats for guard in span.guards(tape)) for tape in tapes):
         return True

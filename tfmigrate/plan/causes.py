@@ -23,6 +23,15 @@ def of_regions(found: Mapping[Region, Sequence[Finding]], hottest_seconds: float
         for region, own in hot.items()
         for finding in own
         if not (region.key in explained and (_follows(finding) or _is_slight(finding)))
+        and not _only_drives(region, finding, roots)
+    )
+
+
+def _only_drives(region: Region, finding: Finding, roots: Sequence[Region]) -> bool:
+    """That an epoch's loop takes batches from a dataset is no news, where the step inside it has a reason of its own."""
+    is_iteration = finding.rule == "python-iterator" and bool(region.loop) and not finding.via
+    return is_iteration and any(
+        other.key in selection.reach(region) for other in roots if other is not region
     )
 
 

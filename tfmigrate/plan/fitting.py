@@ -11,10 +11,10 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import separate
 from tfmigrate.boundary.cores import Convert, Core, Key, Layout, Restore
 from tfmigrate.boundary.partition import partition
-from tfmigrate.plan import hazards
+from tfmigrate.plan import detours, hazards
 from tfmigrate.plan.hazards import Found
 from tfmigrate.rewrite.edit import EagerWhen, Edit
-from tfmigrate.rules.base import Note, Pass
+from tfmigrate.rules.base import Detour, Note, Pass
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ def lay_out(
     scene: Scene, found: list[Found], is_allowed: Callable[[Edit], bool], eager: Iterable[ast.stmt]
 ) -> Fitted | list[Edit]:
     """Each hazard at a boundary moves that boundary, until none is left or an edit can do better."""
+    # What could not be carried out of its span is left to a detour too.
+    found = [item.with_detour(scene) for item in found]
     passed = {item.hazard.repair.name for item in found if isinstance(item.hazard.repair, Pass)}
     blocking = [item for item in found if blocks(item)]
     marked = {*hazards.marked_statements(scene), *eager}
@@ -75,7 +77,7 @@ def blocks(item: Found) -> bool:
 def _fit_cores(scene: Scene, layout: Layout, found: list[Found]) -> list[Found]:
     """Each hazard that concerns a core, less its repair if the core could not take that."""
     unsteady = {item.hazard.fact.node for item in found if item.hazard.unsteady}
-    carried = [item for item in found if isinstance(item.hazard.repair, Key | Note)]
+    carried = [item for item in found if isinstance(item.hazard.repair, Key | Note | Detour)]
     fitted: list[Found] = []
     for core in layout.cores:
         core.unsteady = unsteady
@@ -93,6 +95,10 @@ def _is_in(scene: Scene, core: Core, item: Found) -> bool:
 def _take(scene: Scene, core: Core, item: Found) -> bool:
     """Record a repair in the core, if it can have it."""
     repair = item.hazard.repair
+    if isinstance(repair, Detour):
+        repair = detours.eager_when(scene, core, item.hazard.fact, repair)
+        if repair is None:
+            return False
     if isinstance(repair, Convert):
         core.arguments.setdefault(repair.name, repair)
     elif isinstance(repair, Note):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from tfmigrate.analysis.interpreter.facts import Enter, Fact
@@ -13,7 +13,7 @@ from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary.cores import Core
-from tfmigrate.plan import lessons
+from tfmigrate.plan import detours, lessons
 from tfmigrate.results import Finding
 from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules import all_rules
@@ -28,6 +28,9 @@ _QUOTED_NAME = re.compile(r"`(\w+)`")
 class Found:
     rule: Rule
     hazard: Hazard
+
+    def with_detour(self, scene: Scene) -> Found:
+        return replace(self, hazard=detours.offered(scene, self.hazard))
 
     def finding(self, scene: Scene) -> Finding:
         fact = self.hazard.fact
@@ -51,7 +54,8 @@ def _as_the_user_has_it(fact: Fact, name: str) -> str:
 
 def in_code(scene: Scene) -> list[Found]:
     rules = (*all_rules().values(), lessons.UNTRACEABLE)
-    return _kept(scene, (Found(rule, hazard) for rule in rules for hazard in rule.find(scene)))
+    found = _kept(scene, (Found(rule, hazard) for rule in rules for hazard in rule.find(scene)))
+    return [item if item.hazard.moves else item.with_detour(scene) for item in found]
 
 
 def at_boundary(scene: Scene, core: Core) -> list[Found]:

@@ -12,10 +12,10 @@ from tfmigrate.analysis.interpreter.interpret import Analysis, looks_hot
 from tfmigrate.analysis.interpreter.observed import loop_key
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, Scope
+from tfmigrate.analysis.program.module import Loop, Module, Scope, is_mangled
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
-from tfmigrate.analysis.state.region import Region, RegionKey
+from tfmigrate.analysis.state.region import KerasSteps, Region, RegionKey
 from tfmigrate.plan import hazards
 from tfmigrate.semantics import catalog
 
@@ -34,6 +34,8 @@ def why_no_region(region: Region) -> str:
         return "It is marked `# tfmigrate: ignore`."
     if region.module.is_test:
         return "It is in a test, and tests are left as they are."
+    if isinstance(region, KerasSteps):
+        return "Keras makes their graph."
     if scope.kind == "class":
         return "It runs once, when its class is defined."
     if _is_keras_hook(region):
@@ -49,7 +51,8 @@ def why_no_region(region: Region) -> str:
         return "It is a generator or a coroutine, which AutoGraph does not convert."
     if not region.body:
         return "It does nothing."
-    if (scope.name.startswith("__") and scope.name != "__call__") or _has_own_gradient(scope):
+    is_special = scope.name.startswith("__") and not is_mangled(scope.name) and scope.name != "__call__"
+    if is_special or _has_own_gradient(scope):
         return "Special methods and custom gradients go into the graph of their caller."
     return ""
 
@@ -96,7 +99,10 @@ def hot_regions(analysis: Analysis, targets: Iterable[str]) -> list[Region]:
 def reach(region: Region) -> set[RegionKey]:
     """The functions and loops that can run while a region does."""
     walk = region.walk
-    found: set[RegionKey] = {enter.function.ref for enter in walk.of(facts.Enter)}
+    found: set[RegionKey] = {
+        *region.activity.called_back,
+        *(enter.function.ref for enter in walk.of(facts.Enter)),
+    }
     return found | {
         loop_key(loop.module, loop.node) for loop in walk.of(facts.Iteration) if isinstance(loop.node, Loop)
     }

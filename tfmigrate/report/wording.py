@@ -204,7 +204,9 @@ def trailing(result: Result) -> list[Remark]:
 def _not_reached(item: Unreached, level: Level) -> Remark:
     message, advice = "No workload ran it.", "Add a --run that calls it."
     if item.calls_in_threads:
-        message = f"Its {count(item.calls_in_threads, 'call')} came from other threads, whose order cannot be repeated."
+        message = (
+            f"Its {count(item.calls_in_threads, 'call')} came from other threads, where it cannot be watched."
+        )
         advice = "Add a --run that calls it from the main thread."
     elif item.had_processes:
         message = "No workload ran it in its main process, and worker processes are not watched."

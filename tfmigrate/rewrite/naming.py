@@ -24,6 +24,7 @@ _FOR_CALLS = {
 _ROLES: dict[type, str] = {
     ast.Add: "offset", ast.Sub: "offset", ast.Mult: "scale", ast.Div: "divisor", ast.Pow: "power",
 }  # fmt: skip
+_SHORT_NAME = 20  # a longer one is not made part of another
 _MAKERS = ("get", "load", "make", "next", "read", "sample", "draw", "generate")
 _WRAPPERS = {
     **dict.fromkeys(("constant", "convert_to_tensor", "cast"), "tensor"),
@@ -110,7 +111,7 @@ def step_ideas(scene: Scene, statements: Iterable[ast.stmt]) -> list[str]:
         kind = "step"
     host = scene.region.scope
     hosted = []
-    if host.kind == "function" and not host.name.endswith(("main", "step")):
+    if host.kind == "function" and not host.name.endswith(("main", "step")) and len(host.name) <= _SHORT_NAME:
         hosted.append(f"{host.name.strip('_')}_{kind}")
     return [*hosted, "loop_step"] if kind == "step" else [kind, *hosted, f"run_{kind}"]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.module import Module
@@ -53,6 +53,25 @@ class Plan:
     retyped: tuple[str, ...] = ()  # names that now hold something other than the workload showed
     draws: bool = False
     shapes: int = 0  # how many an input had, if that is more than a few
+    compared: tuple[
+        Region, ...
+    ] = ()  # all at which it has to be verified, if that is more than its own region
+    was_eager: frozenset[str] = frozenset()  # functions with a `tf.function` that had no effect until now
+
+    def followed_by(self, other: Plan) -> Plan:
+        """`other` was made for the project as this one leaves it."""
+        return replace(
+            self,
+            edited=other.project,
+            labels=tuple(dict.fromkeys(self.labels + other.labels)),
+            notes=tuple(dict.fromkeys(self.notes + other.notes)),
+            needs=self.needs | other.needs,
+            lines=self.lines | other.lines,
+            functions=self.functions + other.functions,
+            covered=self.covered | other.covered | {other.region.key},
+            retyped=self.retyped + other.retyped,
+            draws=self.draws or other.draws,
+        )
 
     @property
     def project(self) -> Project:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Never
 
-from tfmigrate.analysis.interpreter.facts import Fact
+from tfmigrate.analysis.interpreter.facts import Fact, Guard
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
@@ -32,7 +32,14 @@ class Note:
     own_seed: bool = False
 
 
-Repair = Edit | Pass | Convert | Restore | Key | EagerWhen | Note
+@dataclass(frozen=True)
+class Detour:
+    """A call runs eagerly if these conditions would lead it to the code."""
+
+    guards: tuple[Guard, ...]
+
+
+Repair = Edit | Pass | Convert | Restore | Key | EagerWhen | Note | Detour
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word
-from tfmigrate.analysis.state import caches, keys, mutation, presence
+from tfmigrate.analysis.state import caches, keys, mutation, noted_sizes, presence
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import writes
@@ -40,7 +40,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
         if _is_an_argument(scene, read) or (read.holder and read.holder.fresh):
             continue
         relay = relays.holding(scene, read)
-        if relay and relay.is_handed_back:
+        if (relay and relay.is_handed_back) or noted_sizes.holds(scene, read):
             continue
         site = scene.changer(read)
         if (site is None and not _was_changed_in_place(read)) or (site and site[1] in settled):

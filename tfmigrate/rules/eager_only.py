@@ -9,9 +9,9 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.state import caches
+from tfmigrate.analysis.state import caches, failures, footprint
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.rewrite import naming, order
+from tfmigrate.rewrite import naming, order, weight_copies
 from tfmigrate.rewrite.code import code
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
@@ -27,11 +27,31 @@ def find(scene: Scene) -> Iterator[Hazard]:
         elif call.name == ".predict":
             message = f"{call.code} sets up a new input pipeline on each call, and cannot run in a graph."
             yield Hazard(call, message, _as_direct_call(scene, call))
-        else:
-            yield Hazard(call, f"{call.code} does not do in a graph what it does eagerly.")
+        elif not _only_picks_a_way(scene, call):
+            repair = weight_copies.among_variables(scene, call) if call.name == ".set_weights" else None
+            yield Hazard(call, f"{call.code} does not do in a graph what it does eagerly.", repair)
     for call in scene.walk.calls("op"):
         if call.name == ".add_loss" and not _is_for_this_call(scene, call):
             yield Hazard(call, f"{call.code} adds to the layer's losses, which a graph would do only once.")
+
+
+def _only_picks_a_way(scene: Scene, call: facts.Call) -> bool:
+    """Code that asks `tf.executing_eagerly()` is written for both. Verification shows that they compute the same."""
+    tests = (outer for outer in call.module.ancestors(call.node) if isinstance(outer, ast.If | ast.IfExp))
+    choice = next((own for own in tests if call.node in ast.walk(own.test)), None)
+    if call.name != "tensorflow.executing_eagerly" or choice is None or not scene.is_observed:
+        return False
+    is_all_after = isinstance(choice, ast.If) and flow.jumps(choice)
+    inside = [
+        fact for fact in scene.during(call, call.scope.node if is_all_after else choice) if fact is not call
+    ]
+    has_effects = any(
+        isinstance(fact, facts.Write)
+        or failures.is_check(fact)
+        or getattr(fact, "effect", "op") not in ("op", "pure")
+        for fact in inside
+    )
+    return not has_effects and footprint.VARIABLES not in footprint.of_facts(scene, inside).writes
 
 
 def _is_for_this_call(scene: Scene, loss: facts.Call) -> bool:
@@ -97,7 +117,7 @@ RULE = Rule(
     summary="predict, fit, saving and dataset set-up work only eagerly",
     reason="These run a loop of their own, or touch files or devices. They stay in Python. `predict(x)` on one "
     "small batch, or `predict_on_batch(x)`, becomes a compiled call of the model that returns the same NumPy arrays, "
-    "with no progress bar.",
+    "with no progress bar. A `set_weights` of what `get_weights` gave, as in a moving average, becomes `assign`.",
     advice="Keep it outside the step. For `predict` on a small input, leave `verbose` out and convert again.",
     example="""
         tf.keras.utils.set_random_seed(0)

@@ -18,11 +18,11 @@ from tfmigrate.boundary.cores import Core, Key
 from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import code, path
 from tfmigrate.rules.base import Bug, Hazard, Rule
+from tfmigrate.semantics import catalog
 
-_SET_BY_COMPILE = ("optimizer", "loss", "metrics", "compute_loss", "compiled_loss", "compiled_metrics")
 # Setting a learning rate to a number assigns to a variable, and the others are read only by `fit`.
 _RATES = ("learning_rate", "lr")
-_HARMLESS = (*_RATES, "stop_training", "history")
+HARMLESS = (*_RATES, "stop_training", "history")
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
@@ -33,9 +33,7 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for setting in mutation.late_settings(scene.region):
         if setting.name in _RATES and _sets_a_schedule(scene, setting):
             yield from _of_schedule(calls, setting)
-        elif setting.name not in _HARMLESS and not relays.is_stored_again(
-            scene, setting.module, setting.node
-        ):
+        elif setting.name not in HARMLESS and not relays.is_stored_again(scene, setting.module, setting.node):
             yield from _of_setting(scene, core, calls, setting)
     for module, call, holder in mutation.late_rebuilds(scene.region):
         later = f"{module.place(call)} may run `{module.brief(call)}` after the first call"
@@ -104,7 +102,7 @@ def _users_of_compile(scene: Scene, core: Core) -> Iterator[facts.Fact]:
     for fact in scene.found(facts.Fact, core.statements):
         holder = getattr(fact, "holder", None) or getattr(fact, "receiver", None)
         word = last_word(getattr(fact.node, "func", fact.node))
-        if holder and holder.may_be(Kind.LAYER) and word in _SET_BY_COMPILE:
+        if holder and holder.may_be(Kind.LAYER) and word in catalog.SET_BY_COMPILE:
             yield fact
 
 
@@ -153,7 +151,7 @@ def bugs(case: Inspection) -> Iterator[Bug]:
         stores = [
             step
             for step in stores
-            if last_word(step.node) not in _HARMLESS and step.scope not in case.functions
+            if last_word(step.node) not in HARMLESS and step.scope not in case.functions
         ]
         if found := order.between_runs(case.runs, subject, stores):
             yield Bug.frozen(call, found, f"the `{last_word(found.write.node)}` that it had")

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, last_word, root_name
-from tfmigrate.analysis.state import caches, callers, lifetime
+from tfmigrate.analysis.state import caches, callers, lifetime, noted_sizes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import lazy
 from tfmigrate.analysis.witness.inspection import Inspection, is_plain_store
@@ -44,7 +44,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
     settled = caches.settled(scene)
     for fact, holder in _changes(scene):
         statement = _statement(fact)
-        if fact.node in settled:
+        if fact.node in settled or noted_sizes.holds(scene, fact):
             continue
         if relay := relays.holding(scene, fact):
             if not relay.is_handed_back:
@@ -147,7 +147,7 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for fact, holder in _changes(scene):
         if holder is None or not any(scene.module.contains(s, fact.anchor) for s in core.statements):
             continue
-        if relays.holding(scene, fact):
+        if relays.holding(scene, fact) or noted_sizes.holds(scene, fact):
             continue
         named = (
             {node.id for node in ast.walk(fact.anchor) if isinstance(node, ast.Name)}

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.program.module import last_word, position
+from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import empty_inputs
 from tfmigrate.boundary.cores import Core, Restore
-from tfmigrate.rewrite.code import Part
-from tfmigrate.rewrite.edit import EagerWhen
+from tfmigrate.rewrite.code import Part, assign
+from tfmigrate.rewrite.edit import Draft, EagerWhen
 from tfmigrate.rules.base import Hazard, Note, Repair, Rule
 
 _SURVIVES = frozenset({Kind.TENSOR, Kind.NONE, Kind.LIST, Kind.TUPLE, Kind.DICT})
@@ -35,7 +37,11 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             continue
         message = f"`{name}` holds {_described(value)}, which would come back from a graph as a tensor."
         setters = [statement for statement in core.statements if name in flow.binds(statement)]
-        repairs = _restored(name, value, setters) or _repairs(scene, core, value)
+        repairs = (
+            _restored(name, value, setters)
+            or _made_again(scene, core, setters)
+            or _repairs(scene, core, value)
+        )
         for statement in setters:
             stores = (n for n in flow.walk_own(statement) if isinstance(n, ast.Name) and n.id == name)
             store = next((node for node in stores if isinstance(node.ctx, ast.Store)), statement)
@@ -47,6 +53,37 @@ def _restored(name: str, value: Value, setters: list[ast.stmt]) -> list[Repair |
     is_exact = value.only(Kind.INT) or value.only(Kind.BOOL) or (value.only(Kind.FLOAT) and value.dtypes)
     is_inside = value.staged or any(isinstance(s, ast.For | ast.While | ast.With) for s in setters)
     return [Restore(name, min(value.kinds).name.lower())] if is_exact and is_inside else []
+
+
+def _made_again(scene: Scene, core: Core, setters: list[ast.stmt]) -> list[Repair | None]:
+    """The shell can look up for itself what the graph only looks up, such as a model's variables."""
+    match setters:
+        case [ast.Assign([ast.Name(name)], value) as setter] if _only_looks_up(scene, setter):
+            later = core.statements[core.statements.index(setter) + 1 :]
+        case _:
+            return []
+    used = footprint.of_node(scene, setter).reads - {footprint.VARIABLES} | {name}
+    footprints = [footprint.of_node(scene, statement) for statement in later]
+    if flow.reads(value) & flow.binds(*core.statements) or any(
+        own.barrier or own.writes & used for own in footprints
+    ):
+        return []
+    # A layer, a metric or an optimizer gets its variables on its first use.
+    holders = [read.holder for read in scene.found(facts.Read, [setter]) if read.holder]
+    owners = frozenset(kind for holder in holders for kind in holder.kinds & values.KERAS)
+    if not holders or any(
+        call.receiver and call.receiver.may_be(owners) for call in scene.found(facts.Call, later)
+    ):
+        return []
+    draft = Draft(scene.module).after(max(core.statements, key=position), assign(name, value))
+    return [replace(draft.edit(serves=core.statements[0]), in_python=(draft.changes[-1],))]
+
+
+def _only_looks_up(scene: Scene, statement: ast.stmt) -> bool:
+    calls = scene.found(facts.Call, [statement])
+    own = footprint.of_node(scene, statement)
+    is_idle = not scene.weight(statement) and not own.barrier and own.writes <= flow.binds(statement)
+    return is_idle and all(call.effect == "pure" for call in calls)
 
 
 def _survives(value: Value) -> bool:

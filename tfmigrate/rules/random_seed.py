@@ -12,7 +12,7 @@ from tfmigrate.boundary import seeding
 from tfmigrate.rewrite import order
 from tfmigrate.rules.base import Hazard, Note, Rule
 
-_OTHER_NUMBERS = Note(
+OTHER_NUMBERS = Note(
     "The program sets a seed, and tf.random draws other numbers in a graph: as random and as repeatable, but not the same.",
     own_seed=True,
 )
@@ -34,10 +34,10 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(call, message, moves=is_op)
         elif seeders:
             message = f"With a global seed, {call.code} would draw other numbers in a graph, and the same as other graphs."
-            is_stuck = not call.staged and not _can_move(scene, call)
+            is_stuck = not call.staged and (scene.setting.aim.in_keras or not _can_move(scene, call))
             is_once = not any(guard.repeats for guard in call.guards)
             yield Hazard(
-                call, message, _OTHER_NUMBERS if is_stuck else None, moves=is_op and is_stuck and is_once
+                call, message, OTHER_NUMBERS if is_stuck else None, moves=is_op and is_stuck and is_once
             )
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.signatures import argument_for
 from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state import sizes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import loops, rolling
@@ -23,7 +24,7 @@ _SMALL_FACTOR = 10
 
 def find(scene: Scene) -> Iterator[Hazard]:
     # Once it has met two ranks, `reduce_retracing` forgets the rank as well.
-    if scene.setting.aim.open_shapes:
+    if scene.setting.aim.open_shapes and not scene.setting.aim.in_keras:
         for fact in filter(_needs_a_rank, scene.walk.facts):
             yield Hazard(fact, f"{fact.code} needs a rank, which a graph for many shapes may not know.")
     for fact in scene.walk.of(facts.Operation):
@@ -36,6 +37,8 @@ def find(scene: Scene) -> Iterator[Hazard]:
 
 def _stays_known(scene: Scene, fact: facts.Fact) -> bool:
     """`reduce_retracing` forgets only the sizes that differ between calls, and the code fixes these."""
+    if scene.setting.aim.in_keras:
+        return _is_past_the_rows(scene, fact)
     match fact.node:
         case ast.Attribute(tensor) | ast.Call(_, [tensor]) if scene.setting.aim.open_shapes:
             seen = scene.region.analysis.observations.at(fact.module, tensor)
@@ -43,6 +46,17 @@ def _stays_known(scene: Scene, fact: facts.Fact) -> bool:
             return (
                 is_known and bool(seen and seen.distinct == 1) and not sizes.of(scene, fact, tensor).sources
             )
+    return False
+
+
+def _is_past_the_rows(scene: Scene, fact: facts.Fact) -> bool:
+    """Keras forgets the number of rows. Verification shows that it knew a later size of a line that ran."""
+    match fact.node, fact.module.parent(fact.node):
+        case ast.Attribute(tensor), ast.Subscript(_, axis) if flow.whole_number(axis):
+            observations = scene.region.analysis.observations
+            seen = observations.at(fact.module, tensor)
+            is_known = not scene.region.walk.values.get(tensor, scene.value(tensor)).dynamic
+            return is_known and bool(seen and not seen.varies and min(seen.ranks, default=0) > 1)
     return False
 
 

@@ -148,7 +148,10 @@ def _unrolled(scene: Scene, loop: facts.Iteration) -> Iterator[Hazard]:
     activity = scene.region.analysis.observations.of_loop(loop.module, node)
     count = activity.longest or counting.turns(scene, loop)
     never_ends = isinstance(node, ast.While) and isinstance(node.test, ast.Constant) and not exits
-    if activity.cut or never_ends or count * loop.weight > MAX_UNROLLED_OPS:
+    # The walk adds up all that an item could be, and a stack of layers is no longer than its model is deep.
+    weight = min(loop.weight, activity.ops / activity.runs) if activity.runs else loop.weight
+    is_a_stack = bool(loop.over.item and loop.over.item.only(Kind.LAYER))
+    if activity.cut or never_ends or (count * weight > MAX_UNROLLED_OPS and not is_a_stack):
         yield Hazard(loop, f"{loop.code} is too long to unroll while tracing.")
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import position
+from tfmigrate.analysis.program.module import is_mangled, position
+from tfmigrate.analysis.state import failures
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import control_flow
 from tfmigrate.rewrite import order
@@ -27,13 +28,14 @@ _NEVER_FROM_AN_OP = {
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    if scene.module.source.is_notebook:
-        yield from _without_source(scene)
+    yield from _unconverted(scene)
     yield from _under_keras(scene)
     for fact in scene.walk.of(facts.Syntax):
         node = fact.node
         if type(node) in _NEVER:
             yield Hazard(fact, f"AutoGraph does not convert {_NEVER[type(node)]}.")
+        elif isinstance(node, ast.Attribute) and node.attr == "python_function":
+            yield Hazard(fact, "Some of its calls have to run eagerly, and within a graph none could.")
         elif isinstance(node, ast.NamedExpr):
             yield Hazard(fact, "AutoGraph does not convert `:=`.", _as_assignment(scene, fact, node))
         elif isinstance(node, ast.For | ast.While) and node.orelse:
@@ -52,11 +54,21 @@ def _awaits_an_op(scene: Scene, fact: facts.Syntax, node: ast.Try) -> bool:
     types = [handler.type for handler in node.handlers]
     caught = [own for part in types for own in (part.elts if isinstance(part, ast.Tuple) else [part])]
     names = {own and scene.project.resolve(fact.module, own) for own in caught}
-    is_for_python = not node.finalbody and names <= _NEVER_FROM_AN_OP
+    # An error that nothing handles may have another class and message anyway.
+    only_rewords = all(
+        isinstance(handler.body[0], ast.Raise) for handler in node.handlers
+    ) and not _is_handled(scene, fact)
+    is_for_python = not node.finalbody and (names <= _NEVER_FROM_AN_OP or only_rewords)
     inside = scene.during(fact)
     if not any(isinstance(other, facts.Work) for other in inside):
         return False
     return not is_for_python or not all(_is_alike_in_each_call(scene, other) for other in inside)
+
+
+def _is_handled(scene: Scene, fact: facts.Fact) -> bool:
+    return bool(failures.handled(scene.region)) or any(
+        isinstance(guard.node, ast.Try) for guard in fact.guards
+    )
 
 
 def _is_alike_in_each_call(scene: Scene, fact: facts.Fact) -> bool:
@@ -77,14 +89,26 @@ def _under_keras(scene: Scene) -> Iterator[Hazard]:
         )
 
 
-def _without_source(scene: Scene) -> Iterator[Hazard]:
+def _unconverted(scene: Scene) -> Iterator[Hazard]:
     for fact in scene.walk.facts:
-        is_staged = isinstance(fact, facts.Branch) or (isinstance(fact, facts.Iteration) and fact.is_staged)
-        if is_staged and _is_unread(scene, fact):
+        if not isinstance(fact, facts.Branch) and not (isinstance(fact, facts.Iteration) and fact.is_staged):
+            continue
+        if scene.module.source.is_notebook and _is_unread(scene, fact):
+            why = "cannot read code that is defined in a `%%time` cell"
+            yield Hazard(fact, f"A tensor decides this, and AutoGraph {why}.")
+        elif name := _mangled_on_the_way(scene, fact):
             yield Hazard(
-                fact,
-                "A tensor decides this, and AutoGraph cannot read code that is defined in a `%%time` cell.",
+                fact, f"A tensor decides this, and AutoGraph does not convert code that names `{name}`."
             )
+
+
+def _mangled_on_the_way(scene: Scene, fact: facts.Fact) -> str | None:
+    """In the region, or in a function through which it gets there."""
+    entered = [enter.function.node for enter in scene.walk.of(facts.Enter) if enter.node in fact.via]
+    nodes = (node for whole in (*scene.region.body, *entered) for node in ast.walk(whole))
+    return next(
+        (node.attr for node in nodes if isinstance(node, ast.Attribute) and is_mangled(node.attr)), None
+    )
 
 
 def _is_unread(scene: Scene, fact: facts.Fact) -> bool:

@@ -14,7 +14,7 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import outside
 from tfmigrate.boundary.cores import Core
 from tfmigrate.rewrite import code as templates
-from tfmigrate.rewrite import loops
+from tfmigrate.rewrite import loops, watching
 from tfmigrate.rewrite.code import Part, Text, code
 from tfmigrate.rewrite.edit import EagerWhen
 from tfmigrate.rules.base import Hazard, Rule
@@ -27,7 +27,8 @@ _WHY = "This call makes variables, which only a first trace may do."
 
 def find(scene: Scene) -> Iterator[Hazard]:
     for call in scene.walk.calls("create"):
-        yield Hazard(call, f"{call.code} makes new state on each call, and a graph would make it only once.")
+        message = f"{call.code} makes new state on each call, and a graph would make it only once."
+        yield Hazard(call, message, watching.in_place_of_variable(scene, call))
 
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
@@ -260,7 +261,8 @@ def _may_be_another(scene: Scene, core: Core, call: facts.Call) -> bool:
 RULE = Rule(
     name="variable-inside",
     summary="Variables can be made only on the first trace",
-    reason="A variable, layer or metric made inside a function is made before the graph and passed in. Where a step can "
+    reason="A variable, layer or metric made inside a function is made before the graph and passed in. One that is only "
+    "made for a tape to watch becomes a watched tensor. Where a step can "
     "meet a second model, head or optimizer that Keras has not built yet, that one call runs eagerly and builds it.",
     advice="Make and build variables, layers and optimizers before the step.",
     example="""

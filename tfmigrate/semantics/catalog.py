@@ -87,12 +87,15 @@ DATA_SHAPED = _words("""
     boolean_mask unique unique_with_counts dynamic_partition bincount non_max_suppression segment_sum segment_mean
     segment_max segment_min segment_prod
 """)  # fmt: skip
+# Without this argument, the result's shape depends on values.
+LENGTH_ARGUMENTS = {"sequence_mask": (1, "maxlen"), "confusion_matrix": (2, "num_classes")}
 # The result's shape depends on these arguments, which may be tensors.
 SHAPE_ARGUMENTS = {
     **dict.fromkeys(_words("zeros ones fill normal uniform truncated_normal"), (0, "shape", "dims")),
     **dict.fromkeys(_words("reshape tile broadcast_to pad top_k resize one_hot"), (1, "shape", "multiples", "k", "size")),
     "range": (0, 1, 2, "start", "limit"), "eye": (0, 1), "linspace": (2, "num"), "slice": (2, "size"),
-    "repeat": (1, "repeats"), "sequence_mask": (0,), "split": (1,),
+    "repeat": (1, "repeats"), "split": (1,),
+    **LENGTH_ARGUMENTS,
     **{f"unsorted_segment_{name}": (2, "num_segments") for name in _words("sum mean max min prod sqrt_n")},
 }  # fmt: skip
 # These arguments are whole numbers of either width, and a list of them is read as one tensor.
@@ -100,12 +103,13 @@ INDEX_ARGUMENTS = {
     **dict.fromkeys(_words("gather embedding_lookup"), (1, "indices", "ids")),
     **dict.fromkeys(_words("one_hot sparse_softmax_cross_entropy_with_logits"), (0, "indices", "labels")),
 }
-# These make their variables when they are first updated.
 _STATELESS_LAYERS = re.compile(
     r"\w*(Pooling|Pool|Padding|Cropping|UpSampling)\dD|Flatten|Reshape|Permute|RepeatVector|Rescaling|Identity|Lambda"
     r"|Activation|ReLU|LeakyReLU|ELU|Softmax|Add|Subtract|Multiply|Average|Maximum|Minimum|Dot|Concatenate"
 )
 _RANDOM_LAYERS = re.compile(r"\w*Dropout(\dD)?|GaussianNoise|Random(Flip|Rotation|Zoom|Crop|Translation)")
+SET_BY_COMPILE = _words("optimizer loss metrics compute_loss compiled_loss compiled_metrics")
+# These make their variables when they are first updated.
 LAZY_METRICS = _words("AUC F1Score FBetaScore R2Score MeanTensor")
 # These need an axis of at least some size, which tracing checks.
 CALLBACK = "tensorflow.py_function"

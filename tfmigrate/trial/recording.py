@@ -6,13 +6,13 @@ import json
 import re
 from collections.abc import Collection
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 from numpy.typing import NDArray
 
 from tfmigrate.trial import arrays, printed
 from tfmigrate.trial.launch import Trial
-from tfmigrate.worker.messages import CallIndex, Leaf, Recorded, RecordedCall
+from tfmigrate.worker.messages import CallIndex, Leaf, Recorded, RecordedCall, Variation
 
 STREAMS = ("stdout", "stderr")
 
@@ -71,7 +71,7 @@ def within(region: str, name: str) -> str:
 
 
 def is_varied(call: RecordedCall) -> bool:
-    return isinstance(call["index"], str)
+    return call["index"] in get_args(Variation)
 
 
 def gave_only_nan(call: RecordedCall) -> bool:

@@ -19,7 +19,7 @@ from . import internals
 _SAMPLED_ITEMS = 12
 _PLAIN = {bool: "bool", int: "int", float: "float", str: "str", bytes: "str", type(None): "none"}
 _PLAIN.update({range: "range", complex: "float"})
-_KERAS_PACKAGES = ("keras", "tf_keras")
+_KERAS_PACKAGES = ("keras.", "tf_keras.", "tensorflow.python.keras.")
 _KERAS_KINDS = {
     "Metric": "metric",
     "BaseOptimizer": "optimizer",
@@ -72,7 +72,7 @@ def _kind_of_class(cls: type) -> str:
     if cls in _PLAIN:
         return _PLAIN[cls]
     for base in cls.__mro__:
-        if base.__module__.partition(".")[0] in _KERAS_PACKAGES and base.__name__ in _KERAS_KINDS:
+        if f"{base.__module__}.".startswith(_KERAS_PACKAGES) and base.__name__ in _KERAS_KINDS:
             return _KERAS_KINDS[base.__name__]
     return next((kind for bases, kind in _KINDS if issubclass(cls, bases)), "object")
 
@@ -99,7 +99,8 @@ class Describer:
         elif kind == "function":
             detail = self._function(value)
         elif kind == "library":
-            detail = value.__name__
+            path = self._files.get(vars(value).get("__file__", ""))
+            detail = f"{path}::" if path else value.__name__
         elif kind == "class":
             detail = self._class(value)
         elif kind in ("object", "layer", "loss", "metric", "optimizer"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ def stand_in(function: Any, args: tuple[Any, ...], options: dict[str, Any], grap
         )
 
     vars(eager).update(python_function=eager, get_concrete_function=graph.get_concrete_function)
-    vars(eager).update(experimental_get_tracing_count=lambda: 1)
+    # Keras asks `getfullargspec` what a `call` takes, and that does not look behind a wrapper.
+    vars(eager).update(experimental_get_tracing_count=lambda: 1, __signature__=inspect.signature(function))
     return eager
 
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import importlib.util
 import os
 import sys
 import tempfile
+import threading
 import time
+import traceback
 import types
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -56,6 +60,9 @@ class OpTally(Tally):
     began = 0.0  # of the op that is running
     beyond_dispatch = 0.0  # in the ops that have ended
 
+    def __init__(self) -> None:
+        self.by_thread: collections.Counter[int] = collections.Counter()
+
     @property
     def seconds_computing(self) -> float:
         ended, began = self.beyond_dispatch, self.began
@@ -69,6 +76,7 @@ def count_ops() -> OpTally:
     def counting(execute: Callable[..., Any]) -> Callable[..., Any]:
         def counted(*args: Any) -> Any:
             tally.count += 1
+            tally.by_thread[threading.get_ident()] += 1
             tally.began = began = clock()
             try:
                 return execute(*args)
@@ -313,11 +321,25 @@ def run_keras_eagerly() -> None:
         model.run_eagerly = property(lambda _: True, lambda *_: None)
 
 
-def wrap_keras_steps(decorator: Callable[[Any], Any]) -> None:
-    """`fit`, `evaluate` and `predict` each keep a function on the model, and call it for every batch."""
+def wrap_keras_steps(decorator: Callable[[Any, Any, set[tuple[str, int]]], Any]) -> None:
+    """`fit`, `evaluate` and `predict` each keep a function on the model, and call it for every batch.
 
-    def decorated(function: Any) -> Any:
-        step = decorator(lambda batches: function(batches))
+    `decorator` is given that, the model, and the files and lines that were running when it was last compiled.
+    """
+    compiled_at: weakref.WeakKeyDictionary[Any, set[tuple[str, int]]] = weakref.WeakKeyDictionary()
+
+    def noting(compile_model: Any) -> Any:
+        @functools.wraps(compile_model)
+        def compiled(self: Any, *args: Any, **kwargs: Any) -> Any:
+            compiled_at[self] = {
+                (frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe())
+            }
+            return compile_model(self, *args, **kwargs)
+
+        return compiled
+
+    def decorated(model: Any, function: Any) -> Any:
+        step = decorator(lambda batches: function(batches), model, compiled_at.get(model, set()))
         step.tfmigrate_probed = True
         return step
 
@@ -325,12 +347,13 @@ def wrap_keras_steps(decorator: Callable[[Any], Any]) -> None:
         def made(self: Any, *args: Any, **kwargs: Any) -> Any:
             make(self, *args, **kwargs)
             if not hasattr(getattr(self, attribute), "tfmigrate_probed"):
-                object.__setattr__(self, attribute, decorated(getattr(self, attribute)))
+                object.__setattr__(self, attribute, decorated(self, getattr(self, attribute)))
             return getattr(self, attribute)
 
         return made
 
     for model in _keras_models():
+        model.compile = noting(model.compile)
         for attribute in ("train_function", "test_function", "predict_function"):
             setattr(model, f"make_{attribute}", wrapping(getattr(model, f"make_{attribute}"), attribute))
 

@@ -24,6 +24,7 @@ from .messages import Ending, Error, Job, Result
 from .observe import Observer
 from .probe import Probe
 from .record import Recorder
+from .record_threads import ThreadRecorder
 from .stopwatch import Stopwatch
 from .syntax import PROBE_NAME
 from .tracer import Tracer
@@ -78,7 +79,8 @@ def _probe_for(job: Job, folder: str, finish: Callable[[Ending], None]) -> Probe
     if settings["mode"] == "trace":
         return Tracer(job, folder, finish, settings)
     if settings["mode"] == "record":
-        return Recorder(job, folder, finish, settings)
+        is_threaded = any(site["is_threaded"] for site in job["sites"])
+        return (ThreadRecorder if is_threaded else Recorder)(job, folder, finish, settings)
     if settings["mode"] == "watch":
         return Watcher(job, folder, finish, settings)
     if settings["mode"] == "clock":

@@ -24,7 +24,8 @@ Variation = Literal[
     "no rows",
 ]
 # A call of the workload has its number, counted from 1, and a call on varied inputs the variation's name.
-CallIndex = Union[int, Variation]
+# One of another thread has a digest of its inputs.
+CallIndex = Union[int, str]
 Part = Literal["inputs", "before", "outputs", "after"]
 
 
@@ -63,7 +64,8 @@ class Variations(TypedDict):
 
 class ProbeSite(TypedDict):
     """Where a region's probe goes: around the function defined at `first`, around lines `first` to `last`, around
-    each call of `tf.function` that ends at one of `wrappers`, or around each step of Keras's own loops."""
+    each call of `tf.function` that ends at one of `wrappers`, or around each step of Keras's own loops: those of the
+    model that is compiled in lines `first` to `last`, or without these, of any."""
 
     id: str
     path: str
@@ -77,6 +79,7 @@ class ProbeSite(TypedDict):
     outputs: list[str]
     local: list[str]  # those inputs and outputs that the statements' own scope can rebind
     calls: int  # in the baseline
+    is_threaded: bool  # its calls come from other threads
     variations: Variations
 
 
@@ -89,14 +92,30 @@ class TimeitSpan(TypedDict):
     setup: str
 
 
+class TrainingLoop(TypedDict):
+    """A loop that can reach a gradient tape. Each is known by its path and line."""
+
+    place: tuple[str, int]
+    tapes: list[tuple[str, int]]  # it goes on until they have run
+    later: list[tuple[str, int]]  # those that can come after it, for which it is left early
+
+
+class EagerModel(TypedDict):
+    """A call of `compile` after which Keras runs its steps eagerly."""
+
+    path: str
+    first: int  # line
+    end: list[int]  # line and column
+
+
 class ObserveSettings(TypedDict):
     mode: Literal["observe"]
     observed: list[str]
     awaited: list[tuple[str, int]]  # lines that a long run has to get to before it is stopped
     leaves_loops: bool  # to get to them; otherwise a run is stopped unless it will end within `patience`
     patience: float
-    # Each loop that can reach a gradient tape, and the line of each such tape. It goes on until they have run.
-    tapes: list[tuple[tuple[str, int], list[tuple[str, int]]]]
+    training_loops: list[TrainingLoop]
+    eager_models: list[EagerModel]
     seconds: float
 
 

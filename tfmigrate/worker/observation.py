@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, TypedDict
 
 Work = Literal["dispatch", "compute", "input", "python"]
+BlockKind = Literal["function", "loop", "steps"]
 Gives = Literal["tensors", "object", "answer"]  # the last is a plain Python value
 
 
@@ -23,18 +24,22 @@ class SiteSeen(TypedDict):
 class _SometimesSeen(TypedDict, total=False):
     met_after: float  # the seconds until its tenth run, or its last, where that is over a second
     timeit_seconds: float  # of the statements under timeit that ran it
-    in_threads: int  # its entries in other threads than the main one, which count for nothing else
+    in_threads: int  # its entries in other threads than the main one
+    is_threaded: bool  # it had no others, so these are the ones that are counted and timed
+    called_back: list[
+        tuple[str, list[int]]
+    ]  # of a model's steps: where each function starts that Keras called
     forced_eager: int  # its runs under `tf.config.run_functions_eagerly(True)`
     work: dict[Work, float]  # the seconds of the samples that found it running, by what was being done
     own_seconds: float  # of those that found no other function or loop running inside it
 
 
 class BlockSeen(_SometimesSeen):
-    """A function that was called, or a loop that was entered."""
+    """A function that was called, a loop that was entered, or a model's steps, which start where `compile` ends."""
 
     path: str
     start: list[int]  # line and column
-    kind: Literal["function", "loop"]
+    kind: BlockKind
     runs: int  # calls or iterations
     entries: int
     seconds: float

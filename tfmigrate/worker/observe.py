@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import inspect
 import itertools
 import math
@@ -75,6 +76,29 @@ class _Unseen:
     def __exit__(self, *_: object) -> None: ...
 
 
+class _VisitInThread(_Unseen):
+    _lock = threading.Lock()
+
+    def __init__(self, observer: Observer, block: Block) -> None:
+        self._observer, self._tally = observer, block.threads
+
+    def __enter__(self) -> None:
+        self._ops_before = self._observer.ops.by_thread[threading.get_ident()]
+        with self._lock:
+            self._tally.runs += 1
+            self._tally.under_way += 1
+            if self._tally.under_way == 1:
+                self._tally.since = self._observer.now()
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            now = self._observer.now()
+            self._tally.ops += self._observer.ops.by_thread[threading.get_ident()] - self._ops_before
+            self._tally.seconds += max(now - self._tally.since, 0)
+            self._tally.since = now
+            self._tally.under_way -= 1
+
+
 class Observer(Probe):
     def __init__(
         self, job: Job, folder: str, finish: Callable[[Ending], None], settings: ObserveSettings
@@ -91,7 +115,9 @@ class Observer(Probe):
         # Seconds in all, and in the longest stretch, which is often a cost that comes only once.
         self.lines: dict[tuple[str, int], tuple[float, float]] = {}
         self.awaited = {tuple(loop) for loop in self.settings["awaited"]}
-        self.tapes = {tuple(loop): {tuple(tape) for tape in tapes} for loop, tapes in self.settings["tapes"]}
+        loops = self.settings["training_loops"]
+        self.tapes = {tuple(loop["place"]): set(map(tuple, loop["tapes"])) for loop in loops}
+        self.later_tapes = {tuple(loop["place"]): set(map(tuple, loop["later"])) for loop in loops}
         self.lines_reached: set[tuple[str, int]] = set()
         # For each statement under timeit that is running: when it began, and each block's runs until then.
         self.timing: list[tuple[float, list[int]]] = []
@@ -100,6 +126,10 @@ class Observer(Probe):
         self.written = Written(self.job, self.folder, self.final)
         self.ops = internals.count_ops()
         self.work = WorkSampler(self.files, self.ops)
+        self.left_of_fit: float | None = None  # how many times longer it would have been, if it was stopped
+        self._steps = [Block(own["path"], own["end"], "steps") for own in self.settings["eager_models"]]
+        if self._steps:
+            internals.wrap_keras_steps(self._keras_step)
         self.started = self.last_news = self.now()
         # Or the sampler would wait for a line that lets go of the GIL, and charge it for those before it.
         sys.setswitchinterval(1e-4)
@@ -165,7 +195,11 @@ class Observer(Probe):
             return _Unseen()
         if threading.get_ident() != self.thread:
             block.in_threads += 1
-            return _Unseen()
+            # Replicas wait for one another, so they cannot be made to take turns.
+            is_apart = block.kind == "function" and not tf.distribute.has_strategy()
+            return _VisitInThread(self, block) if is_apart else _Unseen()
+        if self.visits and self.visits[-1].block.kind == "steps" and block.kind == "function":
+            self.visits[-1].block.called_back.add((block.path, block.start[0], block.start[1]))
         block.entries += 1
         if block.entries == 1:
             self.last_news = self.now()
@@ -177,6 +211,33 @@ class Observer(Probe):
             if block.entries <= _DENSE_SAMPLES or not block.entries % 16:
                 self._note_caller(block)
         return Visit(self, block)
+
+    def _keras_step(self, step: Any, model: Any, compiled_at: set[tuple[str, int]]) -> Any:
+        for own, block in zip(self.settings["eager_models"], self._steps):
+            if self.has_line(compiled_at, own["path"], own["first"], own["end"][0]):
+                return functools.partial(self._run_step, block, weakref.ref(model), step)
+        return step
+
+    def _run_step(self, block: Block, model: Any, step: Any, batches: Any) -> Any:
+        block.entries += 1
+        if block.entries == 1:
+            self.last_news = self.now()
+        self._count_run(block)
+        with Visit(self, block):
+            result = step(batches)
+        is_quiet = (
+            self.now() - self.last_news > _QUIET_SECONDS and block.runs >= _ENOUGH_NESTED_ITERATIONS / 4
+        )
+        if is_quiet and not any(visit.block.kind == "loop" for visit in self.visits):
+            self._stop_a_long_fit(block, getattr(getattr(model(), "history", None), "params", None) or {})
+        return result
+
+    def _stop_a_long_fit(self, block: Block, plan: dict[str, Any]) -> None:
+        """One that is about to end may be followed by more that is worth seeing."""
+        steps = (plan.get("epochs") or math.inf) * (plan.get("steps") or math.inf)
+        if block.seconds * (steps / block.runs - 1) > self.settings["patience"]:
+            self.left_of_fit = steps / block.runs
+            self.finish("enough")
 
     def _count_run(self, block: Block) -> None:
         block.runs += 1
@@ -215,7 +276,9 @@ class Observer(Probe):
             return max(block.length / max(done, 1), 1) if block.length else math.inf
 
         loops = [visit for visit in list(self.visits) if visit.block.kind == "loop"]
-        stopped = left_out(loops[0].block, loops[0].iterations_done(self.now())) if loops else 1
+        stopped = (
+            left_out(loops[0].block, loops[0].iterations_done(self.now())) if loops else self.left_of_fit or 1
+        )
         capped = [left_out(block, block.cap) for block in self.blocks if block.cap is not None]
         if loops and loops[0].iterations < 2:
             capped += [left_out(visit.block, visit.iterations - 1) for visit in loops[1:]]
@@ -246,8 +309,10 @@ class Observer(Probe):
         return True
 
     def _is_worth_going_on(self, outermost: Visit, now: float) -> bool:
-        if not self.awaited or self.settings["leaves_loops"]:
-            return bool(self.awaited)
+        later = self.later_tapes.get((outermost.block.path, outermost.block.start[0]), set())
+        has_more = bool(self.awaited or later - self.lines_reached)
+        if not has_more or self.settings["leaves_loops"]:
+            return has_more
         seconds, length = now - outermost.started, outermost.block.length or math.inf
         return seconds * (length / max(outermost.iterations, 1) - 1) <= self.settings["patience"]
 
@@ -317,7 +382,9 @@ class Observer(Probe):
             has_keras_2_layer=self.describer.met_keras_2_layer,
             sites=[site.seen() for site in self.sites if site.descriptions],
             blocks=[
-                block.seen() for block in self.blocks if block.entries or block.traced or block.in_threads
+                block.seen()
+                for block in (*self.blocks, *self._steps)
+                if block.entries or block.traced or block.in_threads
             ],
             lines=[
                 LineSeen(path=path, line=line, seconds=seconds, longest=longest)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .observation import BlockSeen, SiteSeen, Work
+from .observation import BlockKind, BlockSeen, SiteSeen, Work
 from .syntax import at, break_unless, probe_call, within
 
 
@@ -40,12 +40,23 @@ class Site:
 
 
 @dataclass
+class InThreads:
+    """A function's calls from other threads. `seconds` are those in which at least one was under way."""
+
+    runs: int = 0
+    seconds: float = 0.0
+    ops: int = 0
+    under_way: int = 0
+    since: float = 0.0
+
+
+@dataclass
 class Block:
     """A function or a loop. `runs` counts calls or iterations."""
 
     path: str
     start: list[int]
-    kind: Literal["function", "loop"]
+    kind: BlockKind
     runs: int = 0
     entries: int = 0
     seconds: float = 0.0
@@ -62,6 +73,8 @@ class Block:
     callers: set[tuple[str, int, bool]] = field(default_factory=set)
     work: dict[Work, float] = field(default_factory=dict)
     own_seconds: float = 0.0
+    called_back: set[tuple[str, int, int]] = field(default_factory=set)
+    threads: InThreads = field(default_factory=InThreads)
 
     def seen(self) -> BlockSeen:
         seen = BlockSeen(
@@ -82,6 +95,11 @@ class Block:
             seen["forced_eager"] = self.forced_eager
         if self.in_threads:
             seen["in_threads"] = self.in_threads
+        if self.threads.runs and not self.entries:
+            seen["runs"] = seen["entries"] = self.threads.runs
+            seen["seconds"], seen["ops"], seen["is_threaded"] = self.threads.seconds, self.threads.ops, True
+        if self.called_back:
+            seen["called_back"] = [(path, [line, column]) for path, line, column in sorted(self.called_back)]
         if self.met_after > 1:
             seen["met_after"] = self.met_after
         if self.work:

@@ -42,6 +42,9 @@ class Probe:
         paths = {name: path for path, name in self.files.items()}
         return {(paths[name], line) for name, line in self.job["added_variables"]}
 
+    def has_line(self, stack: set[tuple[str, int]], path: str, first: int, last: int) -> bool:
+        return any(self.files.get(file) == path and first <= line <= last for file, line in stack)
+
     def start(self) -> None:
         """Called just before the workload."""
 

@@ -24,6 +24,10 @@ from .probe import Probe
 from .syntax import at, blocks, break_unless, probe_call, within
 
 
+class _OfThread(threading.local):
+    busy = False
+
+
 class RegionProbe(Probe):
     """Subclasses say what happens around one call of a region."""
 
@@ -35,14 +39,26 @@ class RegionProbe(Probe):
         self.replacements: dict[str, Any] = {}
         self.iterations: dict[int, int] = {}
         self._probes: weakref.WeakSet[Any] = weakref.WeakSet()
-        self.busy = False
+        self._thread = _OfThread()
+        self._one_at_a_time = threading.RLock()
         self.left_a_loop = False
-        for site in self.sites.values():
-            if site["kind"] == "keras":
-                internals.wrap_keras_steps(functools.partial(self._keras_step, site["id"]))
+        if any(site["kind"] == "keras" for site in self.sites.values()):
+            internals.wrap_keras_steps(self._keras_step)
 
-    def _keras_step(self, region: str, step: Any) -> Any:
-        return self.function(region)(eager.giving_tensors(step) if self.job["eager_keras"] else step)
+    @property
+    def busy(self) -> bool:
+        """This thread is inside a region."""
+        return self._thread.busy
+
+    @busy.setter
+    def busy(self, value: bool) -> None:
+        self._thread.busy = value
+
+    def _keras_step(self, step: Any, _: Any, compiled_at: set[tuple[str, int]]) -> Any:
+        for site in (site for site in self.sites.values() if site["kind"] == "keras"):
+            if not site["first"] or self.has_line(compiled_at, site["path"], site["first"], site["last"]):
+                return self.function(site["id"])(eager.giving_tensors(step))
+        return step
 
     def call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
@@ -83,19 +99,22 @@ class RegionProbe(Probe):
         return False
 
     def _watching(self, region: str) -> bool:
-        if threading.get_ident() != self.thread or not tf.executing_eagerly():
+        is_elsewhere = threading.get_ident() != self.thread and not self.sites[region]["is_threaded"]
+        if is_elsewhere or not tf.executing_eagerly():
             return False
         self.nested_calls[region] += self.busy
         return not self.busy
 
     @contextlib.contextmanager
     def _inside(self, region: str) -> Iterator[None]:
-        self.busy = True
-        self.calls[region] += 1
-        try:
-            yield
-        finally:
-            self.busy = False
+        """Threads take turns, so that each call can be timed and recorded by itself."""
+        with self._one_at_a_time if self.sites[region]["is_threaded"] else contextlib.nullcontext():
+            self.busy = True
+            self.calls[region] += 1
+            try:
+                yield
+            finally:
+                self.busy = False
 
     def through(self, region: str, target: Any, args: Any, kwargs: Any, skipped: int = 0) -> Any:
         def invoke(*args: Any, **kwargs: Any) -> Any:

@@ -29,7 +29,8 @@ _MAX_BYTES = 256_000_000  # that are read
 _MAX_ARRAY_BYTES = 128_000_000  # that are kept
 _MAX_TEXT_BYTES = 32_000_000
 _MAX_SECONDS = 5.0
-_CACHES = {"__pycache__", ".pytest_cache", ".cache", ".nv", ".git"}
+# Matplotlib keeps its list of fonts in a temporary folder, where it cannot write to the home folder.
+_CACHE = re.compile(r"__pycache__|\.pytest_cache|\.cache|\.nv|\.git|matplotlib-\w{8}")
 # Weights & Biases logs its own threads' doings there.
 _TRACKERS = {"wandb"}
 _SHARD = re.compile(r"\.data-\d{5}-of-\d{5}$")
@@ -63,7 +64,7 @@ class _Folder:
             with contextlib.suppress(OSError), os.scandir(os.path.join(self.path, folder)) as entries:
                 for entry in entries:
                     name = os.path.join(folder, entry.name)
-                    if entry.is_dir(follow_symlinks=False) and entry.name not in _CACHES:
+                    if entry.is_dir(follow_symlinks=False) and not _CACHE.fullmatch(entry.name):
                         folders.append(name)
                     elif entry.is_file(follow_symlinks=False):
                         status = entry.stat()

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import math
 
-from tfmigrate.analysis.interpreter import facts, operators, values
+from tfmigrate.analysis.interpreter import facts, handed, operators, values
+from tfmigrate.analysis.interpreter.handed import Role
 from tfmigrate.analysis.interpreter.values import TENSORS, Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
 from tfmigrate.analysis.program.project import call_of, canonical
@@ -32,6 +33,8 @@ _OF_KERAS = {
     "built": values.of(Kind.BOOL),
     "name": values.of(Kind.STR),
 }
+# Keras keeps these of a constructor's arguments, and a subclass calls them.
+_ACTIVATIONS = ("activation", "recurrent_activation")
 
 
 def of_name(w: Walker, name: str) -> Value:
@@ -63,12 +66,32 @@ def read(w: Walker, node: ast.Attribute) -> Value:
         return values.NOTHING
     if node.attr == "built" and w.module.origin(node) is None and w.at_top:
         return values.constant(True)  # an edit asks, so that any other call runs eagerly
+    if node.attr == "built" and _keras_has_built(w, node):
+        return values.constant(True)
+    if node.attr == "python_function" and w.module.origin(node) is None:
+        w.note(facts.Syntax, node)  # an edit runs a graph's code eagerly
+        return holder
     if holder.only(Kind.LIBRARY):
         return _of_module(w, node, holder)
     if holder.may_be(TENSORS, Kind.ARRAY, Kind.SHAPE, Kind.DTYPE):
         if known := _of_tensor(w, node, holder):
             return known
     return _of_object(w, node, holder)
+
+
+def _keras_has_built(w: Walker, node: ast.Attribute) -> bool:
+    """It runs a layer's own `build` before its `call`, unless the project calls that directly."""
+    method = w.module.scope_of(node).host
+    cls = method.owner_class
+    if method.name != "call" or cls is None or getattr(node.value, "id", None) != method.receiver:
+        return False
+    is_layer = any(isinstance(base, str) and base.startswith("keras.") for base in w.project.bases(cls))
+    direct = (
+        use
+        for module, use in w.project.attributes(w.module, "call")
+        if not w.project.class_of_super(module, use.value)
+    )
+    return is_layer and w.project.method(cls, "build") is not None and not any(direct)
 
 
 def note_lookup(w: Walker, node: ast.expr, value: Value) -> None:
@@ -105,6 +128,14 @@ def _of_object(w: Walker, node: ast.Attribute, holder: Value) -> Value:
     if functions:
         w.note(facts.Read, node, bound, holder=holder)
         return bound
+    if (
+        _is_called(w, node)
+        and node.attr in _ACTIVATIONS
+        and holder.only(Kind.LAYER)
+        and not _is_stored_callable(seen)
+    ):
+        given = holder.callbacks | handed.code(w.analysis, w.module, Role.PART, holder)
+        return values.of(Kind.LAYER, refs=frozenset({"keras.layers.Activation"}), callbacks=given)
     if holder.only(Kind.LIST) or (_is_called(w, node) and not _is_stored_callable(seen)):
         return bound
     return _data(w, node, holder, seen, stored)

@@ -176,7 +176,7 @@ def decorator_names(w: Walker, function: Scope) -> list[str]:
 
 
 def enter(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: Arguments) -> Value:
-    problem = _obstacle(w, function)
+    problem = _obstacle(w, function, arguments)
     w.note(facts.Enter, node, function, problem)
     if w.budget.expressions < w.budget.reserve:
         return _passed_over(w, node, arguments)
@@ -256,9 +256,10 @@ def _generator(w: Walker, node: ast.AST, frame: Frame) -> Value:
     return values.container(Kind.ITERATOR, item if item.kinds else None)
 
 
-def _obstacle(w: Walker, function: Scope) -> str | None:
-    # A layer is often nested in another of its own class.
-    allowed = 2 if function.name in ("call", "__call__") else 1
+def _obstacle(w: Walker, function: Scope, arguments: Arguments) -> str | None:
+    # A layer is often nested in another of its own class, and a helper is given a function that uses the helper.
+    takes_code = any(value.only(Kind.FUNCTION, Kind.LIBRARY) for _, value in arguments.each())
+    allowed = 2 if takes_code or function.name in ("call", "__call__") else 1
     if w.stack.count(function) >= allowed:
         return "recursion"
     if len(w.stack) >= MAX_DEPTH:

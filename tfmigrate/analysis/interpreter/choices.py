@@ -11,6 +11,7 @@ from tfmigrate.analysis.interpreter import attributes, handed, operators, values
 from tfmigrate.analysis.interpreter.handed import Role
 from tfmigrate.analysis.interpreter.values import CALLABLES, CONTAINERS, Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
+from tfmigrate.analysis.program import loaders
 from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.program.project import canonical
 
@@ -41,7 +42,7 @@ def of_function(w: Walker, node: ast.AST, name: str, arguments: Arguments, resul
     if name == "builtins.getattr" and len(given) > 1:
         return _of_getattr(w, given[0], given[1], result)
     if name in _BY_NAME and given and not given[0].is_constant and w.observations:
-        return values.settled(result, values.DOUBTFUL)
+        return _loaded(w, node) or values.settled(result, values.DOUBTFUL)
     if name in _BY_NAME_OR_ITSELF and given and (own := handed.code_in(given[0])):
         result = values.join(result, given[0].but(kinds=given[0].kinds & CALLABLES, refs=own))
     if name in _SYMBOLIC:
@@ -49,6 +50,12 @@ def of_function(w: Walker, node: ast.AST, name: str, arguments: Arguments, resul
     result = _with_dtypes(name.rpartition(".")[2], arguments, given, result)
     result = _with_callbacks(_called_with_it(arguments), _picked(given, result))
     return result if name.startswith("tensorflow.") else _with_doubt(given, result)
+
+
+def _loaded(w: Walker, node: ast.AST) -> Value | None:
+    modules = [w.project.modules[path] for path in loaders.in_named_folder(node, w.project.modules)]
+    refs = frozenset(own.scope.ref for own in modules if w.project.parses(own))
+    return values.of(Kind.LIBRARY, refs=refs) if refs else None
 
 
 def of_method(w: Walker, receiver: Value, name: str, arguments: Arguments, result: Value) -> Value:

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Surroundings
-from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.module import Module, Scope
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.semantics import models
 
@@ -116,6 +116,26 @@ def _in_call(project: Project, module: Module, call: ast.Call) -> Iterator[_Hand
             own = (name for name in module.index.names.get(method.receiver or "", ()))
             receiver = next((name for name in own if module.scope_of(name).host is method), None)
             yield from (_Handover(Role.PART, given, receiver) for given in parts if receiver)
+        case function if (
+            cls := project.scope(project.resolve(module, function) or "")
+        ) and cls.kind == "class":
+            yield from (
+                _Handover(Role.PART, given, call)
+                for given in _for_its_base(project, cls, call)
+                if given in parts
+            )
         case function if call.args and (name := project.resolve(module, function)) and "::" not in name:
             if models.of_function(name).returns is Kind.OPTIMIZER:
                 yield _Handover(Role.RATE, call.args[0])
+
+
+def _for_its_base(project: Project, cls: Scope, call: ast.Call) -> list[ast.expr]:
+    """The arguments for which the project's own constructor, if the class has one, has no parameter by name."""
+    own = project.method(cls, "__init__")
+    given = getattr(own and own.node, "args", None)
+    in_order = [parameter.arg for parameter in (*given.posonlyargs, *given.args)][1:] if given else []
+    named = {*in_order, *(parameter.arg for parameter in (given.kwonlyargs if given else ()))}
+    return [
+        *call.args[len(in_order) :],
+        *(keyword.value for keyword in call.keywords if keyword.arg not in named),
+    ]

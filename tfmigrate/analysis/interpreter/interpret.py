@@ -52,11 +52,12 @@ class Analysis:
         self.is_survey = is_survey
         self.project, self.observations = project, observations
         self.may_guess = guesses.are_allowed(observations)
-        self._solver = Solver(observations.passed, _SURVEY_QUESTIONS if is_survey else _QUESTIONS)
+        self._solver = Solver(observations.lasting, _SURVEY_QUESTIONS if is_survey else _QUESTIONS)
         self._stores: dict[tuple[Scope, str], list[tuple[Module, ast.expr]]] = {}
         self._shared = (0, Budget(_SURVEY_BUDGET))
         self._walks: dict[Scope, Walk] = {}
         self._watched: dict[Module, bool] = {}
+        self._is_unedited: dict[Scope, bool] = {}
 
     def walk(
         self,
@@ -120,7 +121,17 @@ class Analysis:
             value = self._quiet(module.scope_of(node)).evaluate(node)
             return values.detached(value).but(constant=value.constant)
 
-        return self._solver.answer(node, evaluate)
+        return self._solver.answer(node, evaluate, self._unedited(module, node))
+
+    def _unedited(self, module: Module, node: ast.expr) -> ast.AST | None:
+        """The user's own node, if no edit has touched its function. Then one answer serves every plan."""
+        if not self.observations or self.is_survey:
+            return None
+        scope = module.scope_of(node).host
+        if scope not in self._is_unedited:
+            old = module.original.index.scopes.get(scope.qualname)
+            self._is_unedited[scope] = old is scope or (old is not None and _lines(old) == _lines(scope))
+        return module.origin(node) if self._is_unedited[scope] else None
 
     def value_of_item(self, module: Module, node: ast.expr) -> Value:
         """What a loop over this expression gets."""
@@ -212,6 +223,11 @@ class Analysis:
 
     def may_be_instance(self, value: Value, cls: Scope) -> bool:
         return fields.may_be_instance(self.project, value, cls)
+
+
+def _lines(scope: Scope) -> Sequence[str]:
+    node = scope.node
+    return scope.module.lines[getattr(node, "lineno", 1) - 1 : getattr(node, "end_lineno", None)]
 
 
 def looks_hot(scope: Scope, block: Sequence[ast.stmt]) -> bool:

@@ -21,6 +21,9 @@ LoopKey = tuple[str, str, int]  # the scope, the header, and which of the loops 
 _Site = ast.Name | ast.Attribute | ast.Subscript | ast.Call
 
 
+STEPS = "compile"  # in a key, where a loop has its header
+
+
 @dataclass
 class Activity:
     """Totals for a function or a loop. `runs` counts calls or iterations."""
@@ -39,6 +42,10 @@ class Activity:
     by_workload: dict[int, int] = field(default_factory=dict)
     work: dict[Work, float] = field(default_factory=dict)  # seconds, as sampled
     own_seconds: float = 0.0
+    is_threaded: bool = False  # only other threads than the main one ran it
+    called_back: set[str] = field(
+        default_factory=set
+    )  # for a model's steps, the functions that Keras itself called
 
     @property
     def is_forced_eager(self) -> bool:
@@ -61,6 +68,24 @@ def _loop_keys(module: Module) -> dict[Loop, LoopKey]:
         keys[loop] = (*name, earlier[name])
         earlier[name] += 1
     return keys
+
+
+def compile_calls(module: Module) -> list[ast.Call]:
+    calls = (module.parent(node) for node in module.index.attributes.get("compile", ()))
+    return sorted(
+        (own for own in calls if isinstance(own, ast.Call) and isinstance(own.func, ast.Attribute)),
+        key=position,
+    )
+
+
+def steps_key(module: Module, call: ast.Call) -> LoopKey:
+    """Identifies the steps of the model that a call compiles. They are a loop of Keras's."""
+    scope = module.scope_of(call)
+    return (
+        scope.ref,
+        STEPS,
+        [own for own in compile_calls(module) if module.scope_of(own) is scope].index(call),
+    )
 
 
 def header_of(loop: Loop) -> str:
@@ -86,7 +111,7 @@ class Observations:
         self.has_keras_2_optimizer = self.has_keras_2_layer = False
         self.in_threads: Counter[str | LoopKey] = Counter()  # calls of each function outside the main thread
         self.had_processes = self.has_gpu = self.has_numpy_1 = False
-        self.passed: dict[tuple[str, str], Value] = {}  # what calls that did not run add to each parameter
+        self.lasting: dict[object, Value] = {}  # the values that no edit changes, once analysis has them
 
     def without(self, names: Iterable[str]) -> Observations:
         """For code in which an edit has given these names another type."""
@@ -94,7 +119,7 @@ class Observations:
         if retyped == self._retyped:
             return self
         other = copy.copy(self)
-        other._retyped, other.passed = retyped, {}
+        other._retyped, other.lasting = retyped, {}
         return other
 
     def with_activity(self, key: str | LoopKey, activity: Activity) -> Observations:
@@ -212,12 +237,17 @@ class Observations:
     def _add_block(self, project: Project, nodes: _Nodes, workload: int, block: BlockSeen) -> None:
         line, column = block["start"]
         module = project.modules[block["path"]]
-        node = nodes.starting(module, (line, column))
-        key = loop_key(module, node) if isinstance(node, Loop) else module.index.opened_by[node].ref
-        self.in_threads[key] += block.get("in_threads", 0)
+        key = nodes.key_of(module, (line, column), block["kind"])
+        is_threaded = bool(block.get("is_threaded"))
+        self.in_threads[key] += 0 if is_threaded else block.get("in_threads", 0)
         if not block["entries"] and not block["traced"]:
             return
         activity = self.activity.setdefault(key, Activity())
+        activity.is_threaded |= is_threaded
+        for path, start in block.get("called_back", ()):
+            activity.called_back.add(
+                str(nodes.key_of(project.modules[path], (start[0], start[1]), "function"))
+            )
         activity.runs += block["runs"]
         activity.entries += block["entries"]
         activity.seconds += block["seconds"]
@@ -278,9 +308,12 @@ class _Nodes:
             }
         return self._spans[module].get(span)
 
-    def starting(self, module: Module, start: tuple[int, int]) -> ast.AST:
+    def key_of(self, module: Module, start: tuple[int, int], kind: str) -> str | LoopKey:
+        if kind == "steps":
+            return steps_key(module, next(own for own in compile_calls(module) if end_position(own) == start))
         functions = [node for node, scope in module.index.opened_by.items() if scope.kind == "function"]
-        return next(node for node in (*module.index.loops, *functions) if position(node) == start)
+        node = next(node for node in (*module.index.loops, *functions) if position(node) == start)
+        return loop_key(module, node) if isinstance(node, Loop) else module.index.opened_by[node].ref
 
     def calls_on(self, module: Module, line: int) -> list[ast.AST]:
         if module not in self._calls:

@@ -65,11 +65,23 @@ def in_module(module: Module, paths: Collection[str]) -> Iterator[Load]:
         if given := _given(module, call):
             texts = list(_texts(module, given))
             named = frozenset(path for path in others if any(_names(text, path) for text in texts))
-            if named or _is_spelled_out(given, texts):
+            if inside := in_named_folder(call, others):
+                yield Load(module, call, inside, is_named=True)
+            elif named or _is_spelled_out(given, texts):
                 yield Load(module, call, named, is_named=True)
             else:
                 fitting = frozenset(path for path in others if _start(given) in _dotted(path))
                 yield Load(module, call, fitting, is_named=False)
+
+
+def in_named_folder(call: ast.AST, paths: Collection[str]) -> frozenset[str]:
+    """`import_module(f"configs.{name}")` gives one of that folder's modules."""
+    match call:
+        case ast.Call(function, [given]) if last_word(function) == "import_module":
+            start = _start(given)
+            is_of_one = len(start) > 1 and start.endswith(".")
+            return frozenset(path for path in paths if is_of_one and start in _dotted(path))
+    return frozenset()
 
 
 def _given(module: Module, call: ast.Call) -> ast.expr | None:

@@ -321,6 +321,11 @@ def _cut(code: str) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def is_mangled(name: str) -> bool:
+    """Within a class, Python puts the class's name in front of it."""
+    return name.startswith("__") and not name.endswith("__")
+
+
 def last_word(node: ast.AST | None) -> str:
     """Of a name or a dotted name; empty for anything else."""
     return getattr(node, "attr", None) or getattr(node, "id", "")

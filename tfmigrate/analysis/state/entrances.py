@@ -80,7 +80,7 @@ def _add_callers(analysis: Analysis, function: Scope, found: Entrances) -> list[
     assumed: list[Site] = []
     if callers.is_hook(function) and function.name not in callers.CONSTRUCTORS:
         # An operator, an index or a loop can run a special method with no call in sight.
-        is_run_by_calls = function.name == "__call__" or not function.name.startswith("__")
+        is_run_by_calls = function.name == "__call__" or not function.name.endswith("__")
         passed += _instances(project, function)
         called += [] if is_run_by_calls else _instances(project, function)
     elif is_unnamed:

@@ -33,6 +33,7 @@ ANY = frozenset({ANY_CONTAINER, ANY_ARRAY})
 _NOT_SETTINGS = frozenset({Ambient.FILES, Ambient.OUTPUT})
 _ONLY_READS = (".result", ".read_value", ".value", ".gradient", ".watch", ".get_layer")
 _HAVE_VARIABLES = values.KERAS | values.VARIABLES | {Kind.GENERATOR, Kind.STRATEGY}
+_PLAIN_CLASSES = {"keras.Layer", "keras.layers.Layer", "keras.Model", "keras.models.Model", "abc.ABC"}
 _SHARING: WeakKeyDictionary[Scene, Sharing] = WeakKeyDictionary()
 
 
@@ -176,10 +177,23 @@ def _add_write(scene: Scene, found: Footprint, write: facts.Write) -> None:
         and write.holder.may_be(Kind.OBJECT)
     ):
         found.writes.add(_LIBRARY)
-    if write.holder.may_be(values.KERAS):
+    if write.holder.may_be(values.KERAS) and not _only_keeps_a_tensor(scene, write):
         found.writes.add(VARIABLES)
     if isinstance(write.node, ast.Subscript) and not write.holder.only(values.MUTABLE):
         found.writes.add(_ANY_ATTRIBUTE)  # an object's items may be its attributes
+
+
+def _only_keeps_a_tensor(scene: Scene, write: facts.Write) -> bool:
+    """Keras's plain classes compute with no attribute that holds one, as `Dense` does with its `kernel`."""
+    assert write.holder
+    classes = scene.project.classes(write.holder.refs)
+    bases = {base for cls in classes for base in scene.project.bases(cls) if isinstance(base, str)}
+    is_plain = len(classes) == len(write.holder.refs) and bool(bases) and bases <= _PLAIN_CLASSES
+    return (
+        is_plain
+        and write.value.has_tensor
+        and all(leaf.only(Kind.TENSOR, Kind.NONE) for leaf in write.value.leaves())
+    )
 
 
 def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:

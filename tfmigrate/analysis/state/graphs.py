@@ -18,7 +18,7 @@ from tfmigrate.analysis.program.module import Module, Scope, end_position
 from tfmigrate.analysis.program.project import Project, Use, call_of
 from tfmigrate.analysis.state import graph_helpers
 from tfmigrate.analysis.state.graph_helpers import Given, Helper
-from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.region import KerasSteps, Region
 
 _PARTIAL = "functools.partial"
 _POOLS = ("concurrent", "multiprocessing")  # they have a `map` too
@@ -130,7 +130,7 @@ def existing(project: Project, paths: Iterable[str]) -> Iterator[Graph]:
 
 def of(region: Region) -> list[Graph]:
     """The ways in which the project makes a region a graph."""
-    return [] if region.loop else of_function(region.project, region.scope)
+    return [] if region.loop or isinstance(region, KerasSteps) else of_function(region.project, region.scope)
 
 
 def of_function(project: Project, function: Scope) -> list[Graph]:

@@ -10,7 +10,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tfmigrate.analysis.interpreter import values
+from tfmigrate.analysis.interpreter import calls, values
 from tfmigrate.analysis.interpreter.facts import Read
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
@@ -21,7 +21,7 @@ from tfmigrate.analysis.state.answers import Answer, Verdict, worst
 from tfmigrate.analysis.state.answers import Site as Site
 from tfmigrate.analysis.state.escape import Change, Findings
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.semantics import models
+from tfmigrate.semantics import catalog, models
 
 _DATA = values.NUMBERS | values.CONTAINERS | {Kind.STR, Kind.NONE, Kind.ARRAY, Kind.UNKNOWN}
 
@@ -204,7 +204,7 @@ def _attribute_stores(region: Region, read: Read, name: str) -> Iterator[Verdict
         if owner.kind == "module":
             yield from _rebindings(region, read, owner, name)
     for module, node in region.project.attributes(region.module, name, maybe_stored=True):
-        if isinstance(node.ctx, ast.Load):
+        if isinstance(node.ctx, ast.Load) or _is_traced_again_after(region, module.scope_of(node).host.name):
             continue
         if escape.may_be_same(analysis, read.holder, analysis.value_of(module, node.value)):
             yield _timed(region, Change((module, node), node.value, name, is_sure=True))
@@ -213,10 +213,38 @@ def _attribute_stores(region: Region, read: Read, name: str) -> Iterator[Verdict
     is_exposed = read.value.may_be(_DATA) and not read.holder.may_be(values.KERAS)
     for change in found.changes:
         is_named = change.key in (None, name) and computed_names.may_set(*change.site, name)
+        if last_word(getattr(change.site[1], "func", None)) == "compile" and read.holder.only(Kind.LAYER):
+            is_named &= _may_be_set_by_compile(name) and not _is_traced_again_after(region, "compile")
         if is_named and (is_exposed or not change.is_escape):
             yield _named(_timed(region, change), change)
     for change in _set_by_type(region, read.holder, name, is_lost=bool(found.lost)):
         yield _timed(region, change)
+
+
+def _may_be_set_by_compile(name: str) -> bool:
+    words = ("compile", "eager", "steps_per", "function", "metric", "loss")
+    return (
+        name in catalog.SET_BY_COMPILE
+        or name.startswith("_")
+        or not name
+        or any(word in name for word in words)
+    )
+
+
+def _is_traced_again_after(region: Region, method: str) -> bool:
+    """`compile` drops the graphs that Keras has made of a model's own steps."""
+    owner = region.scope.owner_class
+    is_a_step = not region.loop and region.scope.name in (
+        "train_step",
+        "test_step",
+        "predict_step",
+        "compute_loss",
+    )
+    return (
+        method == "compile"
+        and is_a_step
+        and bool(owner and calls.kind_of_instance(region.project, owner) is Kind.LAYER)
+    )
 
 
 def _attributes_read(region: Region, read: Read) -> list[str]:
@@ -264,7 +292,7 @@ class LateSetting:
 
 def late_settings(region: Region) -> Iterator[LateSetting]:
     """Those that can run after the region has."""
-    for module, node, target, name in _stores(region):
+    for module, node, target, name in stores(region):
         is_own = getattr(target, "id", "") == module.scope_of(node).host.receiver
         if is_own and name != "trainable":
             continue  # a class's own attribute, which is followed where it is read
@@ -274,7 +302,7 @@ def late_settings(region: Region) -> Iterator[LateSetting]:
                 yield LateSetting(module, node, target, name, holder)
 
 
-def _stores(region: Region) -> Iterator[tuple[Module, ast.AST, ast.expr, str | None]]:
+def stores(region: Region) -> Iterator[tuple[Module, ast.AST, ast.expr, str | None]]:
     project = region.project
     for module in filter(project.parses, project.related(region.module)):
         yield from ((module, node, node.value, node.attr) for node in module.index.stored_attributes)
@@ -302,4 +330,12 @@ def late_rebuilds(region: Region) -> Iterator[tuple[Module, ast.Call, Value]]:
 
 def _is_in_a_build(region: Region, module: Module, call: ast.Call) -> bool:
     scope = module.scope_of(call).host
-    return bool(scope.owner_class) and lifetime.is_constructor(region.analysis, scope)
+    tests = (
+        outer.test
+        for outer in module.enclosing(call)
+        if isinstance(outer, ast.If) and module.statement(call) in outer.body
+    )
+    is_first_call = ast.unparse(call.func) == f"{scope.receiver}.build" and any(
+        ast.unparse(test) == f"not {scope.receiver}.built" for test in tests
+    )
+    return bool(scope.owner_class) and (is_first_call or lifetime.is_constructor(region.analysis, scope))

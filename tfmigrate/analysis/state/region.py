@@ -5,14 +5,21 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.calls import GRAPH_DECORATOR
 from tfmigrate.analysis.interpreter.facts import Walk
 from tfmigrate.analysis.interpreter.interpret import Analysis
-from tfmigrate.analysis.interpreter.observed import Activity, LoopKey, loop_key
+from tfmigrate.analysis.interpreter.observed import (
+    STEPS,
+    Activity,
+    LoopKey,
+    compile_calls,
+    loop_key,
+    steps_key,
+)
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope
@@ -40,6 +47,9 @@ class Region:
         scope = analysis.project.scope(key if isinstance(key, str) else key[0])
         if scope is None or isinstance(key, str):
             return Region(analysis, scope) if scope else None
+        if key[1] == STEPS:
+            calls = (call for call in compile_calls(scope.module) if steps_key(scope.module, call) == key)
+            return next((KerasSteps.of(analysis, scope.module, call) for call in calls), None)
         loops = (loop for loop in scope.module.index.loops if scope.module.scope_of(loop) is scope)
         return next(
             (Region(analysis, scope, loop) for loop in loops if loop_key(scope.module, loop) == key), None
@@ -227,6 +237,42 @@ class Region:
     def precedes(self, module: Module, node: ast.AST) -> bool:
         """Whether `node` has run for the last time before the region first runs."""
         return self.timing.after_first_run(module, node) is Answer.STEADY
+
+
+@dataclass(frozen=True)
+class KerasSteps(Region):
+    """The steps that Keras runs for the model that `call` compiles. None of the project's code is their own."""
+
+    call: ast.Call = field(kw_only=True)
+
+    @staticmethod
+    def of(analysis: Analysis, module: Module, call: ast.Call) -> KerasSteps:
+        return KerasSteps(analysis, module.scope_of(call), call=call)
+
+    @staticmethod
+    def name_of(call: ast.Call) -> str:
+        model = ast.unparse(getattr(call.func, "value", call))
+        return f"the steps of `{'self' if model.startswith('super(') else model}`"
+
+    @property
+    def key(self) -> RegionKey:
+        return steps_key(self.module, self.call)
+
+    @property
+    def node(self) -> ast.AST:
+        return self.module.statement(self.call)
+
+    @property
+    def name(self) -> str:
+        return self.name_of(self.call)
+
+    @property
+    def body(self) -> list[ast.stmt]:
+        return []
+
+    @property
+    def activity(self) -> Activity:
+        return self.analysis.observations.activity.get(self.key) or Activity()
 
 
 def graph_decorator(project: Project, function: Scope) -> ast.expr | None:

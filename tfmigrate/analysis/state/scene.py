@@ -32,6 +32,9 @@ class Aim:
     compiled: bool = False  # by XLA, which does not check an index that it learns only when it runs
     any_work: bool = False  # a graph is wanted, however slight the work
     one_call: bool = False  # all tensor work, however slight, goes into one graph, with Python only around it
+    in_keras: bool = (
+        False  # Keras makes the graph: it has no shell, no AutoGraph, and no known number of rows
+    )
 
     def __or__(self, other: Aim) -> Aim:
         return Aim(*(own or theirs for own, theirs in zip(astuple(self), astuple(other), strict=True)))
@@ -141,6 +144,9 @@ class Scene:
 
     def weight(self, *nodes: ast.AST) -> int:
         return sum(work.weight for work in self.found(facts.Work, nodes))
+
+    def has_run(self, statement: ast.stmt) -> bool:
+        return self.region.analysis.observations.times_run(self.module, statement) > 0
 
     def is_rare(self, *statements: ast.stmt) -> bool:
         """A little work that the workload seldom reached, such as that of a log line."""

@@ -78,7 +78,9 @@ def _targets(walk: Walk, fact: Fact) -> Iterator[ast.AST]:
     """The expressions whose values a fact may change in place."""
     node = fact.node
     if isinstance(fact, facts.Write) and fact.holder:
-        if isinstance(node, ast.Subscript | ast.Attribute):
+        # Another object may be a container too, whose items are its attributes.
+        is_of_keras = isinstance(node, ast.Attribute) and fact.holder.only(values.KERAS)
+        if isinstance(node, ast.Subscript | ast.Attribute) and not is_of_keras:
             yield node.value
         if walk.values.get(node, values.NOTHING).may_be(values.MUTABLE):  # the target of `+=`
             yield node

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.rewrite import rolling
 from tfmigrate.rewrite.code import attribute
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.rules.base import Hazard, Rule
@@ -34,7 +35,8 @@ def find(scene: Scene) -> Iterator[Hazard]:
 def _in_call(scene: Scene, call: facts.Call) -> Iterator[Hazard]:
     if _needs_a_value(call):
         message = f"{call.code} needs a tensor's value, which a graph does not have yet."
-        yield Hazard(call, message, plain_twins.of(scene, call) or _round_trip(scene, call), moves=True)
+        repair = _as_graph_loop(scene, call) or plain_twins.of(scene, call) or _round_trip(scene, call)
+        yield Hazard(call, message, repair, moves=True)
     elif call.name == "tensorflow.constant" and call.args and call.args[0].has_tensor:
         yield Hazard(call, f"{call.code} needs a tensor's value.", _as_conversion(call))
 
@@ -71,6 +73,13 @@ def _as_conversion(call: facts.Call) -> Edit | None:
         return None
     new = attribute(node.func.value, "convert_to_tensor")
     return Draft(call.module).replace(node.func, new).edit("tf.constant -> tf.convert_to_tensor")
+
+
+def _as_graph_loop(scene: Scene, call: facts.Call) -> Edit | None:
+    """Of `for t in range(steps)` under a tape or in a callee, where no shell could count the steps."""
+    loops = (loop for loop in scene.walk.of(facts.Iteration) if getattr(loop.node, "iter", None) is call.node)
+    loop = next(loops, None) if call.name == "builtins.range" and (call.via or call.taped) else None
+    return loop and rolling.into_graph(scene, loop) or None
 
 
 def _round_trip(scene: Scene, call: facts.Call) -> Edit | None:

@@ -123,7 +123,11 @@ def _suits_the_shell(scene: Scene, call: facts.Call, node: ast.Call, consumed: l
     """Python can make this choice, or do this arithmetic, between two graphs, which leaves the code as it was."""
     is_own = not call.via and scene.home(node) is scene.module.statement(node)
     computes = any(use.role == "arithmetic" and use.value.may_be(Kind.FLOAT) for use in consumed)
-    return is_own and (computes or all(use.role != "operand" for use in consumed))
+    return (
+        is_own
+        and not scene.setting.aim.in_keras
+        and (computes or all(use.role != "operand" for use in consumed))
+    )
 
 
 def _escapes(scene: Scene, chain: set[ast.Call]) -> bool:

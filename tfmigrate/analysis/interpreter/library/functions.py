@@ -60,7 +60,7 @@ def _consume_items(call: LibraryCall) -> None:
 
 
 def _effect(call: LibraryCall) -> Effect:
-    if call.model.effect == "create" and catalog.is_stateless_layer(call.name):
+    if call.model.effect == "create" and (catalog.is_stateless_layer(call.name) or _keeps_no_seed(call)):
         return "pure"
     if call.model.effect != "pure":
         return call.model.effect
@@ -68,6 +68,12 @@ def _effect(call: LibraryCall) -> Effect:
         return "mutate"
     needs_a_value = any(value.has_tensor for value in call.given) and not _takes_tensors(call)
     return "leave" if needs_a_value else "pure"
+
+
+def _keeps_no_seed(call: LibraryCall) -> bool:
+    """A dropout layer of Keras 2 draws from `tf.random`, where one of Keras 3 makes a variable for its seed."""
+    is_unseeded = len(call.arguments.positional) < 2 and "seed" not in call.arguments.keywords
+    return call.w.observations.has_keras_2_layer and catalog.is_random_layer(call.name) and is_unseeded
 
 
 def _takes_tensors(call: LibraryCall) -> bool:

@@ -165,7 +165,10 @@ def _needs_the_value(call: LibraryCall, key: Key, value: Value) -> bool:
 
 
 def _is_dynamic(call: LibraryCall) -> bool:
-    if _is_shaped_by_data(call):
+    lengths = (
+        value for key, value in call.arguments.each() if key in catalog.LENGTH_ARGUMENTS.get(call.word, ())
+    )
+    if _is_shaped_by_data(call) and not any(length.only(Kind.INT) for length in lengths):
         return True
     if call.word in catalog.SHAPE_OPS:
         return False

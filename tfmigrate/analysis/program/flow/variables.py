@@ -120,6 +120,8 @@ def _looks_up_by_name(module: Module, scope: Scope) -> bool:
         for node in module.index.names.get(name, ()):
             if name == "vars" and getattr(module.parent(node), "args", None):
                 continue  # the attributes of an object
+            if module.scope_of(node).lookup(name):
+                continue  # the user's own variable, as in `vars = tape.watched_variables()`
             if scope.kind == "module" or module.scope_of(node).host is scope:
                 return True
     return False

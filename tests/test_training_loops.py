@@ -1,0 +1,39 @@
+"""A first run is not stopped in one phase of training while the tapes of later phases are still to come."""
+
+from tfmigrate.commands import sources
+from tfmigrate.judge import training_loops
+
+PHASES = """
+    w = tf.Variable(1.0)
+
+    def warm_up():
+        with tf.GradientTape() as tape:
+            loss = w * w
+        return tape.gradient(loss, w)
+
+    def refine():
+        with tf.GradientTape() as tape:
+            loss = w + w
+        return tape.gradient(loss, w)
+
+    def train():
+        for _ in range(10**6):
+            warm_up()
+        for _ in range(10**6):
+            refine()
+
+    train()
+"""
+
+
+def test_each_loop_knows_its_own_tapes_and_the_later_ones(project):
+    lines = project.write(PHASES).read().splitlines()
+    early, late = (("job.py", at) for at, line in enumerate(lines, 1) if "GradientTape" in line)
+    loaded = sources.load(project.options().inputs)
+    loops = sorted(training_loops.of(loaded.project, loaded.targets), key=lambda loop: loop["place"])
+    assert [(loop["tapes"], loop["later"]) for loop in loops] == [([early], [late]), ([late], [])]
+
+
+def test_the_first_run_gets_to_the_second_phase(project):
+    with project.write(PHASES).observed() as runner:
+        assert runner.observations.activity["job.py::refine"].runs
