@@ -122,7 +122,7 @@ def test_explain(project):
 def test_the_commands_of_the_walkthrough_run(project):
     script = "fixtures/walkthrough/calibrate.py"
     project.write((REPOSITORY / script).read_bytes(), script)
-    page = (REPOSITORY / "docs" / "walkthrough.md").read_text()
+    page = (REPOSITORY / "docs" / "walkthrough.md").read_text().partition("## A project that uses `fit`")[0]
     steps = re.findall(r"^\$ tfmigrate (.*)|^-(    .*)\n\+(.*)", page, re.MULTILINE)
     assert len(steps) == 6
     for command, old, new in steps:

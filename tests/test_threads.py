@@ -3,9 +3,11 @@
 import textwrap
 
 import pytest
+from conftest import USUAL
 from test_rules import rules_that_fire
 from test_whole_run import DECORATOR, evidence, rejection
 
+from tfmigrate.report import wording
 from tfmigrate.results import NotCompared
 
 THREADED = """
@@ -106,3 +108,10 @@ def test_what_only_other_threads_call_is_converted_and_compared(project, source)
 def test_a_wrong_graph_in_another_thread_is_rejected(project):
     edits = [DECORATOR, ("tf.square", "tf.abs")]
     assert "the result" in rejection(project, GENERATOR, *edits)
+
+
+def test_the_report_gives_the_delay_of_a_first_request(project):
+    conversion = project.converts_with(HANDLER, "job.py::score", *USUAL)
+    assert "Its first call waits 0.10 s. Any other takes 1.0 ms, where it took 10.0 ms." in wording.details(
+        conversion
+    )

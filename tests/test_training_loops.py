@@ -37,3 +37,10 @@ def test_each_loop_knows_its_own_tapes_and_the_later_ones(project):
 def test_the_first_run_gets_to_the_second_phase(project):
     with project.write(PHASES).observed() as runner:
         assert runner.observations.activity["job.py::refine"].runs
+
+
+def test_scripts_that_no_workload_runs_are_not_searched(project, monkeypatch):
+    searched = []
+    monkeypatch.setattr(training_loops, "of", lambda _, paths: searched.extend(paths) or [])
+    with project.write(PHASES, "other.py").write("print(tf.ones(1))").observed():
+        assert searched == ["job.py"]

@@ -128,6 +128,7 @@ class Conversion:
     timing: Timing | None = None
     repairs_bug: bool = False
     is_partial: bool = False  # most of the region's work stays eager
+    is_served: bool = False  # other threads call it, as a server's do, so each call's delay counts
     id: str = ""
     levers: tuple[str, ...] = ()
     sequel_levers: tuple[str, ...] = ()  # of a second change that builds on the first

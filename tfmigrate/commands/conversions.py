@@ -50,6 +50,7 @@ def of_plan(plan: Plan, evidence: Evidence) -> Conversion:
         plan.notes,
         evidence,
         is_partial=bool(plan.findings) and plan.coverage < _MOST,
+        is_served=region.activity.is_threaded,
         id=sites.name_of(region),
         levers=tuple(sorted(plan.levers)),
         diff=shown,

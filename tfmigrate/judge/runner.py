@@ -25,6 +25,7 @@ from tfmigrate.trial.launch import Launcher, ScratchCopy, Trial
 from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.messages import EagerModel, ObserveSettings, ProbeSite, TimeitSpan
 
+_CALLBACK = "py_function"
 _GRACE_SECONDS = 30
 _USUAL_PEAK_BYTES = 600_000_000  # of a small program with TensorFlow loaded
 _WORTH_WAITING_FOR = 1 / 20  # of the budget
@@ -149,10 +150,14 @@ class Runner:
     ) -> Iterator[tuple[Workload, Trial]]:
         seconds, waiting, largest = self.limits.budget / 3, list(workloads), _USUAL_PEAK_BYTES
         observed = self._worth_observing(targets)
-        loops = training_loops.of(self.original, observed)
+        loops = training_loops.of(self.original, self._within_reach(workloads, targets, observed))
+        # A model's steps also show how long they wait for a dataset that calls Python.
+        is_fed_by_python = any(_CALLBACK in self.original.modules[path].text for path in targets)
         models = [
             EagerModel(path=module.path, first=call.lineno, end=[*end_position(call)])
-            for module, call in switched_off.watched_models(self.original, targets, version.eager_keras)
+            for module, call in switched_off.watched_models(
+                self.original, targets, version.eager_keras or is_fed_by_python
+            )
         ]
         while waiting:
             jobs = min(self.running.jobs, memory.room_for(largest))
@@ -195,6 +200,16 @@ class Runner:
             for path, module in project.modules.items()
             if (path in targets or baseline.imports_tensorflow(project, module)) and project.parses(module)
         ]
+
+    def _within_reach(
+        self, workloads: Sequence[Workload], targets: Sequence[str], paths: list[str]
+    ) -> list[str]:
+        """A project may hold hundreds of scripts besides the ones that are run."""
+        project, root = self.original, self.launcher.root
+        entries = [os.path.relpath(own.entry, root) if own.entry else "" for own in workloads]
+        starts = entries if all(entry in project.modules for entry in entries) else targets
+        related = {module.path for module in project.related_to_any(starts)}
+        return [path for path in paths if path in related]
 
     def _awaited(self, workload: Workload) -> list[tuple[str, int]]:
         if workload.entry is None:

@@ -70,7 +70,7 @@ def _wrappers(region: Region) -> list[tuple[str, int, int]]:
     found = graphs.of(region)
     if any(graph.is_decorated for graph in found):
         return []
-    return [(graph.module.path, *end_position(graph.written)) for graph in found]
+    return [(module.path, *end_position(node)) for module, node in (graph.result for graph in found)]
 
 
 def _at_wrappers(region: Region, shared: ProbeSite) -> ProbeSite:

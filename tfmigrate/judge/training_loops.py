@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
@@ -21,26 +22,30 @@ _Line = tuple[str, int]
 def of(project: Project, paths: Iterable[str]) -> list[TrainingLoop]:
     analysis = Analysis(project, Observations())
     inside: dict[tuple[Module, Loop], set[_Line]] = defaultdict(set)
-    by_function: dict[Scope, list[tuple[ast.AST, _Line]]] = defaultdict(list)
-    opened = {site: None for path in paths for site in project.calls_to(project.modules[path], _TAPE)}
-    for module, tape in opened:
-        for other, node in _ways_to(analysis, module, tape):
-            by_function[other.scope_of(node).host].append((node, (module.path, tape.lineno)))
+    reached_from: dict[ast.AST, set[_Line]] = defaultdict(set)
+
+    @cache
+    def entrances(function: Scope) -> set[Use]:
+        return set(Region(analysis, function).entrances)
+
+    @cache
+    def tapes_after(module: Module, node: ast.AST) -> set[_Line]:
+        return set().union(*(reached_from.get(part, ()) for part in flow.after(module, [node])))
+
+    @cache
+    def tapes_after_calls(function: Scope) -> set[_Line]:
+        return set().union(*(tapes_after(*use) for use in entrances(function)))
+
+    for module, tape in {site for path in paths for site in project.calls_to(project.modules[path], _TAPE)}:
+        for other, node in ((module, tape), *entrances(module.scope_of(tape).host)):
+            reached_from[flow.part_of(other, node)].add((module.path, tape.lineno))
             for loop in (outer for outer in other.enclosing(node) if isinstance(outer, Loop)):
                 inside[other, loop].add((module.path, tape.lineno))
     found = []
     for (module, loop), tapes in inside.items():
-        later: set[_Line] = set()
-        for other, node in _ways_to(analysis, module, loop.iter if isinstance(loop, ast.For) else loop.test):
-            following = flow.after(other, [node])
-            ways = by_function[other.scope_of(node).host]
-            later.update(tape for way, tape in ways if flow.is_among(other, way, following))
+        header = loop.iter if isinstance(loop, ast.For) else loop.test
+        later = tapes_after(module, header) | tapes_after_calls(module.scope_of(header).host)
         found.append(
             TrainingLoop(place=(module.path, loop.lineno), tapes=sorted(tapes), later=sorted(later - tapes))
         )
     return found
-
-
-def _ways_to(analysis: Analysis, module: Module, node: ast.AST) -> list[Use]:
-    assert isinstance(node, ast.expr)
-    return [(module, node), *Region(analysis, module.scope_of(node).host).entrances]

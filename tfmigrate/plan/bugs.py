@@ -80,7 +80,8 @@ def _is_excused(case: Inspection, rule: Rule, bug: Bug) -> bool:
 
 def _with_its_second_call(case: Inspection, bug: Bug) -> Bug:
     """An effect is lost only from the second call on."""
-    if not bug.is_lost_effect or not bug.is_sure or _is_behind_a_decorator(case, bug.fact):
+    is_sure = bug.is_sure and not _is_behind_a_decorator(case, bug.fact) and not _would_raise(case, bug.fact)
+    if not bug.is_lost_effect or not is_sure:
         return bug
     again = case.runs.again
     if again is None:
@@ -110,6 +111,17 @@ def _fault(case: Inspection, rule: Rule, bug: Bug) -> Fault:
         code=module.brief(module.statement(node)),
     )
     return Fault(graph, finding, cause, paths, bool(witness))
+
+
+def _would_raise(case: Inspection, fact: Fact) -> bool:
+    """`.numpy()` in a trace, or a second `pop` of one key: a program that works does not come to that."""
+    calls = [
+        own for own in (fact, *case.scene.during(fact)) if isinstance(own, facts.Call) and own.via == fact.via
+    ]
+    pops = (own for own in calls if own.name == ".pop" and len(own.args) == 1)
+    return any(own.name == ".numpy" for own in calls) or any(
+        isinstance(own.args[0].constant, str) for own in pops
+    )
 
 
 def _is_behind_a_decorator(case: Inspection, fact: Fact) -> bool:

@@ -81,7 +81,7 @@ def _flat(item: Conversion | Checked) -> dict[str, Any]:
     own = {
         name: value
         for name, value in asdict(item).items()
-        if name not in ("id", "levers", "sequel_levers", "coverage")
+        if name not in ("id", "is_served", "levers", "sequel_levers", "coverage")
     }
     return {**own, **asdict(item.coverage), "timing": _timing(item.timing)}
 

@@ -115,6 +115,14 @@ def details(conversion: Conversion) -> list[str]:
     said, timing = [evidence(conversion), *conversion.notes], conversion.timing
     if conversion.is_partial:
         said.insert(0, "Most of its tensor work stays eager.")
+    if timing and conversion.is_served:
+        first = (
+            "first call waits" if timing.traces <= 1 else f"{timing.traces} calls that trace wait, in all,"
+        )
+        said.append(
+            f"Its {first} {seconds(timing.tracing_seconds)}. "
+            f"Any other takes {seconds(timing.graph_seconds)}, where it took {seconds(timing.eager_seconds)}."
+        )
     if timing and timing.callback_seconds:
         said.append(
             f"Callbacks take {seconds(timing.callback_seconds)} of each call's {seconds(timing.graph_seconds)}."

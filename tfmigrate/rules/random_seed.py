@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.state import layers
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness.inspection import Inspection
+from tfmigrate.analysis.witness.order import between_runs
+from tfmigrate.analysis.witness.steps import Step
 from tfmigrate.boundary import seeding
 from tfmigrate.rewrite import order
-from tfmigrate.rules.base import Hazard, Note, Rule
+from tfmigrate.rules.base import Bug, Hazard, Note, Rule
+from tfmigrate.semantics.model import Ambient
 
 OTHER_NUMBERS = Note(
     "The program sets a seed, and tf.random draws other numbers in a graph: as random and as repeatable, but not the same.",
     own_seed=True,
 )
+_FOR_A_NEW_SEED = "Draw from a tf.random.Generator and reset that, or make the graph again after seeding."
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -63,6 +72,27 @@ def _can_move(scene: Scene, call: facts.Call) -> bool:
     return scene.home(anchor) is scene.module.statement(anchor) or order.can_go_first(scene, anchor)
 
 
+def bugs(case: Inspection) -> Iterator[Bug]:
+    """The same seed again starts a graph's numbers anew, as it does eagerly. Another one does just the same."""
+    draw = next((call for call in case.walk.calls("draw") if Ambient.GLOBAL_SEED in call.model.reads), None)
+    seeders = seeding.sites(case.analysis.project, case.graph.module) if draw else []
+    outside = [site for site in seeders if site[0].scope_of(site[1]).host not in case.functions]
+    given = {site: seed for site in outside for seed in getattr(site[1], "args", ())[:1]}
+    constants = {seed.value for seed in given.values() if isinstance(seed, ast.Constant)}
+    others = [
+        Step(*site)
+        for site, seed in given.items()
+        if (isinstance(seed, ast.Constant) and len(constants) > 1) or _is_of_a_loop(site[0], seed)
+    ]
+    if draw and (found := between_runs(case.runs, None, others)):
+        yield replace(Bug.frozen(draw, found, "the seed that it had"), advice=_FOR_A_NEW_SEED)
+
+
+def _is_of_a_loop(module: Module, seed: ast.expr) -> bool:
+    loops = (outer for outer in module.enclosing(seed) if isinstance(outer, ast.For))
+    return any(flow.reads(seed) & flow.binds(loop.target) for loop in loops)
+
+
 RULE = Rule(
     name="random-seed",
     summary="Seeded tf.random ops draw other numbers",
@@ -88,4 +118,5 @@ RULE = Rule(
         step(tf.ones(3))
     """,
     find=find,
+    bugs=bugs,
 )

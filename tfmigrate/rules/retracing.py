@@ -8,13 +8,18 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import position
+from tfmigrate.analysis.program.module import Loop, position
+from tfmigrate.analysis.state.graphs import Maker
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.analysis.witness import new_arguments
+from tfmigrate.analysis.witness.inspection import Inspection
+from tfmigrate.analysis.witness.runs import Witness
 from tfmigrate.boundary import conversions, trees
 from tfmigrate.boundary.cores import Convert, Core, Input, Key
 from tfmigrate.rewrite import loops, naming, order
 from tfmigrate.rewrite.code import code, path
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Bug, Hazard, Rule
+from tfmigrate.rules.tensor_loop import is_fed
 from tfmigrate.semantics import catalog
 
 _BY_VALUE = frozenset({Kind.INT, Kind.FLOAT, Kind.STR, Kind.SHAPE, Kind.RANGE})
@@ -167,6 +172,25 @@ def _may_be_unbound(scene: Scene, core: Core, given: Input) -> bool:
     )
 
 
+def bugs(case: Inspection) -> Iterator[Bug]:
+    graph = case.graph
+    if graph.maker not in (Maker.FUNCTION, Maker.WRAPPER) or graph.has_signature:
+        return
+    # A graph that runs a whole epoch can repay a trace of its own.
+    has_a_loop = any(
+        isinstance(loop.node, Loop) and is_fed(loop) or loop.is_staged
+        for loop in case.walk.of(facts.Iteration)
+    )
+    for new in new_arguments.of(case.runs):
+        module = new.module
+        fact = facts.Syntax(
+            new.argument, module.scope_of(new.argument), module.statement(new.argument), (), (), False, False
+        )
+        message = f"{fact.code} is another Python value in each pass of {module.place(new.loop)}, and each is traced again."
+        witness = Witness((module, new.loop), frozenset({module.path}))
+        yield Bug(fact, message, witness if new.is_never_reused and not has_a_loop else None)
+
+
 RULE = Rule(
     name="retracing",
     summary="Changing Python arguments trace again on every call",
@@ -191,4 +215,5 @@ RULE = Rule(
     """,
     find=find,
     at_boundary=at_boundary,
+    bugs=bugs,
 )

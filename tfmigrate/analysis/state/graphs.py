@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from weakref import WeakKeyDictionary
 
-from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter import facts, signatures, values
 from tfmigrate.analysis.interpreter.calls import GRAPH_DECORATOR
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
@@ -25,6 +25,7 @@ _POOLS = ("concurrent", "multiprocessing")  # they have a `map` too
 _FOUND: WeakKeyDictionary[Project, dict[Module, list[Graph]]] = WeakKeyDictionary()
 _EXPORTED: WeakKeyDictionary[Project, set[str]] = WeakKeyDictionary()
 _HELPERS: WeakKeyDictionary[Project, list[Helper]] = WeakKeyDictionary()
+_MAKERS: WeakKeyDictionary[Project, list[tuple[Use, ast.arg]]] = WeakKeyDictionary()
 _APPLIED_TO_A_NAME = re.compile(r"function\((?:\s*\w+\s*[,)]|[^()]*\)\(\w+\))")
 _TOP_NAME = re.compile(r"^(?:def +)?(\w+) *[(=]", re.MULTILINE)
 _DECORATOR = re.compile(r"@(?:\w+\.)*(\w+)")
@@ -77,6 +78,13 @@ class Graph:
         return (module.path, *end_position(name))
 
     @property
+    def result(self) -> Use:
+        """The expression whose value is the graph."""
+        if self.maker is Maker.WRAPPER and (inner := _among_others(*self.sources[0])):
+            return self.sources[0][0], inner[0]
+        return self.module, self.written
+
+    @property
     def options(self) -> list[Option]:
         """Those to write on a graph that takes its place. That a helper turns AutoGraph off is not one."""
         given = [Option(name, module.text_of(value)) for name, module, value in self.keywords]
@@ -124,6 +132,7 @@ def existing(project: Project, paths: Iterable[str]) -> Iterator[Graph]:
                 *_decorated(project, module),
                 *_wrapped(project, module),
                 *_through_helpers(project, module),
+                *_through_makers(project, module),
             ]
         yield from known[module]
 
@@ -236,6 +245,32 @@ def _through_helpers(project: Project, module: Module) -> Iterator[Graph]:
             call = call_of(module, node) if other is module else None
             if call and call.args and (function := function_given(project, module, call.args[0])):
                 yield Graph(function, module, call, Maker.WRAPPER, ((helper.function.module, helper.name),))
+
+
+def _among_others(module: Module, name: ast.expr) -> tuple[ast.Call, ast.arg] | None:
+    """`tf.function` of a parameter, whatever the options, in a function that does not simply return that."""
+    call = _application(module, name)
+    function = module.scope_of(name).host
+    given = (own for own in function.parameters if call and own.arg == getattr(call.args[0], "id", None))
+    parameter = next(given, None)
+    is_plain = function.parent is module.scope and not _helper_at(module, name)
+    is_asked_for = any(isinstance(outer, ast.If | ast.IfExp) for outer in module.enclosing(name))
+    return (call, parameter) if call and parameter and is_plain and not is_asked_for else None
+
+
+def _through_makers(project: Project, module: Module) -> Iterator[Graph]:
+    """`train_step, test_step = compiled(train, test)`"""
+    if project not in _MAKERS:
+        homes = (other for other in project.modules.values() if _APPLIED_TO_A_NAME.search(other.text))
+        names = ((other, name) for other in homes for name in _names(project, other))
+        _MAKERS[project] = [(source, found[1]) for source in names if (found := _among_others(*source))]
+    for source, parameter in _MAKERS[project]:
+        maker = source[0].scope_of(source[1]).host
+        uses = project.references(maker) if maker.name in module.text else ()
+        for call in filter(None, (call_of(module, node) for other, node in uses if other is module)):
+            given = signatures.argument_for(maker, parameter, call)
+            if given and (function := function_given(project, module, given)):
+                yield Graph(function, module, call, Maker.WRAPPER, (source,))
 
 
 def function_given(project: Project, module: Module, node: ast.expr) -> Scope | None:

@@ -76,6 +76,10 @@ def _traced(analysis: Analysis, module: Module, method: ast.Attribute, step: str
     if any(project.method(cls, method.attr) for cls in own):
         return []  # the project's own loop, under a name that Keras has too
     found = [project.method(cls, step) or project.method(cls, "call") for cls in own]
+    has_keras_step = [cls for cls in own if step != "predict_step" and not project.method(cls, step)]
+    found += [
+        project.method(cls, name) for cls in has_keras_step for name in ("compute_loss", "compute_metrics")
+    ]
     for cls in (*project.classes(model.callbacks), *_parts_made(project, module, method)):
         found += [project.method(cls, name) for name in _TRACED_IN_A_STEP if cls not in own]
     found += _given_to_compile(project, module, method) if step != "predict_step" else []

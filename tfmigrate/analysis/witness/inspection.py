@@ -13,7 +13,7 @@ from tfmigrate.analysis.interpreter.facts import Walk
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Value
 from tfmigrate.analysis.program.module import Scope, last_word
-from tfmigrate.analysis.state import graphs
+from tfmigrate.analysis.state import graphs, lifetime
 from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene, Setting
@@ -186,9 +186,21 @@ def _only_reads(use: Step) -> bool:
 
 def _unless_alone(rebindings: list[Step], owner: Scope) -> list[Step]:
     """Nothing can have read a name before its only binding."""
+    sources = [lifetime.assigned(step.module, step.node) for step in rebindings]
+    if (
+        all(map(_is_a_literal, sources))
+        and len({ast.dump(own) for own in sources if own}) == 1
+        and rebindings[1:]
+    ):
+        return []  # as in a notebook whose second example starts like its first
     if len(rebindings) != 1 or rebindings[0].scope is not owner:
         return rebindings
     (only,) = rebindings
     has_others = len(owner.bindings.get(last_word(only.node), ())) > 1
     is_looped = any(isinstance(outer, ast.For | ast.While) for outer in only.module.enclosing(only.node))
     return rebindings if has_others or is_looped else []
+
+
+def _is_a_literal(node: ast.expr | None) -> bool:
+    is_converted = isinstance(node, ast.Call) and last_word(node.func) == "constant" and bool(node.args)
+    return isinstance(node.args[0] if isinstance(node, ast.Call) and is_converted else node, ast.Constant)

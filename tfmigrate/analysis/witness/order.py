@@ -36,12 +36,24 @@ def between_runs(
 
     if not writes:
         return None
-    climbs = {write: steps.climb(runs.analysis, [write], stops) for write in writes}
-    if _always_sees_one_value(runs, subject, [step for own in climbs.values() for step in own.steps]):
+    climbs = {write: _from_outside(runs, steps.climb(runs.analysis, [write], stops)) for write in writes}
+    above = [step for own in climbs.values() for step in own.steps]
+    is_in_between = any(_is_in_a_callback(runs.analysis, step) for step in above)
+    if not is_in_between and _always_sees_one_value(runs, subject, above):
         return None
     calls = runs.about(subject)
     orders = [_order(runs, calls, write, own) for write, own in climbs.items()]
     return max(filter(None, orders), key=lambda order: order.witness is not None, default=None)
+
+
+def _from_outside(runs: Runs, found: Climb) -> Climb:
+    """What the graph's own function sets, by a way that the walk did not see, is set in each trace."""
+    own = [
+        step for step in found.steps if all(other.scope is not runs.graph.function for other in step.trail)
+    ]
+    return Climb(
+        own, [step for step in found.tops if step in own], [step for step in found.open if step in own]
+    )
 
 
 def _order(runs: Runs, calls: Climb, write: Step, own: Climb) -> Order | None:

@@ -166,6 +166,11 @@ def _onward(analysis: Analysis, module: Module, node: ast.expr) -> Iterator[Use]
             function = module.scope_of(node).host
             for other, callee in to(analysis, function).named:
                 yield other, callee if callers.is_property(function) else call_of(other, callee) or callee
+        case ast.Tuple(parts) if isinstance(module.parent(parent), ast.Return):
+            for other, result in _onward(analysis, module, parent):
+                match other.parent(result):
+                    case ast.Assign([ast.Tuple(targets)]) if len(targets) == len(parts):
+                        yield from _loads(analysis, other, targets[parts.index(node)])
         case ast.Call(function) if function is not node:
             yield from _as_parameter(analysis, module, parent, node)
         case ast.keyword() if isinstance(call := module.parent(parent), ast.Call):

@@ -49,7 +49,7 @@ class Runs:
             return
         lasting = subject if subject and subject.owner is not function else None
         if graph.maker in (Maker.FUNCTION, Maker.WRAPPER):
-            for module, node in routes.calls_of(self.analysis, graph.module, graph.written):
+            for module, node in routes.calls_of(self.analysis, *graph.result):
                 yield Step(module, node, lasting, steps.path_of(module.scope_of(node), node))
         elif graph.maker is Maker.KERAS:
             for module, node in graph.sources:
@@ -86,7 +86,15 @@ class Runs:
         paths = [
             path for step in own for path in (step.subject, step.carrier) if path and path.owner is scope
         ]
-        rebound = [node for path in paths for node in path.bindings]
+        # Each `callback` of a list is another, but `callback.solver` leads back to the object that holds them.
+        roots = [path.name for path in paths]
+        back = [path for path in paths if path.attributes and roots.count(path.name) == 1 and len(own) > 1]
+        rebound = [
+            node
+            for path in paths
+            for node in path.bindings
+            if path not in back or not isinstance(scope.module.parent(node), ast.For)
+        ]
         return [*(make.node for make in self.makes.within(scope)), *rebound]
 
     @cached_property

@@ -132,7 +132,11 @@ def _is_line_buffering(project: Project, module: Module, statement: ast.stmt) ->
 def bugs(case: Inspection) -> Iterator[Bug]:
     """Text alone, under a condition or in a method of Keras's, is often meant to appear once."""
     for printing in case.walk.calls("print"):
-        is_plain = not printing.guards and case.graph.maker in (Maker.FUNCTION, Maker.WRAPPER)
+        is_plain = (
+            bool(printing.arguments)
+            and not printing.guards
+            and case.graph.maker in (Maker.FUNCTION, Maker.WRAPPER)
+        )
         message = f"{printing.code} prints once, at trace time, and not on each call."
         yield Bug.lost(printing, message, is_sure=is_plain or case.shows_a_tensor(printing))
 

@@ -1,0 +1,45 @@
+"""`tf.py_function` is taken off a function that has become a graph, unless `map` would trace it too early."""
+
+import pytest
+from conftest import USUAL
+
+PROGRAM = """
+    tf.keras.utils.set_random_seed(1)
+    rows = np.random.normal(size=(10 if sys.argv[1:] else 24, 6)).astype("float32")
+    {before}
+
+    def prepare(row, label):
+        row = (row - tf.reduce_mean(row)) / tf.math.reduce_std(row)
+        return tf.tanh(row * scale), tf.abs(label)
+
+    def load(row, label):
+        row_out, label_out = tf.py_function(prepare, [row, label], [tf.float32, tf.float32])
+        return tf.ensure_shape(row_out, [6]), tf.ensure_shape(label_out, [])
+
+    data = tf.data.Dataset.from_tensor_slices((rows, rows[:, 0])).map(load).batch(4)
+    {after}
+{use}
+"""
+LOOP = """
+    for epoch in range(4):
+        for x, y in data:
+            print(f"{x.numpy().sum():.4f} {y.numpy().sum():.4f}")
+"""
+FIT = """
+    model = tf.keras.Sequential([tf.keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    print(*(f"{own:.4f}" for own in model.fit(data, epochs=3, shuffle=False, verbose=0).history["loss"]))
+"""
+
+
+@pytest.mark.parametrize("use", [LOOP, FIT], ids=["a loop", "fit"])
+def test_the_wrapper_goes(project, use):
+    source = PROGRAM.format(before="scale = 0.5", after="", use=use)
+    conversion = project.converts_with(source, "job.py::prepare", *USUAL, then=["plain map"])
+    assert "took off tf.py_function" in conversion.steps and "py_function" not in project.read()
+
+
+def test_it_stays_where_a_value_is_set_after_the_map(project):
+    source = PROGRAM.format(before="", after="scale = 0.5", use=LOOP)
+    project.converts_with(source, "job.py::prepare", *USUAL, then=["plain map"])
+    assert "tf.py_function" in project.read()
