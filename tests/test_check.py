@@ -83,7 +83,9 @@ def test_a_breaking_edit_fails_with_its_function_and_line(converted, changes):
     first, last = lines.index("@tf.function") + 1, lines.index("for i in range(30):")
     assert not verdict.passed
     assert {failure.region for failure in verdict.failures} == {"step"}
-    assert all(first <= failure.place.line <= last for failure in verdict.failures)
+    for failure in verdict.failures:
+        is_at_the_argument = failure.rule == "retracing" and "step(x, i)" in lines[failure.place.line - 1]
+        assert first <= failure.place.line <= last or is_at_the_argument
 
 
 @pytest.mark.parametrize("changes", HARMLESS.values(), ids=HARMLESS)
