@@ -45,10 +45,15 @@ class Rendering:
 
 def is_whole(scene: Scene, layout: Layout) -> bool:
     """The function can be the graph as it stands."""
+    return takes_all(scene, layout) and not exposure.is_class_exported(scene.region)
+
+
+def takes_all(scene: Scene, layout: Layout) -> bool:
+    """So it could, but for what is done with its class."""
     region, scope = scene.region, scene.region.scope
     if region.loop or len(layout.cores) != 1 or scope.has_decorator("classmethod"):
         return False
-    if exposure.is_class_exported(region) or exposure.is_function_stored(region):
+    if exposure.is_function_stored(region):
         return False
     (core,) = layout.cores
     if core.statements != region.body or core.arguments or core.keys or core.restores or core.eager_when:
@@ -63,7 +68,7 @@ def is_whole(scene: Scene, layout: Layout) -> bool:
 def decorator(options: Sequence[Option]) -> Part:
     if not options:
         return code("tf.function")
-    return code("tf.function({options})", options=[Keyword(o.name, Verbatim(o.value)) for o in options])
+    return call(code("tf.function"), [Keyword(option.name, Verbatim(option.value)) for option in options])
 
 
 def definition(
@@ -105,12 +110,15 @@ def render(
     scene: Scene, layout: Layout, options: Sequence[Option], prelude: Prelude | None = None
 ) -> Rendering:
     if prelude is None and is_whole(scene, layout):
-        graph = decorator(_completed(scene, options))
-        draft, (core,) = Draft(scene.module).decorate(scene.region.node, graph), layout.cores
-        if opening := _opening(scene, core):
-            draft.before(core.statements[0], *opening)
-        return Rendering(draft.edit())
+        return decorated(scene, layout.cores[0], options)
     return split(scene, layout, options, prelude)
+
+
+def decorated(scene: Scene, core: Core, options: Sequence[Option]) -> Rendering:
+    draft = Draft(scene.module).decorate(scene.region.node, decorator(_completed(scene, options)))
+    if opening := _opening(scene, core):
+        draft.before(core.statements[0], *opening)
+    return Rendering(draft.edit())
 
 
 def _opening(scene: Scene, core: Core) -> list[Part]:
@@ -137,6 +145,7 @@ class _Writer:
         self._neighbour: ast.AST = region.anchor if region.defines_in_place else region.scope.node
         self._class: Scope | None = None if region.defines_in_place else region.scope.owner_class
         self._names: list[str] = []
+        self._has_work = False  # an earlier core does more than check
         self._is_apart = bool(self._class) and exposure.is_class_exported(region)
         if self._class and self._is_apart:
             self._neighbour, self._class = _outside(region.module, self._class), None
@@ -179,14 +188,16 @@ class _Writer:
         else:
             own = region.scope.name.strip("_")
             ideas = [f"_{own}_graph"]
-            if self._names and core.outputs and len(core.outputs[0]) > 2:
+            if self._has_work and core.outputs and len(core.outputs[0]) > 2:
                 ideas.append(f"_{own}_{core.outputs[0]}")
-            if self._names and core.returns:
+            if self._has_work and core.returns:
                 ideas.append(f"_finish_{own}")
             if self._names and naming.only_updates_metrics(self._scene, core.statements):
                 ideas.insert(1, "_update_metrics")
             if self._class:
                 ideas.append(f"_{naming.snake(self._class.name)}_{own}_graph")
+        if self._only_checks(core):
+            ideas.insert(0, "_" * bool(self._class or not region.loop) + f"check_{core.outputs[0]}")
         if self._class and not region.loop:
             self._names.append(
                 naming.method(self._scene, self._class, self._names + self._taken_by_kin(), *ideas)
@@ -195,7 +206,19 @@ class _Writer:
             self._names.append(
                 naming.function(self._scene.module, {*self._scene.taken, *self._names}, *ideas)
             )
+        self._has_work |= not self._only_checks(core)
         return self._names[-1]
+
+    def _only_checks(self, core: Core) -> bool:
+        """It gives nothing but the answer to a test that an edit has put before the work."""
+        if len(core.outputs) != 1 or len(core.statements) != 1:
+            return False
+        module, (statement,) = self._scene.module, core.statements
+        block = module.block(statement)
+        match block[block.index(statement) + 1 :]:
+            case [ast.If(test, [ast.Raise()]), *_]:
+                return flow.reads(test) == {*core.outputs} and not module.original.mentions(core.outputs[0])
+        return False
 
     def _taken_by_kin(self) -> list[str]:
         """Another plan's method can be in the way only where one class derives from another."""

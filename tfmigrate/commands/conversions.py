@@ -8,9 +8,11 @@ from pathlib import Path
 
 from tfmigrate.analysis.program.module import end_position, position
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.state.region import KerasSteps
 from tfmigrate.judge import sites
 from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Runner
+from tfmigrate.plan import batch_callbacks
 from tfmigrate.results import Conversion, Cost, Evidence, FileChange
 from tfmigrate.rewrite import apply, cell_graphs
 from tfmigrate.rewrite.plans import Plan
@@ -20,6 +22,7 @@ from tfmigrate.source import diff, tidy
 
 _GRADIENTS = (*catalog.GRADIENTS, "minimize")
 _MOST = 0.5
+_SHORT_STEP_SECONDS = 3e-3
 _NOTABLE_COST = 0.15
 _NOTABLE_SECONDS = 0.05
 _REPAIR_NOTE = (
@@ -65,10 +68,23 @@ def of_accepted(runner: Runner, item: Accepted, evidence: Evidence) -> Conversio
         conversion = as_repair(conversion)
     return replace(
         conversion,
+        notes=(*conversion.notes, *_offers(item)),
         coverage=item.coverage,
         share=_share(runner, item),
         timing=item.timing,
     )
+
+
+def _offers(item: Accepted) -> list[str]:
+    """It changes what the progress bar prints, so it is left to the user."""
+    steps, timing = item.plan.region, item.timing
+    if not isinstance(steps, KerasSteps) or not timing or timing.graph_seconds > _SHORT_STEP_SECONDS:
+        return []
+    offer = (
+        f"Its steps are now short, and no callback needs each batch. `{batch_callbacks.OPTION}=32` in this `compile` "
+        "would spare Keras's own work between them; the progress bar would count in 32s. That was not timed."
+    )
+    return [offer] if batch_callbacks.can_be_grouped(steps) else []
 
 
 def results(rounds: Rounds) -> dict[str, str]:

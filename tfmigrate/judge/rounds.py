@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
@@ -81,6 +81,7 @@ class Rounds:
             self.pace.regions_waiting = 0
             for number, item in enumerate(self.accepted):
                 self.accepted[number] = self._with_sequel(item)
+            self._beyond_regions()
         except OutOfTime:
             self._runner.launcher.stop_all()
             self.ran_out = True
@@ -101,6 +102,21 @@ class Rounds:
         if self._chosen is not None:
             return [plan for plan in found if sites.name_of(plan.region) in self._chosen]
         return [plan for plan in found if self._agenda.is_asked_for(plan.region)]
+
+    def _beyond_regions(self) -> None:
+        """Each of these plans is timed and verified at a region that waits for its code, and has no change yet."""
+        tried: set[frozenset[RegionKey]] = set()
+        while plan := next((own for own in self._project_plans() if own.covered not in tried), None):
+            tried.add(plan.covered)
+            self._play([Shortlist([plan])])
+
+    def _project_plans(self) -> Iterator[Plan]:
+        for lever in () if self.unrepaired else self._levers:
+            for plan in lever.for_project(self._analysis(), self._targets, self._setting):
+                is_chosen = self._chosen is None or sites.name_of(plan.region) in self._chosen
+                is_free = plan.region.key not in self._agenda.converted
+                if is_chosen and is_free and self._agenda.is_asked_for(plan.region):
+                    yield plan
 
     def _rounds(self) -> None:
         for _ in range(_MAX_ROUNDS):

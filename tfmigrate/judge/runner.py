@@ -25,7 +25,7 @@ from tfmigrate.trial.launch import Launcher, ScratchCopy, Trial
 from tfmigrate.trial.workload import Workload
 from tfmigrate.worker.messages import EagerModel, ObserveSettings, ProbeSite, TimeitSpan
 
-_CALLBACK = "py_function"
+_CALLBACKS = ("py_function", "numpy_function")
 _GRACE_SECONDS = 30
 _USUAL_PEAK_BYTES = 600_000_000  # of a small program with TensorFlow loaded
 _WORTH_WAITING_FOR = 1 / 20  # of the budget
@@ -152,7 +152,9 @@ class Runner:
         observed = self._worth_observing(targets)
         loops = training_loops.of(self.original, self._within_reach(workloads, targets, observed))
         # A model's steps also show how long they wait for a dataset that calls Python.
-        is_fed_by_python = any(_CALLBACK in self.original.modules[path].text for path in targets)
+        is_fed_by_python = any(
+            word in self.original.modules[path].text for path in targets for word in _CALLBACKS
+        )
         models = [
             EagerModel(path=module.path, first=call.lineno, end=[*end_position(call)])
             for module, call in switched_off.watched_models(

@@ -129,7 +129,8 @@ def _at_function(region: Region, shared: ProbeSite) -> ProbeSite:
 def _changed_statements(old: Region, new: Region) -> tuple[list[ast.stmt], list[ast.stmt]]:
     assert old.loop and new.loop
     before, after = list(old.loop.body), list(new.loop.body)
-    for end in (0, -1):
+    is_unchanged = list(map(ast.dump, before)) == list(map(ast.dump, after))  # the change is in what it runs
+    for end in () if is_unchanged else (0, -1):
         while len(before) > 1 and len(after) > 1 and ast.dump(before[end]) == ast.dump(after[end]):
             del before[end], after[end]
     return before, after

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from typing import Protocol
 
 from tfmigrate.analysis.interpreter.facts import Fact
+from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.graphs import Graph, Option
 from tfmigrate.analysis.state.region import Region, RegionKey
@@ -97,7 +98,7 @@ class Lever:
     - `admits` may drop any plan, given all of them.
 
     Afterwards, `sequels` builds on an accepted plan, if `suits` its timing and number of calls. `for_graph` plans
-    for a `tf.function` that the user wrote.
+    for a `tf.function` that the user wrote. `for_project` comes last, and plans for code that is no region.
     """
 
     name: str
@@ -107,6 +108,7 @@ class Lever:
     tried: Tried = Tried.BY_ITSELF
     aim: Aim = Aim()
     needs: Needs = Needs()
+    goes_first: bool = False  # its `variants` are preferred to the plainest plan, also where nothing is timed
     note: str = ""  # for the report, where it is pulled
     waived_with: str = ""  # the rule whose `ignore` also keeps its edits away, and overrules its objections
     objection: str = ""  # what `explain` says before the code of one
@@ -121,6 +123,7 @@ class Lever:
     suits: Callable[[Timing, float], bool] = _always
     sequels: Callable[[Search, Plan], Iterable[Sequel]] = _nothing
     for_graph: Callable[[Region, Graph], Plan | None] = _none
+    for_project: Callable[[Analysis, Sequence[str], Setting], Iterable[Plan]] = _nothing
 
     @property
     def has_edits(self) -> bool:

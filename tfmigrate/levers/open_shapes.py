@@ -10,6 +10,7 @@ from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever
 from tfmigrate.rewrite import loops
+from tfmigrate.rewrite.edit import Outcome
 from tfmigrate.rewrite.plans import Plan
 
 
@@ -19,7 +20,8 @@ def option(scene: Scene, inside: Sequence[Fact]) -> Option:
 
 def improve(plan: Plan, again_with: Callable[[Lever], Plan]) -> Plan | None:
     """Unless that leaves less than half as much in the graph."""
-    if not plan.shapes and (plan.edited or not _has_growing_loop(plan)):
+    varies = plan.shapes or Outcome.OPENS_START in plan.outcomes
+    if not varies and (plan.edited or not _has_growing_loop(plan)):
         return None
     opened = again_with(LEVER)
     return opened if opened.edited and 2 * opened.weight >= plan.weight else None

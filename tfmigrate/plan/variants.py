@@ -43,6 +43,10 @@ class _Search:
         if plan.edited and all(plan.texts != other.texts for other in self.found):
             self.found.append(plan)
 
+    def in_order(self) -> list[Plan]:
+        first = {lever.name for lever in self.levers if lever.goes_first}
+        return sorted(self.found, key=lambda plan: first.isdisjoint(plan.pulled))
+
     def is_worth_going_on(self) -> bool:
         """Where the plainest plan converts nothing, only a lever for loops may do better."""
         return bool(self.found[0].edited) or any(self.region.walk.of(facts.Iteration))
@@ -63,7 +67,10 @@ def untimed(region: Region, setting: Setting) -> list[Plan]:
     search = _Search(region, setting, all_levers(), [plainest(region, setting)])
     if search.found[0].pulled or not search.found[0].edited and search.is_worth_going_on():
         search.add(search.plan())
-    return search.found
+    for lever in search.levers:
+        for plan in lever.variants(search) if lever.goes_first else ():
+            search.add(plan)
+    return search.in_order()
 
 
 def timed(region: Region, setting: Setting, levers: Sequence[Lever]) -> list[Plan]:
@@ -77,7 +84,7 @@ def timed(region: Region, setting: Setting, levers: Sequence[Lever]) -> list[Pla
     for lever in levers:
         for plan in lever.variants(search):
             search.add(plan)
-    return [plan for plan in search.found if all(lever.admits(plan, search.found) for lever in levers)]
+    return [plan for plan in search.in_order() if all(lever.admits(plan, search.found) for lever in levers)]
 
 
 def _combinations(search: _Search) -> Iterator[tuple[Lever, ...]]:

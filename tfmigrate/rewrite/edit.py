@@ -61,6 +61,7 @@ class Outcome(Enum):
     STEADIES = auto()  # a value that grew in it now keeps one size
     GROWS = auto()  # one of its values may change its size
     OPENS_RANK = auto()  # or its rank
+    OPENS_START = auto()  # one of them starts from a list that may have any length
 
 
 @dataclass(frozen=True)

@@ -200,10 +200,15 @@ def watch_variables(created: Callable[[Any], None]) -> None:
 
     def watched(self: Any, *args: Any, **kwargs: Any) -> None:
         initialise(self, *args, **kwargs)
-        if type(self).__name__ != "_UnreadVariable":
+        if type(self).__name__ != "_UnreadVariable" and not _is_making_a_batch_counter():
             created(self)
 
     base.__init__ = watched
+
+
+def _is_making_a_batch_counter() -> bool:
+    """Keras 2 counts the batches of `predict` in a variable, for TensorBoard alone."""
+    return any(frame.f_code.co_name == "_init_batch_counters" for frame, _ in traceback.walk_stack(None))
 
 
 def public_name(function: Any) -> str | None:

@@ -12,6 +12,7 @@ from tfmigrate.analysis.program.project import Project, Use, call_of
 from tfmigrate.analysis.state import exposure, graphs, lifetime
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.graphs import Graph
+from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.witness import routes
 
 _OF_A_GRAPH = (
@@ -43,6 +44,25 @@ def need_of(analysis: Analysis, graph: Graph) -> Site | None:
         if (module, node) in handles or _may_be(analysis, graph, handles, module, node):
             return module, site
     return next(((m, call) for m, call in calls if _is_held(analysis, graph, handles, m, call)), None)
+
+
+def specs_of(analysis: Analysis, graph: Graph) -> Iterator[tuple[Module, list[ast.expr]]]:
+    """Each list of specs for which the project has this graph traced."""
+    for name, module, value in graph.keywords:
+        if name == "input_signature" and isinstance(value, ast.List | ast.Tuple):
+            yield module, value.elts
+    handles = _handles(analysis, graph)
+    for module, node in analysis.project.attributes(graph.module, "get_concrete_function"):
+        if (module, node.value) in handles and (call := call_of(module, node)):
+            yield module, call.args
+
+
+def saves_one_module(region: Region) -> bool:
+    """Its class is a plain `tf.Module`, and the project's one save names its signatures, so no graph is taken for one."""
+    project, cls = region.project, region.scope.owner_class
+    bases = {base for base in project.bases(cls) if isinstance(base, str)} if cls else set()
+    saves = list(project.calls_to(region.module, *_SAVES_EVERY_GRAPH))
+    return bases == {"tensorflow.Module"} and len(saves) == 1 and bool(_graphs_given(*saves[0]))
 
 
 def _exporting_calls(project: Project, home: Module) -> Iterator[tuple[Module, ast.Call]]:

@@ -59,7 +59,7 @@ def is_numpy_1_scalar(scene: Scene, node: ast.expr) -> bool:
 
 
 def round_trip(scene: Scene, call: facts.Call) -> Edit | None:
-    translator = _Translator(scene, call)
+    translator = Translator(scene, call)
     try:
         translator.translate()
     except Untranslatable:
@@ -111,7 +111,7 @@ def axis_of(node: ast.Call, rest: list[ast.expr]) -> ast.expr | None:
     return next(iter([*rest, *(keyword.value for keyword in node.keywords if keyword.arg == "axis")]), None)
 
 
-class _Translator:
+class Translator:
     def __init__(self, scene: Scene, call: facts.Call) -> None:
         self._scene, self._call, self._module = scene, call, call.module
         self.draft = Draft(call.module)
