@@ -43,3 +43,48 @@ def test_it_stays_where_a_value_is_set_after_the_map(project):
     source = PROGRAM.format(before="", after="scale = 0.5", use=LOOP)
     project.converts_with(source, "job.py::prepare", *USUAL, then=["plain map"])
     assert "tf.py_function" in project.read()
+
+
+OF_ARRAYS = """
+    rng = np.random.default_rng(len(sys.argv))
+    images = rng.integers(0, 255, (12, 4, 4), dtype="uint8")
+    OFFSETS = np.full(4, 0.4)
+
+    def prepare(image, label):
+        image = image.astype(np.float32) / 255.0
+        {middle}
+        return np.clip(image, -1, 3).astype("float32"), label
+
+    data = tf.data.Dataset.from_tensor_slices((images, np.arange(12)))
+    data = data.map(lambda x, y: tf.numpy_function(prepare, [x, y], [tf.float32, tf.int64])).batch(5)
+    for epoch in range(4):
+        for x, y in data:
+            print(x.dtype.name, x.shape, f"{{x.numpy().sum():.3f}}", y.numpy().tolist())
+        print("epoch", epoch)
+"""
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "image = (image - image.mean()) / (np.std(image) + 1e-6)",
+        "image = (image[1:] - image[:-1]) ** 2 - OFFSETS",
+    ],
+)
+def test_numpy_becomes_ops(project, middle):
+    (conversion,) = project.converts_faithfully(OF_ARRAYS.format(middle=middle)).conversions
+    assert "took off tf.numpy_function" in conversion.steps and "data.map(prepare)" in project.read()
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "image = image * np.random.default_rng(1).random()",
+        "image = np.floor(image * 5)",
+        "image = 1.0 - image + 1e-9",
+        "image[0] = 0",
+    ],
+    ids=["a draw", "a threshold", "two constants", "a write"],
+)
+def test_numpy_that_a_graph_would_do_otherwise_stays(project, middle):
+    assert not project.stays_faithful(OF_ARRAYS.format(middle=middle)).files

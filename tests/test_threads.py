@@ -115,3 +115,48 @@ def test_the_report_gives_the_delay_of_a_first_request(project):
     assert "Its first call waits 0.10 s. Any other takes 1.0 ms, where it took 10.0 ms." in wording.details(
         conversion
     )
+
+
+REPLICAS = """
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    tf.keras.utils.set_random_seed(0)
+    rows = np.random.normal(size=(21 if sys.argv[1:] else 32, 4)).astype("float32")
+    data = strategy.experimental_distribute_dataset(tf.data.Dataset.from_tensor_slices(rows).batch(4))
+    with strategy.scope():
+        weights = tf.Variable(tf.ones(4))
+        optimizer = tf.keras.optimizers.SGD(0.1, momentum=0.5)
+    scale = 1.0
+
+    def on_replica(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.square(tf.linalg.matvec(x, weights) - x[:, 0])) / 4 * scale
+        optimizer.apply_gradients([(tape.gradient(loss, weights), weights)])
+        return loss
+{rest}
+"""
+EAGER_REPLICAS = """
+    for batch in data:
+        losses = strategy.run(on_replica, args=(batch,))
+        print(f"{float(strategy.reduce('SUM', losses, axis=None)):.4f}")
+"""
+STALE_REPLICAS = """
+    @tf.function
+    def step(batch):
+        return strategy.reduce("SUM", strategy.run(on_replica, args=(batch,)), axis=None)
+
+    for batch in data:
+        print(f"{float(step(batch)):.4f}")
+        scale *= 0.5
+"""
+
+
+def test_a_step_of_replicas_goes_into_one_graph(project):
+    project.converts_faithfully(REPLICAS.format(rest=EAGER_REPLICAS))
+    assert "strategy.run(" in project.read().partition("@tf.function")[2].partition("for batch")[0]
+
+
+def test_check_follows_a_graph_into_its_replicas(project):
+    outcome = project.write(REPLICAS.format(rest=STALE_REPLICAS)).check()
+    assert any("`scale`" in bug.message for bug in outcome.failures)

@@ -44,3 +44,18 @@ def test_scripts_that_no_workload_runs_are_not_searched(project, monkeypatch):
     monkeypatch.setattr(training_loops, "of", lambda _, paths: searched.extend(paths) or [])
     with project.write(PHASES, "other.py").write("print(tf.ones(1))").observed():
         assert searched == ["job.py"]
+
+
+def test_a_library_that_calls_a_function_without_end_is_stopped(project):
+    source = """
+        import collections
+        import itertools
+
+        def objective(point):
+            return float(tf.reduce_sum(tf.square(tf.sin(tf.fill([4], point)))))
+
+        collections.deque(map(objective, itertools.repeat(0.5)), maxlen=1)
+    """
+    with project.write(source).observed(budget=45) as runner:
+        (baseline,) = runner.baselines
+    assert baseline.trial.ending == "enough" and baseline.observation["stretch"] is None

@@ -14,6 +14,8 @@ from tfmigrate.rewrite.code import code, library
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rules.base import Hazard, Rule
 
+_SMALL_NUMBERS = (-2, -1, 1, 2)
+
 
 def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
     for given in core.inputs:
@@ -23,7 +25,7 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
             continue
         consumed = [use for use in conversions.uses(scene, core, given) if use.value.may_be(Kind.ARRAY)]
         message = f"`{given.name}` is a NumPy value, and would arrive in the graph as a tensor."
-        if any(use.role not in ("operand", "data") for use in consumed):
+        if any(use.role not in ("operand", "data") and not _suits_a_tensor(scene, use) for use in consumed):
             yield from (Hazard(read, message) for read in conversions.python_reads(scene, core, given))
         elif mixed := [use for use in consumed if use.partner and _may_differ(scene, use.value, use.partner)]:
             repair = conversions.as_tensor(scene, core, given) or _casts(scene, mixed)
@@ -31,6 +33,19 @@ def at_boundary(scene: Scene, core: Core) -> Iterator[Hazard]:
                 yield Hazard(scene.fact_at(given.nodes[0]), message, repair)
             else:
                 yield from (Hazard(use, message) for use in consumed if use.role == "operand")
+
+
+def _suits_a_tensor(scene: Scene, use: facts.Use) -> bool:
+    """Such as `1 - labels` in a callee, where no shell can do it first. A graph may fold or regroup any other number."""
+    match use.module.parent(use.node):
+        case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult(), right) if (
+            use.via and use.role == "arithmetic"
+        ):
+            number = scene.value(right if left is use.node else left)
+            is_small = number.is_constant and number.constant in _SMALL_NUMBERS
+            has_axes = bool(use.value.ranks) and 0 not in use.value.ranks
+            return is_small and has_axes and use.value.dtype in ("float32", "float64")
+    return False
 
 
 def _as_one_tensor(scene: Scene, core: Core, given: Input) -> Convert | None:

@@ -47,7 +47,7 @@ _KERAS_SETTINGS = {
     "_compile_loss",
     *_KERAS_STRUCTURE,
 }
-_KERAS_BOOKKEEPING = {"built", "name", "input_spec"}
+_KERAS_BOOKKEEPING = {"built", "name", "input_spec", "inputs", "outputs", "input_names", "output_names"}
 
 
 class Tally:
@@ -365,6 +365,15 @@ def wrap_keras_steps(decorator: Callable[[Any, Any, set[tuple[str, int]]], Any])
 
 def is_keras_structure(name: str) -> bool:
     return name in _KERAS_STRUCTURE
+
+
+def keras_setting(own: dict[str, Any], name: str, missing: Any) -> Any:
+    """For an input of another shape, a `Sequential` of Keras 2 makes new nodes of the same layers."""
+    value = own.get(name, missing)
+    if name != "_nodes_by_depth" or value is missing:
+        return value
+    nodes = (node for level in value.values() for node in level if not node.is_input)
+    return [node.operation if hasattr(node, "operation") else node.layer for node in nodes]
 
 
 @contextlib.contextmanager

@@ -35,6 +35,7 @@ _WAIT_FOR_ANOTHER_TAPE = 8.0
 _RUNS_TO_TIME = 10
 _ENOUGH_ITERATIONS = 12
 _ENOUGH_NESTED_ITERATIONS = 120
+_DRIVEN_PART = 0.25
 _clock = time.perf_counter
 
 
@@ -126,7 +127,7 @@ class Observer(Probe):
         self.written = Written(self.job, self.folder, self.final)
         self.ops = internals.count_ops()
         self.work = WorkSampler(self.files, self.ops)
-        self.left_of_fit: float | None = None  # how many times longer it would have been, if it was stopped
+        self.left_of_call: float | None = None  # how many times longer it would have been, if it was stopped
         self._steps = [Block(own["path"], own["end"], "steps") for own in self.settings["eager_models"]]
         if self._steps:
             internals.wrap_keras_steps(self._keras_step)
@@ -210,7 +211,23 @@ class Observer(Probe):
             self._count_run(block)
             if block.entries <= _DENSE_SAMPLES or not block.entries % 16:
                 self._note_caller(block)
+            self._stop_a_long_call(block)
         return Visit(self, block)
+
+    def _stop_a_long_call(self, block: Block) -> None:
+        """Of a library that calls this function in a loop of its own, as an optimiser does. No length is known."""
+        is_inside = any(visit.block.kind != "function" or visit.block.runs > 2 for visit in self.visits)
+        if block.runs < _ENOUGH_NESTED_ITERATIONS or not block.ops or is_inside or self.timing:
+            return
+        now = self.now()
+        is_most_of_it = block.seconds > _DRIVEN_PART * (now - self.started)
+        if is_most_of_it and not self.awaited and now - self.last_news > self.settings["patience"] / 2:
+            self.left_of_call = math.inf
+            self.lines = {}  # the loops that it has inside are not the part of the run that goes on
+            self.finish("enough")
+
+    def _is_in_a_loop(self) -> bool:
+        return any(visit.block.kind == "loop" for visit in list(self.visits))
 
     def _keras_step(self, step: Any, model: Any, compiled_at: set[tuple[str, int]]) -> Any:
         for own, block in zip(self.settings["eager_models"], self._steps):
@@ -228,7 +245,7 @@ class Observer(Probe):
         is_quiet = (
             self.now() - self.last_news > _QUIET_SECONDS and block.runs >= _ENOUGH_NESTED_ITERATIONS / 4
         )
-        if is_quiet and not any(visit.block.kind == "loop" for visit in self.visits):
+        if is_quiet and not self._is_in_a_loop():
             self._stop_a_long_fit(block, getattr(getattr(model(), "history", None), "params", None) or {})
         return result
 
@@ -236,7 +253,7 @@ class Observer(Probe):
         """One that is about to end may be followed by more that is worth seeing."""
         steps = (plan.get("epochs") or math.inf) * (plan.get("steps") or math.inf)
         if block.seconds * (steps / block.runs - 1) > self.settings["patience"]:
-            self.left_of_fit = steps / block.runs
+            self.left_of_call = steps / block.runs
             self.finish("enough")
 
     def _count_run(self, block: Block) -> None:
@@ -277,7 +294,9 @@ class Observer(Probe):
 
         loops = [visit for visit in list(self.visits) if visit.block.kind == "loop"]
         stopped = (
-            left_out(loops[0].block, loops[0].iterations_done(self.now())) if loops else self.left_of_fit or 1
+            left_out(loops[0].block, loops[0].iterations_done(self.now()))
+            if loops
+            else self.left_of_call or 1
         )
         capped = [left_out(block, block.cap) for block in self.blocks if block.cap is not None]
         if loops and loops[0].iterations < 2:
@@ -351,7 +370,7 @@ class Observer(Probe):
             while frame and frame.f_code.co_filename not in self.files:
                 frame = frame.f_back
             previous, last = last, _clock()
-            if frame and any(visit.block.kind == "loop" for visit in list(self.visits)):
+            if frame and self._is_in_a_loop():
                 line = (self.files[frame.f_code.co_filename], frame.f_lineno)
                 stretch = (line, last - previous + (stretch[1] if stretch[0] == line else 0))
                 total, longest = self.lines.get(line, (0.0, 0.0))

@@ -261,7 +261,9 @@ class Reads:
             return
         label = f"{own.get('name') or own.get('_name') or type(holder).__name__}.{setting}"
         kind = ContentsGuard if internals.is_keras_structure(name) else Guard
-        notes.add((id(own), name), label, functools.partial(own.get, name, MISSING), kind)
+        notes.add(
+            (id(own), name), label, functools.partial(internals.keras_setting, own, name, MISSING), kind
+        )
 
     @contextlib.contextmanager
     def _environment_watched(self) -> Iterator[None]:

@@ -1,0 +1,60 @@
+"""What Keras 2 keeps for itself is no difference between two programs."""
+
+MODEL = """
+    import tf_keras
+
+    tf_keras.utils.set_random_seed(0)
+    model = tf_keras.Sequential([tf_keras.layers.Dense(4, "tanh"), tf_keras.layers.Dense(2)])
+"""
+
+
+def test_its_count_of_predicted_batches(project):
+    source = """
+    def act(state):
+        return np.argmax(model.predict(state, verbose=0)[0])
+
+    for turn in range(5):
+        print(act(np.random.rand(1, 3)))
+    """
+    project.converts_faithfully(MODEL + source)
+    assert "@tf.function" in project.read()
+
+
+def test_a_sequential_that_meets_another_shape(project):
+    source = """
+    optimizer = tf_keras.optimizers.SGD(0.1)
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(x)))
+        optimizer.apply_gradients(zip(tape.gradient(loss, model.weights), model.weights))
+        return loss
+
+    def show(turn):
+        for row in model(tf.ones([2, 3])).numpy():
+            print(turn, f"{row.sum():.4f}")
+
+    for turn in range(5):
+        print(f"{step(tf.ones([8, 3])):.4f}")
+        show(turn)
+    """
+    outcome = project.converts_faithfully(MODEL + source)
+    assert "@tf.function\ndef step" in project.read(), outcome.kept_eager
+
+
+def test_a_loss_may_take_its_numpy_labels_from_one(project):
+    source = """
+    class Entropy(tf_keras.losses.Loss):
+        def call(self, labels, logits):
+            return labels * tf.nn.softplus(-logits) + (1 - labels) * tf.nn.softplus(logits)
+
+    entropy, optimizer = Entropy(), tf_keras.optimizers.SGD(0.1)
+    for turn in range(5):
+        labels = np.random.randint(0, 2, (6, 2)).astype("float32")
+        with tf.GradientTape() as tape:
+            loss = entropy(labels, model(tf.ones([6, 3])))
+        optimizer.apply_gradients(zip(tape.gradient(loss, model.weights), model.weights))
+        print(f"{loss:.4f}")
+    """
+    project.converts_faithfully(MODEL + source)
+    assert "GradientTape" in project.read().partition("@tf.function")[2].partition("for turn")[0]
