@@ -676,3 +676,55 @@ def test_a_loop_may_count_to_a_size_that_is_a_tensor(project):
     """
     )
     assert tapes_are_in_graphs(project.read())
+
+
+CAREFUL_LIBRARY = """
+    def sizes(x):
+        if tf.executing_eagerly():
+            return x.shape.as_list()
+        found = []
+        for axis, size in enumerate(x.shape.as_list()):
+            found.append(tf.shape(x)[axis] if size is None else size)
+        return found
+
+    def pooled(x, how):
+        if callable(how):
+            return how(x)
+        if isinstance(how, (list, tf.SparseTensor)):
+            return x * np.random.rand()
+        return x * how
+
+    class Tied(tf.keras.layers.Dense):
+        def add_weight(self, *args, **kwargs):
+            return super().add_weight(*args, **kwargs)
+
+        def plain(self):
+            layer = tf.keras.layers.Dense(self.units)
+            layer.build([None, 4])
+            return layer
+
+    class Net(tf.keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.dense = Tied(3)
+
+        def call(self, x):
+            self.was_called = True
+            rows = tf.shape(x)[0]
+            tf.debugging.assert_positive(rows, message=f"{rows} rows")
+            return pooled(self.dense(x), tf.abs(x[:, :1] * 2.0)) / sizes(x)[-1]
+
+    tf.keras.utils.set_random_seed(2)
+    net = Net()
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(net(tf.constant(x / 9) * gain[0])))
+        optimizer.apply_gradients(zip(tape.gradient(loss, net.trainable_weights), net.trainable_weights))
+        print(f"{loss:.4f}", net.was_called)
+        net.was_called = False
+"""
+
+
+def test_code_that_is_written_for_many_callers_leaves_the_tape_in_a_graph(project):
+    outcome = project.converts_faithfully(TRAINING + CAREFUL_LIBRARY)
+    assert tapes_are_in_graphs(project.read()), outcome.kept_eager

@@ -9,6 +9,7 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import position
 from tfmigrate.analysis.state import caches, failures, footprint
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, order, weight_copies
@@ -50,8 +51,20 @@ def _only_picks_a_way(scene: Scene, call: facts.Call) -> bool:
         or failures.is_check(fact)
         or getattr(fact, "effect", "op") not in ("op", "pure")
         for fact in inside
+        if not _fills_its_own(fact, choice)
     )
     return not has_effects and footprint.VARIABLES not in footprint.of_facts(scene, inside).writes
+
+
+def _fills_its_own(fact: facts.Fact, choice: ast.AST) -> bool:
+    """A container that was made after the choice."""
+    if not isinstance(fact, facts.Call) or fact.effect != "mutate" or not fact.receiver:
+        return False
+    places = [place[1] for place in fact.receiver.made_at if isinstance(place, tuple)]
+    is_later = all(
+        fact.module.contains(fact.scope.node, at) and position(at) > position(choice) for at in places
+    )
+    return fact.receiver.fresh and bool(places) and is_later
 
 
 def _is_for_this_call(scene: Scene, loss: facts.Call) -> bool:

@@ -207,8 +207,8 @@ def watch_variables(created: Callable[[Any], None]) -> None:
 
 
 def _is_making_a_batch_counter() -> bool:
-    """Keras 2 counts the batches of `predict` in a variable, for TensorBoard alone."""
-    return any(frame.f_code.co_name == "_init_batch_counters" for frame, _ in traceback.walk_stack(None))
+    """Keras 2 counts batches in variables, which a direct call of the model leaves alone."""
+    return any(frame.f_code.co_name == "_create_counter_variable" for frame, _ in traceback.walk_stack(None))
 
 
 def public_name(function: Any) -> str | None:

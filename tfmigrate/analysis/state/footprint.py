@@ -34,6 +34,7 @@ _NOT_SETTINGS = frozenset({Ambient.FILES, Ambient.OUTPUT})
 _ONLY_READS = (".result", ".read_value", ".value", ".gradient", ".watch", ".get_layer")
 _HAVE_VARIABLES = values.KERAS | values.VARIABLES | {Kind.GENERATOR, Kind.STRATEGY}
 _PLAIN_CLASSES = {"keras.Layer", "keras.layers.Layer", "keras.Model", "keras.models.Model", "abc.ABC"}
+_OF_SETTINGS = ("train", "built", "mask", "cast", "convert", "jit", "eager")
 _SHARING: WeakKeyDictionary[Scene, Sharing] = WeakKeyDictionary()
 
 
@@ -177,22 +178,26 @@ def _add_write(scene: Scene, found: Footprint, write: facts.Write) -> None:
         and write.holder.may_be(Kind.OBJECT)
     ):
         found.writes.add(_LIBRARY)
-    if write.holder.may_be(values.KERAS) and not _only_keeps_a_tensor(scene, write):
+    if write.holder.may_be(values.KERAS) and not _only_keeps_data(scene, write):
         found.writes.add(VARIABLES)
     if isinstance(write.node, ast.Subscript) and not write.holder.only(values.MUTABLE):
         found.writes.add(_ANY_ATTRIBUTE)  # an object's items may be its attributes
 
 
-def _only_keeps_a_tensor(scene: Scene, write: facts.Write) -> bool:
-    """Keras's plain classes compute with no attribute that holds one, as `Dense` does with its `kernel`."""
+def _only_keeps_data(scene: Scene, write: facts.Write) -> bool:
+    """Keras's plain classes compute with no tensor in an attribute, as `Dense` does, and with only a few settings."""
     assert write.holder
     classes = scene.project.classes(write.holder.refs)
     bases = {base for cls in classes for base in scene.project.bases(cls) if isinstance(base, str)}
     is_plain = len(classes) == len(write.holder.refs) and bool(bases) and bases <= _PLAIN_CLASSES
+    if write.value.has_tensor:
+        return is_plain and all(leaf.only(Kind.TENSOR, Kind.NONE) for leaf in write.value.leaves())
+    is_a_setting = any(word in last_word(write.node) for word in _OF_SETTINGS)
     return (
         is_plain
-        and write.value.has_tensor
-        and all(leaf.only(Kind.TENSOR, Kind.NONE) for leaf in write.value.leaves())
+        and write.value.only(values.NUMBERS)
+        and isinstance(write.node, ast.Attribute)
+        and not is_a_setting
     )
 
 

@@ -324,6 +324,8 @@ def late_rebuilds(region: Region) -> Iterator[tuple[Module, ast.Call, Value]]:
             holder = region.analysis.value_of(module, node.value) if call else values.NOTHING
             if call is None or not holder.may_be(Kind.LAYER) or _is_in_a_build(region, module, call):
                 continue
+            if _is_just_made(region, module, call, node.value):
+                continue
             if _timed(region, Change((module, call), node.value, is_sure=True)).site:
                 yield module, call, holder
 
@@ -338,4 +340,17 @@ def _is_in_a_build(region: Region, module: Module, call: ast.Call) -> bool:
     is_first_call = ast.unparse(call.func) == f"{scope.receiver}.build" and any(
         ast.unparse(test) == f"not {scope.receiver}.built" for test in tests
     )
+    is_first_call |= scope.name == "add_weight" == last_word(call.func)  # an override, for `build` to call
     return bool(scope.owner_class) and (is_first_call or lifetime.is_constructor(region.analysis, scope))
+
+
+def _is_just_made(region: Region, module: Module, call: ast.Call, holder: ast.expr) -> bool:
+    """By the statement before, so that no graph has seen it yet."""
+    statement = module.statement(call)
+    block = module.block(statement)
+    match holder, block[: block.index(statement)]:
+        case ast.Name(name), [*_, ast.Assign([ast.Name(made)], ast.Call(maker))] if made == name:
+            classes = region.analysis.value_of(module, maker)
+            are_known = all("::" in ref or ref.startswith("keras.layers.") for ref in classes.refs)
+            return classes.only(Kind.CLASS, Kind.LIBRARY) and bool(classes.refs) and are_known
+    return False

@@ -12,11 +12,14 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import rolling
 from tfmigrate.rewrite.code import attribute
 from tfmigrate.rewrite.edit import Draft, Edit
-from tfmigrate.rules.base import Hazard, Rule
+from tfmigrate.rules.base import Hazard, Note, Rule
 from tfmigrate.rules.leaves_tensorflow import plain_twins, twins
 
 _NEED_THE_VALUE = {f"builtins.{name}" for name in "float int bool round range divmod slice".split()}  # noqa: SIM905
 _NEED_EVERY_VALUE = {f"builtins.{name}" for name in ("any", "all", "sorted", "set", "frozenset")}
+_SYMBOL_IN_AN_ERROR = Note(
+    "The message of a `tf.debugging` assertion names a tensor, where it gave its value."
+)
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
@@ -24,12 +27,27 @@ def find(scene: Scene) -> Iterator[Hazard]:
         if isinstance(fact, facts.Call):
             yield from _in_call(scene, fact)
         elif isinstance(fact, facts.Use) and fact.role == "format" and fact.value.has_tensor:
+            if _words_an_assertion(scene, fact):
+                yield Hazard(fact, "", _SYMBOL_IN_AN_ERROR)
+                continue
             formatter = replace(fact, node=fact.module.parent(fact.node) or fact.node)
             yield Hazard(
                 formatter, f"{fact.code} would be formatted as a symbol, and not as its value.", moves=True
             )
         elif isinstance(fact, facts.Operation) and _looks_up_by_tensor(fact):
             yield Hazard(fact, f"{fact.code} looks a tensor up in a Python container.", moves=True)
+
+
+def _words_an_assertion(scene: Scene, use: facts.Use) -> bool:
+    """Any tensor can be formatted without a specification, and the text shows only if the assertion fails."""
+    module, parent = use.module, use.module.parent(use.node)
+    if not isinstance(parent, ast.FormattedValue) or parent.format_spec:
+        return False
+    outer = next(
+        (own for own in module.ancestors(parent) if not isinstance(own, ast.JoinedStr | ast.keyword)), None
+    )
+    name = scene.project.resolve(module, outer.func) if isinstance(outer, ast.Call) else None
+    return (name or "").startswith("tensorflow.debugging.assert_")
 
 
 def _in_call(scene: Scene, call: facts.Call) -> Iterator[Hazard]:

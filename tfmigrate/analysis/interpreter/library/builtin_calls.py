@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 
 from tfmigrate.analysis.interpreter import attributes, operators, values
@@ -20,7 +21,11 @@ _COLLECTIONS = {
     "iter": Kind.ITERATOR,
 }
 _SCALARS = ("int", "float", "bool", "str", "repr", "format", "range", "type", "round", "any", "all")
-_QUESTIONS = ("isinstance", "issubclass", "callable")
+_PYTHONS = (
+    "numpy.ndarray",
+    *(f"builtins.{name}" for name in ("list", "tuple", "dict", "str", "int", "float")),
+)
+_NOT_DENSE = ("tensorflow.SparseTensor", "tensorflow.sparse.SparseTensor", "tensorflow.RaggedTensor")
 _FORMATTING = ("str", "repr", "format")
 _ITERATING = (*_COLLECTIONS, "zip", "enumerate", "map", "filter", "sum", "any", "all")
 # A builtin leaves the work to these methods, where the project's class has them.
@@ -97,6 +102,22 @@ def _scalar(call: LibraryCall) -> Value:
     return values.of(kind, varies=varies)
 
 
+def _question(call: LibraryCall) -> Value:
+    """What an op has just made is none of Python's own types, and cannot be called, whatever the run."""
+    first, answer = _first(call), _scalar(call)
+    if (
+        not first.only(Kind.TENSOR)
+        or not first.producer
+        or first.doubtful
+        or not isinstance(call.node, ast.Call)
+    ):
+        return answer
+    asked = [own for node in call.node.args[1:] for own in getattr(node, "elts", [node])]
+    others = _PYTHONS if first.forms else (*_PYTHONS, *_NOT_DENSE)
+    is_none_of_them = all(call.w.project.resolve(call.w.module, own) in others for own in asked)
+    return answer.but(constant=False) if is_none_of_them else answer
+
+
 def _collection(call: LibraryCall) -> Value:
     first = _first(call)
     item = operators.element(first) if call.arguments.positional else values.NOTHING
@@ -165,7 +186,8 @@ def _super(call: LibraryCall) -> Value:
 
 
 _HANDLERS: dict[str, Callable[[LibraryCall], Value | None]] = {
-    **dict.fromkeys((*_SCALARS, *_QUESTIONS), _scalar),
+    **dict.fromkeys((*_SCALARS, "issubclass"), _scalar),
+    **dict.fromkeys(("isinstance", "callable"), _question),
     **dict.fromkeys(_COLLECTIONS, _collection),
     **dict.fromkeys(("zip", "enumerate"), _tuples),
     **dict.fromkeys(("map", "filter"), _mapped),
