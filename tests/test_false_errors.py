@@ -222,3 +222,40 @@ def test_a_run_compares_an_attribute_only_where_other_code_reads_it(project):
     verdict = project.write(source).check()
     assert [own.region for own in verdict.checked] == ["Scratch.step"]
     assert [own.region for own in verdict.failures] == ["Kept.step"] and verdict.suspicions == ()
+
+
+WRITER = """
+def put(rows, index, x):
+    if isinstance(x, tf.Tensor):
+        {write}
+    return [put(own, index, part) for own, part in zip(rows, x)]
+@tf.function
+def step(x):
+    return put(tf.TensorArray(tf.float32, 1), 0, x).stack()
+step(tf.ones(2))
+"""
+
+
+def test_a_write_that_is_returned_is_not_lost(project):
+    assert errors(project, WRITER.format(write="return rows.write(index, x)")) == []
+    assert errors(project, WRITER.format(write="rows.write(index, x); return rows")) == ["array-write"]
+
+
+LAYOUT = """
+layout = {{}}
+def encode(x):
+    if {test}:
+        layout["rank"] = len(x.shape)
+    return x
+@tf.function
+def decode(x):
+    return x * layout["rank"]
+for shape in ([2], [2, 2]):
+    encode(tf.ones(shape))
+    decode(tf.ones(2))
+"""
+
+
+def test_a_table_that_is_filled_once_does_not_change(project):
+    assert errors(project, LAYOUT.format(test="not layout")) == []
+    assert errors(project, LAYOUT.format(test="len(x)")) == ["changing-state"]

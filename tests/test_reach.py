@@ -728,3 +728,54 @@ CAREFUL_LIBRARY = """
 def test_code_that_is_written_for_many_callers_leaves_the_tape_in_a_graph(project):
     outcome = project.converts_faithfully(TRAINING + CAREFUL_LIBRARY)
     assert tapes_are_in_graphs(project.read()), outcome.kept_eager
+
+
+BY_NAME_AND_BY_NEST = """
+    def scaled(nest):
+        if isinstance(nest, list):
+            return [scaled(part) for part in nest]
+        return nest * 0.5
+
+    class Noisy(tf.keras.layers.Layer):
+        def __init__(self, activation):
+            super().__init__()
+            self.activation = tf.keras.activations.get(activation)
+
+        def call(self, x):
+            return self.activation(x)
+
+    class Net(tf.keras.layers.Layer):
+        def __init__(self, extra):
+            super().__init__()
+            self.stack = [tf.keras.layers.Dense(3)]
+            if extra:
+                self.stack += [getattr(tf.keras.layers, extra)(), Noisy("tanh")]
+
+        @tf.autograph.experimental.do_not_convert
+        def call(self, x):
+            for layer in self.stack:
+                x = layer(x)
+            sizes = x.shape.as_list()
+            sizes[0] = -1
+            return {result}
+
+    tf.keras.utils.set_random_seed(2)
+    net = Net("ELU" if OTHER else None)
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(net(tf.constant(x / 9))))
+        optimizer.apply_gradients(zip(tape.gradient(loss, net.trainable_weights), net.trainable_weights))
+        print(f"{{loss:.4f}}")
+"""
+
+
+def test_layers_by_name_and_a_walk_of_a_nest_leave_the_tape_in_a_graph(project):
+    result = "tf.reshape(scaled([[x], x])[1], sizes)"
+    outcome = project.converts_faithfully(TRAINING + BY_NAME_AND_BY_NEST.format(result=result))
+    assert tapes_are_in_graphs(project.read()), outcome.kept_eager
+
+
+def test_a_tensor_condition_without_autograph_stays_out(project):
+    result = "x if tf.reduce_sum(x) > 0 else -2.0 * x"
+    outcome = project.stays_faithful(TRAINING + BY_NAME_AND_BY_NEST.format(result=result))
+    assert any("turns AutoGraph off" in finding.message for finding in outcome.kept_eager)

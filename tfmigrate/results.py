@@ -172,6 +172,7 @@ class Forecast:
     is_measured: bool
     regions: tuple[RegionTime, ...] = ()
     seconds_break_even: float | None = None  # a run of the original that is shorter than this gets slower
+    has_length: bool = True  # or else the seconds are those of as much of it as the horizon holds
 
 
 @dataclass(frozen=True)

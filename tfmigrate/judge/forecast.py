@@ -6,11 +6,13 @@ The converted program is run as it is. The original's time is that, plus what ea
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.judge import sites
+from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.pace import Stage
 from tfmigrate.judge.rounds import Accepted, Rounds
@@ -33,7 +35,15 @@ def of_workloads(runner: Runner, rounds: Rounds, horizon: float) -> list[Forecas
     if not timed or any(runner.timeit_seconds(item.plan.region) for item in timed):
         return []
     found = (_of_workload(runner, rounds, timed, index, horizon) for index in range(len(runner.baselines)))
-    return [_with_break_even(runner, timed, index, own) for index, own in enumerate(found) if own]
+    whole = [(index, _with_break_even(runner, timed, index, own)) for index, own in enumerate(found) if own]
+    return [
+        replace(own, has_length=own.is_measured or _has_length(runner.baselines[index]))
+        for index, own in whole
+    ]
+
+
+def _has_length(baseline: Baseline) -> bool:
+    return baseline.is_whole or math.isfinite(baseline.stretch)
 
 
 def _with_break_even(runner: Runner, accepted: Sequence[Accepted], index: int, whole: Forecast) -> Forecast:

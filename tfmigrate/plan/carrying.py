@@ -156,7 +156,7 @@ class Carrier:
             if item := min(same, key=lambda own: own.rule is not culprit.rule, default=None):
                 changed[item] = replace(item, hazard=replace(item.hazard, refusal=culprit.hazard.refusal))
         for item in blocking if changed else ():
-            changed.setdefault(item, replace(item, hazard=replace(item.hazard, message="")))
+            changed.setdefault(item, replace(item, is_bystander=True))
         self.found = [changed.get(item, item) for item in self.found]
 
 

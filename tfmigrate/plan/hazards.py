@@ -28,6 +28,7 @@ _QUOTED_NAME = re.compile(r"`(\w+)`")
 class Found:
     rule: Rule
     hazard: Hazard
+    is_bystander: bool = False  # it could have moved, but for another in its span
 
     def with_detour(self, scene: Scene) -> Found:
         return replace(self, hazard=detours.offered(scene, self.hazard))

@@ -174,7 +174,9 @@ def _as_variable(scene: Scene, item: Found) -> Edit | None:
 
 
 def _refused(region: Region, scene: Scene, left: list[Found]) -> Plan:
-    found = next((item for item in left if item.hazard.message), left[0]).finding(scene)
+    found = next((item for item in left if item.hazard.message and not item.is_bystander), left[0]).finding(
+        scene
+    )
     return Plan(region, findings=(replace(found, message=f"{found.message} {_NO_SHELL}".strip()),))
 
 

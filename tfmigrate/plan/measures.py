@@ -90,6 +90,8 @@ def sides(scene: Scene, in_graph: Sequence[ast.stmt]) -> dict[int, Side]:
 def findings(scene: Scene, blocking: list[Found], in_graph: Sequence[ast.stmt]) -> tuple[Finding, ...]:
     """Python that merely stays in Python is no news: only what keeps tensor work out of a graph is."""
     said = [item for item in blocking if item.hazard.message]
+    has_a_culprit = any(item.hazard.refusal is not None for item in said)
+    said = [item for item in said if not (item.is_bystander and has_a_culprit)]
     homes = {item: [scene.home(item.hazard.fact.anchor)] for item in said}
     followers = [item for item in said if item.rule.follows]
     if followers and (root := _root_of(scene, followers, said)):

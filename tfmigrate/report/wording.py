@@ -267,6 +267,8 @@ def summary_of_profile(profile: Profile) -> str:
 
 def headline(forecast: Forecast) -> str:
     before, after = forecast.seconds_before, forecast.seconds_after
+    if not forecast.has_length:
+        return f"{before / after:.1f}x in a long run  {forecast.command}"
     return f"{before:,.1f} s -> {after:,.1f} s ({before / after:.1f}x)  {forecast.command}"
 
 
@@ -278,6 +280,8 @@ def break_even(forecast: Forecast) -> str:
 
 def _forecast(forecast: Forecast) -> str:
     before, after = forecast.seconds_before, forecast.seconds_after
+    if not forecast.has_length:
+        return f"`{forecast.command}`, whose length is not known, should be {before / after:.1f}x faster in a long run"
     verb = "goes" if forecast.is_measured else "should go"
     return f"`{forecast.command}` {verb} from about {before:,.1f} s to {after:,.1f} s ({before / after:.1f}x)"
 

@@ -33,7 +33,8 @@ def _leaves_the_old_array_in_use(call: facts.Call) -> bool:
     statement = call.module.statement(call.node)
     match call.node:
         case ast.Call(ast.Attribute(ast.Name(name))) if name in call.scope.bindings:
-            return name not in flow.binds(statement) and name in flow.live_after(call.module, statement)
+            is_handed_on = isinstance(statement, ast.Return) or name in flow.binds(statement)
+            return not is_handed_on and name in flow.live_after(call.module, statement)
     return isinstance(call.module.parent(call.node), ast.Expr)
 
 

@@ -16,7 +16,7 @@ from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.boundary import outside, relays
 from tfmigrate.boundary.cores import Core, Key
 from tfmigrate.rewrite import loops, naming
-from tfmigrate.rewrite.code import code, path
+from tfmigrate.rewrite.code import Part, Text, code, path
 from tfmigrate.rules.base import Bug, Hazard, Rule
 from tfmigrate.semantics import catalog
 
@@ -75,7 +75,7 @@ def _of_setting(scene: Scene, core: Core, calls: list[facts.Call], setting: Late
     message = f"{place} may set `{written}` after the first call, and a graph would keep the old setting."
     expression = f"{ast.unparse(setting.target)}.{name}"
     is_visible = concerned and name and _is_visible(scene, module, setting.target)
-    if is_visible and (value := outside.lenient(scene, expression)):
+    if is_visible and name and (value := _read_of(scene, setting, name)):
         key = Key(naming.snake(expression), value, loops.root_of(expression))
         yield Hazard(concerned[0], message, key, silent=True)
         return
@@ -84,6 +84,15 @@ def _of_setting(scene: Scene, core: Core, calls: list[facts.Call], setting: Late
             yield Hazard(call, message)
         elif call.name == "()":
             yield Hazard(call, message, _trainable_key(scene, call, core))
+
+
+def _read_of(scene: Scene, setting: LateSetting, name: str) -> Part | None:
+    """The region may not read the setting itself, and so may run before it is first set."""
+    classes, target = scene.project.classes(setting.holder.refs), ast.unparse(setting.target)
+    if not any(presence.may_lack(scene.project, cls, name) for cls in classes):
+        return outside.lenient(scene, f"{target}.{name}")
+    holder = outside.lenient(scene, target)
+    return holder and code("getattr({holder}, {name}, None)", holder=holder, name=Text(name))
 
 
 def _users(scene: Scene, core: Core, calls: list[facts.Call], changed: Value) -> Iterator[facts.Fact]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter import calls, facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state import footprint, library_state
 from tfmigrate.analysis.state.scene import Scene
@@ -26,10 +26,49 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(fact, _why_unknown(scene, fact), moves=footprint.is_given_only_data(fact))
         elif isinstance(fact, facts.Call) and fact.model.is_from_a_trace:
             yield _of_traced(scene, fact)
-        elif isinstance(fact, facts.Enter) and fact.problem:
+        elif isinstance(fact, facts.Enter) and fact.problem and not _only_walks_a_nest(scene, fact):
             yield Hazard(fact, f"{fact.function.name} {_PROBLEMS[fact.problem]}.")
+        elif isinstance(fact, facts.Enter) and _lacks_autograph(scene, fact):
+            yield Hazard(
+                fact, f"{fact.function.name} turns AutoGraph off, and a tensor decides what it does."
+            )
     for statement in scene.region.body if not scene.walk.complete else ():
         yield Hazard(scene.fact_at(statement), "It reaches too much code to analyse.")
+
+
+def _lacks_autograph(scene: Scene, enter: facts.Enter) -> bool:
+    function = enter.function
+    makers = (getattr(decorator, "func", decorator) for decorator in function.decorators)
+    if all(scene.project.resolve(function.module, maker) != calls.WITHOUT_AUTOGRAPH for maker in makers):
+        return False
+    inside = (fact for fact in scene.during(enter) if len(fact.via) > len(enter.via))
+    return any(
+        (isinstance(fact, facts.Use) and fact.role in ("test", "iterate") and fact.value.is_tensor)
+        or (isinstance(fact, facts.Iteration) and fact.is_staged)
+        for fact in inside
+    )
+
+
+def _only_walks_a_nest(scene: Scene, again: facts.Enter) -> bool:
+    """It ran, hands on parts of what it was given, and does nothing but compute. A trace then ends where a call does."""
+    call, observations = again.node, scene.region.analysis.observations
+    if again.problem != "recursion" or not isinstance(call, ast.Call) or again.staged:
+        return False
+    counts = any(isinstance(part, ast.BinOp) for given in call.args for part in ast.walk(given))
+    if counts or call.keywords or not observations.of_function(again.function).runs:
+        return False
+    entries = [
+        own for own in scene.walk.of(facts.Enter) if own.function is again.function and own.node in again.via
+    ]
+    inside = scene.during(entries[0]) if entries else scene.walk.facts
+    return not any(map(_does_more_than_compute, inside))
+
+
+def _does_more_than_compute(fact: facts.Fact) -> bool:
+    if isinstance(fact, facts.Call):
+        is_own_list = fact.effect == "mutate" and fact.receiver and fact.receiver.fresh
+        return fact.effect not in ("op", "pure") and not is_own_list
+    return isinstance(fact, facts.Write | facts.Branch)
 
 
 def _why_unknown(scene: Scene, call: facts.Call) -> str:

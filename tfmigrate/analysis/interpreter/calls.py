@@ -14,11 +14,12 @@ from tfmigrate.analysis.program.project import Project
 
 MAX_DEPTH = 20
 GRAPH_DECORATOR = "tensorflow.function"
+WITHOUT_AUTOGRAPH = "tensorflow.autograph.experimental.do_not_convert"
 _CACHES = ("functools.lru_cache", "functools.cache", "functools.cached_property")
 _TRANSPARENT = (
     GRAPH_DECORATOR, "builtins.staticmethod", "builtins.classmethod", "builtins.property", "functools.wraps",
     "abc.abstractmethod", "typing.override", "typing.final", "tensorflow.custom_gradient",
-    "tensorflow.Module.with_name_scope", "keras.utils.register_keras_serializable",
+    "tensorflow.Module.with_name_scope", "keras.utils.register_keras_serializable", WITHOUT_AUTOGRAPH,
 )  # fmt: skip
 _ACCESSORS = ("setter", "getter", "deleter")  # of a property
 _PLAIN_LAYERS = ("keras.Layer", "keras.layers.Layer")

@@ -9,6 +9,7 @@ import ast
 
 from tfmigrate.analysis.interpreter import attributes, handed, operators, values
 from tfmigrate.analysis.interpreter.handed import Role
+from tfmigrate.analysis.interpreter.library import by_name
 from tfmigrate.analysis.interpreter.values import CALLABLES, CONTAINERS, Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
 from tfmigrate.analysis.program import loaders
@@ -43,6 +44,8 @@ def of_function(w: Walker, node: ast.AST, name: str, arguments: Arguments, resul
         return _of_getattr(w, given[0], given[1], result)
     if name in _BY_NAME and given and not given[0].is_constant and w.observations:
         return _loaded(w, node) or values.settled(result, values.DOUBTFUL)
+    if name == "keras.activations.get" and given and _is_a_name(given[0]) and not w.observed(node):
+        result = attributes.of_name(w, by_name.STAND_INS["keras.activations"])
     if name in _BY_NAME_OR_ITSELF and given and (own := handed.code_in(given[0])):
         result = values.join(result, given[0].but(kinds=given[0].kinds & CALLABLES, refs=own))
     if name in _SYMBOLIC:
@@ -50,6 +53,10 @@ def of_function(w: Walker, node: ast.AST, name: str, arguments: Arguments, resul
     result = _with_dtypes(name.rpartition(".")[2], arguments, given, result)
     result = _with_callbacks(_called_with_it(arguments), _picked(given, result))
     return result if name.startswith("tensorflow.") else _with_doubt(given, result)
+
+
+def _is_a_name(given: Value) -> bool:
+    return given.only(Kind.STR, Kind.NONE, Kind.FUNCTION, Kind.LIBRARY) and not given.doubtful
 
 
 def _loaded(w: Walker, node: ast.AST) -> Value | None:

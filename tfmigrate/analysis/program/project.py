@@ -21,6 +21,7 @@ _ALIASES = {
     "tensorflow.compat.v1.keras": "keras",
     "tensorflow.compat.v2.keras": "keras",
     "tensorflow.compat.v2": "tensorflow",
+    "tensorflow.python.eager.context.executing_eagerly": "tensorflow.executing_eagerly",
     "tensorflow.python.keras": "keras",
     "tensorflow.keras": "keras",
     "tf_keras": "keras",

@@ -46,7 +46,7 @@ def may_fail(scene: Scene, read: facts.Read) -> bool:
     same = (value for value in scene.walk.values.values() if value.path and value.path == read.holder.path)
     if any(value.may_be(Kind.NONE) for value in (read.holder, *same)):
         return True
-    return any(_may_lack(scene.project, cls, name) for cls in scene.project.classes(read.holder.refs))
+    return any(may_lack(scene.project, cls, name) for cls in scene.project.classes(read.holder.refs))
 
 
 def may_be_unbound(owner: Scope, name: str, user: ast.AST) -> bool:
@@ -73,7 +73,7 @@ def _is_main_test(test: ast.expr) -> bool:
     return any(getattr(part, "id", "") == "__name__" for part in ast.walk(test))
 
 
-def _may_lack(project: Project, cls: Scope, name: str) -> bool:
+def may_lack(project: Project, cls: Scope, name: str) -> bool:
     """The class stores the attribute, but not on every path through a constructor."""
     family = [base for base in project.bases(cls) if isinstance(base, Scope)]
     stores = {

@@ -192,7 +192,7 @@ class Search:
 
     def _of_display(self, module: Module, items: list[ast.expr]) -> Basis:
         parts = [self.of(module, item) for item in items]
-        mark = str([sorted(part.marks) for part in parts])
+        mark = str(hash(tuple(part.marks for part in parts)))  # spelled out, it would double at each level
         is_one_row = len(items) == 1 and isinstance(items[0], ast.List)
         is_shape = all(self._value(module, item).only(Kind.INT) for item in items)
         ranks = frozenset({len(items)} if is_shape else ())

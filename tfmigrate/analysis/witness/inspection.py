@@ -99,7 +99,10 @@ class Inspection:
             found = order.between_runs(self.runs, holder, stores)
         if found and found.witness:
             return found
-        return order.between_runs(self.runs, itself, self._outside(writes.in_place(analysis, read))) or found
+        changes = self._outside(writes.in_place(analysis, read))
+        if isinstance(read.module.parent(read.node), ast.Subscript):
+            changes = [change for change in changes if not lazy.is_first_item(change.module, change.node)]
+        return order.between_runs(self.runs, itself, changes) or found
 
     def _outside(self, found: Iterable[Step]) -> list[Step]:
         return [step for step in found if step.scope not in self.functions]

@@ -164,6 +164,16 @@ def is_first_value(module: Module, store: ast.AST) -> bool:
     return False
 
 
+def is_first_item(module: Module, change: ast.AST) -> bool:
+    """It stands under `if not table:`, so a graph that found an item there was traced after it."""
+    target = without_items(change)
+    for outer in module.enclosing(change) if target is not change else ():
+        match outer:
+            case ast.If(ast.UnaryOp(ast.Not(), asked), body) if ast.unparse(asked) == ast.unparse(target):
+                return any(module.contains(statement, change) for statement in body)
+    return False
+
+
 def _asked(guard: Guard) -> set[str]:
     test = None if guard.repeats else getattr(guard.node, "test", None)
     return words_tested(test) if test else set()

@@ -12,6 +12,8 @@ from tfmigrate.analysis.program.project import canonical
 
 # Nothing can be stored on these, or nothing that a program would read back by name.
 _FIXED = values.NUMBERS | {Kind.TENSOR, Kind.ARRAY, Kind.SHAPE, Kind.DTYPE, Kind.STR, Kind.NONE}
+# For what a name picks from one of these in code that did not run. All their members are of one sort.
+STAND_INS = {"keras.activations": "keras.activations.relu", "keras.layers": "keras.layers.Layer"}
 _READ_EVERY_FIELD = ("copy.copy", "dataclasses.asdict", "dataclasses.astuple", "dataclasses.replace")
 
 
@@ -59,6 +61,8 @@ def _is_outside(call: LibraryCall, holder: Value) -> bool:
 
 def _of_library(call: LibraryCall, module: Value, name: Value) -> Value:
     if not isinstance(name.constant, str):
+        if not call.observed and module.refs <= STAND_INS.keys():
+            return values.join_all(attributes.of_name(call.w, STAND_INS[ref]) for ref in sorted(module.refs))
         return call.python_result(values.UNKNOWN)
     names = (canonical(f"{ref}.{name.constant}") for ref in sorted(module.refs))
     return values.join_all(attributes.of_name(call.w, dotted) for dotted in names)

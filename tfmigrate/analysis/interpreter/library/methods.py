@@ -189,7 +189,7 @@ def _new_container(call: LibraryCall, receiver: Value, item: Value) -> Value:
         return values.container(Kind.VIEW, views[call.word])
     if call.word == "copy":
         return receiver.but(fresh=True, path=None)
-    return _by_model(call, receiver)
+    return _by_model(call, receiver).but(fresh=call.word == "as_list")
 
 
 def _by_model(call: LibraryCall, receiver: Value) -> Value:
