@@ -58,3 +58,14 @@ def test_a_loss_may_take_its_numpy_labels_from_one(project):
     """
     project.converts_faithfully(MODEL + source)
     assert "GradientTape" in project.read().partition("@tf.function")[2].partition("for turn")[0]
+
+
+def test_a_fit_that_shuffles_ahead_while_dropout_draws(project):
+    source = """
+    rows = np.random.rand(4000, 3)
+    model.add(tf_keras.layers.Dropout(0.2))
+    model.compile("adam", "mse", run_eagerly=True)
+    model.fit(rows, rows[:, :2], batch_size=1000, epochs=4, verbose=0)
+    """
+    outcome = project.write(MODEL + source).convert()
+    assert "run_eagerly" not in project.read(), outcome.kept_eager

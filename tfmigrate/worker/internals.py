@@ -288,6 +288,13 @@ def is_input_pipeline(module: str) -> bool:
     return module.startswith("tensorflow.python.data.") or ".data_adapters." in module
 
 
+def is_tracing_for_a_dataset() -> bool:
+    frames = () if tf.executing_eagerly() else traceback.walk_stack(sys._getframe())
+    return any(
+        frame.f_globals.get("__name__", "").endswith(".data.ops.structured_function") for frame, _ in frames
+    )
+
+
 def is_generated_code(path: str) -> bool:
     return os.path.basename(path).startswith("__autograph_generated_file")
 

@@ -82,6 +82,7 @@ class RandomPool:
     def __init__(self) -> None:
         self._pool: Any = None
         self.position: Any = None
+        self._position_of_datasets: Any = None  # they read ahead, at no certain time
         self.reads_in_graphs = 0
         self._has_op_seed = False
 
@@ -130,6 +131,7 @@ class RandomPool:
                 values = np.random.Generator(np.random.PCG64(SEED)).uniform(1e-6, 1 - 1e-6, _POOL_SIZE)
                 self._pool = tf.constant(values, tf.float32)
                 self.position = internals.unwatched_variable(np.int64(0))
+                self._position_of_datasets = internals.unwatched_variable(np.int64(_POOL_SIZE // 2))
 
     def _read(self, shape: Any, start: Any) -> Any:
         self.reads_in_graphs += not tf.executing_eagerly()
@@ -139,8 +141,9 @@ class RandomPool:
 
     def _draw(self, shape: Any) -> Any:
         self.prepare()
-        values = self._read(shape, self.position.read_value())
-        self.position.assign_add(tf.size(values, tf.int64) + 1)
+        position = self._position_of_datasets if internals.is_tracing_for_a_dataset() else self.position
+        values = self._read(shape, position.read_value())
+        position.assign_add(tf.size(values, tf.int64) + 1)
         return values
 
     def _stateless(self, shape_to: Callable[[Any, Any], Any]) -> Callable[..., Any]:
