@@ -153,7 +153,7 @@ STALE_REPLICAS = """
 
 
 def test_a_step_of_replicas_goes_into_one_graph(project):
-    project.converts_faithfully(REPLICAS.format(rest=EAGER_REPLICAS))
+    assert not project.converts_faithfully(REPLICAS.format(rest=EAGER_REPLICAS)).unreached
     assert "strategy.run(" in project.read().partition("@tf.function")[2].partition("for batch")[0]
 
 

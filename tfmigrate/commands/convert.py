@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.state import graphs
-from tfmigrate.analysis.state.region import Region
+from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import (
     conversions,
@@ -33,7 +33,7 @@ from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.judge.verdicts import not_reached
 from tfmigrate.options import Choice, Options
 from tfmigrate.plan import causes, selection, variants
-from tfmigrate.results import Conversion, Evidence, Outcome, Unreached
+from tfmigrate.results import Conversion, Evidence, Forecast, Outcome, Unreached
 from tfmigrate.rewrite import cell_graphs
 from tfmigrate.trial.deadline import Deadline, OutOfTime
 from tfmigrate.trial.server import Servers
@@ -96,12 +96,16 @@ def _converted(
     watched = Version(loaded.project, improvable | diagnosis.faulty)
     with trials.observed(options, watched, runs, loaded.targets, servers, extra_files, deadline) as first:
         runner = unmodelled.traced(first, watched)
-        rounds = Rounds(runner, options.choice, loaded.targets, setting, diagnosis.faulty, chosen)
-        rounds.run()
+        start = partial(
+            Rounds, runner, targets=loaded.targets, setting=setting, suspects=diagnosis.faulty, chosen=chosen
+        )
+        rounds, times = _played(runner, start, options.choice, is_driven)
+        if not chosen and (seconds := _of_a_run_that_loses(rounds, times)):
+            options = replace(options, choice=replace(options.choice, horizon=seconds))
+            rounds, times = _played(runner, start, options.choice, is_driven)
         outcome = _outcome(runner, rounds, diagnosis, "generated inputs" if is_driven else "workload")
+        outcome = replace(outcome, workloads=tuple(times))
         if not is_driven:
-            times = forecast.of_workloads(runner, rounds, options.choice.horizon)
-            outcome = replace(outcome, workloads=tuple(times))
             last_run.store(options.inputs.root, runner, conversions.results(rounds))
         cut = [] if is_driven or rounds.accepted else list(remarks.idle(runner))
         if options.choice.min_speedup and not (
@@ -110,8 +114,25 @@ def _converted(
             cut += remarks.too_slight(runner, loaded.targets)
         cut += [remarks.cut_short(own, options.choice) for own in runner.baselines if not own.is_whole]
         cut += [_ran_out(options)] if rounds.ran_out else []
-        unreached = _unreached(Analysis(loaded.project, runner.observations), loaded.targets)
+        covered = {key for item in rounds.accepted for key in item.plan.covered}
+        unreached = _unreached(Analysis(loaded.project, runner.observations), loaded.targets, covered)
         return replace(outcome, unreached=unreached, warnings=(*loaded.warnings, *cut))
+
+
+def _played(
+    runner: Runner, start: Callable[[Choice], Rounds], choice: Choice, is_driven: bool
+) -> tuple[Rounds, list[Forecast]]:
+    rounds = start(choice)
+    rounds.run()
+    return rounds, [] if is_driven else forecast.of_workloads(runner, rounds, choice.horizon)
+
+
+def _of_a_run_that_loses(rounds: Rounds, times: Sequence[Forecast]) -> float:
+    """Its length was not known when the changes were chosen, and now that it has been timed they do not pay."""
+    is_slower = all(own.is_measured and own.seconds_after > own.seconds_before for own in times)
+    if not times or not is_slower or any(item.repairs_bug for item in rounds.accepted):
+        return 0.0
+    return max(sum(region.seconds_before for region in own.regions) for own in times)
 
 
 def _repaired_in_keras(options: Options, loaded: Sources, diagnosis: Diagnosis, item: Accepted) -> Outcome:
@@ -176,13 +197,18 @@ def _entry_scripts(options: Options, runs: Sequence[Workload]) -> tuple[str, ...
     return tuple(os.path.relpath(entry, options.inputs.root) for entry in entries if entry)
 
 
-def _unreached(analysis: Analysis, targets: Sequence[str]) -> tuple[Unreached, ...]:
+def _unreached(
+    analysis: Analysis, targets: Sequence[str], covered: Collection[RegionKey] = ()
+) -> tuple[Unreached, ...]:
     in_graphs = graphs.only_in_graphs(analysis, targets)
     found = []
     for module in selection.using_tensorflow(analysis.project, targets):
         for scope in selection.functions_with_ops(analysis, module):
             region = Region(analysis, scope)
             is_idle = scope.kind == "function" and scope.ref not in analysis.observations.activity
-            if is_idle and selection.can_be_region(region) and scope.ref not in in_graphs:
+            is_in_a_graph = scope.ref in in_graphs or (
+                scope.ref in covered and analysis.observations.in_threads[scope.ref]
+            )
+            if is_idle and selection.can_be_region(region) and not is_in_a_graph:
                 found.append(not_reached(region))
     return tuple(found)

@@ -118,6 +118,8 @@ def _is_hopeless(runner: Runner, choice: Choice, shortlist: Shortlist, number: i
     if plan.needs.is_plain_python:
         return False
     starts_anew = plan.needs.traces_often or (plan.needs.compiles and plan.shapes > _FEW_COMPILATIONS)
+    if starts_anew and activity.is_threaded:
+        return True  # a service would make some request wait for each new size
     if starts_anew and plan.shapes * _TRACE_IN_CALLS * seconds > _MOST_RETRACING_SECONDS:
         return True
     # The later variants pull fewer levers, and do not catch up with a compiled one that is far ahead.

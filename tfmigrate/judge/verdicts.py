@@ -8,7 +8,7 @@ from tfmigrate.results import Finding, Place, Unreached
 from tfmigrate.trial.compare import Difference
 
 _ADVICE = {
-    "differs": "If that is only rounding, raise `tolerance` in the config; --verbose shows each trial's output.",
+    "differs": "--verbose shows each trial's output. Where numbers differ only by rounding, raise `tolerance` in the config.",
     "untraceable": lessons.UNTRACEABLE.advice,
     "not-faster": "A graph pays off over many small ops, in a run that is long enough to repay tracing.",
     "runs-eagerly": "Take that call out, or put it behind a flag for debugging.",

@@ -54,7 +54,7 @@ def write(scene: Scene, layout: Layout, options: Sequence[Option]) -> Rendering:
         rendering = render.decorated(scene, core, options)
     else:
         rendering = render.render(scene, layout, options)
-    label = ", ".join(filter(None, [rendering.edit.label, "gave it an input_signature"]))
+    label = "; ".join(filter(None, [rendering.edit.label, "gave it an input_signature"]))
     return replace(rendering, edit=replace(rendering.edit, label=label))
 
 

@@ -59,7 +59,9 @@ class _Search:
         elif (earlier := definitions.of(self._analysis, module, node)) is not None:
             yield from (own for source in earlier for own in self.sources(*source, depth - 1))
         else:
-            yield self._spelled(module, node, depth - 1) or self._analysis.observations.ran(module, node)
+            yield self._spelled(module, node, depth - 1) or bool(
+                self._analysis.observations.times_run(module, node)
+            )
 
     def of_parameter(self, function: Scope, parameter: ast.arg, depth: int) -> Iterator[TensorType | bool]:
         own = graphs.of_function(self._project, function) or self._of_lambda(function)
