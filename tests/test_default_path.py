@@ -7,6 +7,9 @@ import sys
 
 from conftest import REPOSITORY, assert_same_text
 
+from tfmigrate.judge import forecast
+from tfmigrate.results import Forecast, Place, RegionTime
+
 
 def converted(project, *arguments):
     done = project.command("convert", *arguments, "--write", "--format", "json")
@@ -35,3 +38,16 @@ def test_the_readmes_project_is_converted_and_prints_the_same_under_other_settin
     assert "Trainer.train_step" in [own["region"] for own in report["conversions"]]
     assert "autograph" not in project.read("forecaster/trainer.py")
     assert_same_text(printed(), before)
+
+
+def test_changes_are_chosen_again_if_the_timed_run_is_slower_with_them(project, monkeypatch):
+    horizons = []
+
+    def slower_at_first(runner, rounds, horizon):
+        horizons.append(horizon)
+        region = RegionTime(Place("job.py", 0, 1), "step", 0.5, 9.0)
+        return [Forecast("python job.py", 3.0, 12.0, True, (region,))] if len(horizons) == 1 else []
+
+    monkeypatch.setattr(forecast, "of_workloads", slower_at_first)
+    outcome = project.write("def step(x):\n    return tf.tanh(x * x)\n\nstep(tf.ones(2))").convert()
+    assert horizons[1:] == [0.5] and not outcome.workloads
