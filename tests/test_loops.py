@@ -27,8 +27,8 @@ def test_a_solver_keeps_its_count_of_turns(project):
     [
         ("t in range(len(xs))", "append(h)", ""),
         ("t in range(len(xs))", "append(h)", ", axis=-1"),
-        ("t in reversed(range(len(xs)))", "insert(0, h)", ""),
         ("t in range(len(xs) - 1, -1, -1)", "append(h * 2.0)", ""),
+        ("t in reversed(range(len(xs)))", "insert(0, h)", ""),
         ("t in range(1, len(xs))", "append(h)", ""),
         ("t in range(len(xs) - 1)", "append(h)", ""),
     ],

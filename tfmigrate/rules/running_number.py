@@ -26,13 +26,21 @@ def find(scene: Scene) -> Iterator[Hazard]:
             continue
         if result.only(Kind.INT) and _compounds(scene, fact):
             yield Hazard(fact, f"{fact.code} could outgrow any whole number that a graph has.")
-        elif not _is_wide(result) and _needs_64_bits(scene, fact):
+        elif not _is_wide(result) and _needs_64_bits(scene, fact) and not _is_a_place(scene, fact):
             message = f"{fact.code} would be computed in 32 bits, and not as Python does it."
             yield Hazard(fact, message, _widened(scene, fact))
 
 
 def _is_wide(number: Value) -> bool:
     return bool(number.dtypes)
+
+
+def _is_a_place(scene: Scene, operation: facts.Operation) -> bool:
+    """In a `tf.TensorArray`, which takes only int32 for one."""
+    match operation.module.parent(operation.node):
+        case ast.Call(ast.Attribute(array), [place, *_]) if place is operation.node:
+            return scene.value(array).only(Kind.TENSOR_ARRAY)
+    return False
 
 
 def _needs_64_bits(scene: Scene, operation: facts.Operation) -> bool:
