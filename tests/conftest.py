@@ -132,6 +132,12 @@ class Project:
             assert not trial.failure, trial.failure
             return trial.text("stdout")
 
+    def failure(self, *arguments):
+        """What is said of a script that has to fail."""
+        with pytest.raises(AssertionError) as failure:
+            self.output(*arguments)
+        return str(failure.value)
+
     def command(self, *arguments, **settings):
         command = [sys.executable, "-m", "tfmigrate", *arguments]
         return subprocess.run(command, cwd=self.root, capture_output=True, text=True, timeout=300, **settings)

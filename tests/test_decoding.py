@@ -48,21 +48,15 @@ DECODER = """
 PLAIN = dict.fromkeys(("embedding", "attention", "norm", "head"), "")
 
 
-def fails(project, *arguments):
-    with pytest.raises(AssertionError) as failure:
-        project.output(*arguments)
-    return str(failure.value)
-
-
 def test_a_decoder_is_compiled_once_and_keeps_its_errors(project):
     project.write(DECODER.format_map(PLAIN))
     bad = [("[[[1,9]]]",), ("[[[-10]]]",), ("[[[1]]]", "10"), ("[[[]]]",)]
-    assert all("InvalidArgumentError" in fails(project, "other", *arguments) for arguments in bad)
+    assert all("InvalidArgumentError" in project.failure("other", *arguments) for arguments in bad)
     project.converts_with(None, "job.py::complete", *USUAL, "last position", "buffer", "xla")
     shell, _, graph = project.read().partition("@tf.function(jit_compile=True)")
     assert "tf.pad(" in shell
     assert "last_only=True" in graph
-    assert all("InvalidArgumentError" in fails(project, "other", *arguments) for arguments in bad)
+    assert all("InvalidArgumentError" in project.failure("other", *arguments) for arguments in bad)
 
 
 def test_a_loop_that_rightly_starts_empty_still_does(project):
@@ -156,7 +150,7 @@ def test_a_training_step_checks_its_indices_first(project):
     )
     assert "jit_compile=True" in project.read()
     for indices in (("5", "0"), ("0", "-1")):
-        assert "InvalidArgumentError" in fails(project, "other", *indices)
+        assert "InvalidArgumentError" in project.failure("other", *indices)
 
 
 @pytest.mark.parametrize(
@@ -167,10 +161,10 @@ def test_a_training_step_checks_its_indices_first(project):
     ],
     ids=["it may not run", "its indices have no name"],
 )
-def test_a_lookup_that_cannot_be_checked_is_not_compiled(project, prediction):
-    texts = project.write(FACTORS.format(prediction=prediction)).variants("job.py::step")
-    assert texts
-    assert not any("jit_compile" in text for text in texts)
+def test_a_lookup_that_the_step_cannot_name_is_checked_in_its_place(project, prediction):
+    project.converts_with(FACTORS.format(prediction=prediction), "job.py::step", *USUAL, "graph loops", "xla")
+    assert "jit_compile=True" in project.read()
+    assert "InvalidArgumentError" in project.failure("other", "5", "0")
 
 
 def test_a_workload_that_ran_on_a_gpu_gets_no_check(project):

@@ -256,7 +256,7 @@ def test_rows_of_several_tensors_go_through_one_graph_loop(project, header, labe
                 if tf.argmax(tf.sin(x)) == {label}:
                     count += 1
                 else:
-                    count -= 1
+                    count = 0
             return count
 
         for rows in (0, 3) if sys.argv[1:] else (20, 20, 20):

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
-from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.state import bounds, counting
+from tfmigrate.analysis.state import counting
 from tfmigrate.analysis.state.scene import Aim, Scene
 from tfmigrate.levers.base import Examples, Lever, Tried
 from tfmigrate.rewrite import collecting, loops, rolling
@@ -23,23 +21,7 @@ def edits(scene: Scene) -> Iterator[tuple[facts.Fact, Edit | Refusal]]:
     for loop in scene.walk.of(facts.Iteration):
         if not loop.is_staged and not tensor_loop.is_fed(loop) and _is_worth_rolling(scene, loop):
             edit = rolling.into_graph(scene, loop)
-            if edit and _is_checked_only_unrolled(scene, loop):
-                edit = Refusal(loop.module, loop.node, "XLA would not check its index.")
             yield loop, edit
-
-
-def _is_checked_only_unrolled(scene: Scene, loop: facts.Iteration) -> bool:
-    """Tracing checks a Python index, and XLA does not check the tensor that would take its place."""
-    if not scene.setting.aim.compiled or not isinstance(loop.node, ast.For):
-        return False
-    counters = flow.binds(loop.node.target)
-    for fact in scene.during(loop):
-        if not isinstance(fact, facts.Operation) or not isinstance(fact.node, ast.Subscript):
-            continue
-        is_counted = fact.via == loop.via and not counters.isdisjoint(flow.reads(fact.node.slice))
-        if is_counted and not bounds.of_item(scene, fact, counters):
-            return True
-    return False
 
 
 def _is_worth_rolling(scene: Scene, loop: facts.Iteration) -> bool:

@@ -9,6 +9,8 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
+from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.state import definitions
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers.base import Examples, Lever, Tried
 from tfmigrate.rewrite import loops, naming, rolling
@@ -70,9 +72,25 @@ def _index_in(scene: Scene, loop: facts.Iteration, number: ast.Call) -> ast.expr
         case _:
             return None
     value = scene.value(index)
-    is_chosen = any(isinstance(own, facts.Call) and own.name.endswith(_CHOICES) for own in scene.during(loop))
     is_whole = value.only(Kind.TENSOR) and value.dtype in ("int32", "int64") and value.ranks == {0}
-    return index if is_whole and (value.dtype == "int32" or is_chosen) else None
+    return index if is_whole and (value.dtype == "int32" or _is_chosen(scene, loop.module, index)) else None
+
+
+def _is_chosen(scene: Scene, module: Module, index: ast.AST | None) -> bool:
+    """It comes from an op that gives a position, and so 32 bits hold it."""
+    if index is None:
+        return False
+    for home, source in definitions.makers(scene.region.analysis, module, index):
+        match source:
+            case ast.Subscript(inner):
+                is_chosen = _is_chosen(scene, home, inner)
+            case ast.Call(function, [inner, *_]) if last_word(function) in ("squeeze", "reshape"):
+                is_chosen = _is_chosen(scene, home, inner)
+            case _:
+                is_chosen = isinstance(source, ast.Call) and last_word(source.func) in _CHOICES
+        if not is_chosen:
+            return False
+    return True
 
 
 def _without_numpy(node: ast.expr) -> ast.expr:
@@ -80,6 +98,10 @@ def _without_numpy(node: ast.expr) -> ast.expr:
         case ast.Call(ast.Attribute(tensor, "numpy"), [], []):
             return tensor
     return node
+
+
+def _has_items(start: ast.expr) -> bool:
+    return isinstance(start, ast.List) and any(not isinstance(own, ast.Starred) for own in start.elts)
 
 
 def _with(node: ast.expr, old: ast.expr, new: Part) -> Part:
@@ -100,6 +122,7 @@ class _Decoder:
         self._tokens, self._token = tokens, _target(loop.module.parent(number))
         self._ids = naming.fresh(scene, f"{tokens}_tensor", "token_ids")
         self._scope, self._draft = loop.scope, Draft(loop.module)
+        self._has_no_dtype = False  # the loop makes a tensor of the list, and leaves its dtype to TensorFlow
 
     def edit(self) -> Edit:
         start, draft, ids = self._start(), self._draft, self._ids
@@ -107,7 +130,9 @@ class _Decoder:
             self._rewrite(statement)
         shapes = Keyword("shape_invariants", code("[({ids}, tf.TensorShape([None]))]", ids=ids))
         draft.before(self._node.body[0], call(library("autograph.experimental.set_loop_options"), [shapes]))
-        draft.after(start, code("{ids} = tf.constant({tokens}, tf.int32)", ids=ids, tokens=self._tokens))
+        # Without a dtype, an empty list gives floats, which a lookup refuses.
+        dtype = [] if self._has_no_dtype and not _has_items(start.value) else [library("int32")]
+        draft.after(start, code("{ids} = tf.constant({given})", ids=ids, given=[self._tokens, *dtype]))
         draft.after(self._node, code("{tokens} = {ids}.numpy().tolist()", tokens=self._tokens, ids=ids))
         edit = draft.edit(f"kept `{self._tokens}` in a tensor")
         is_fixed = isinstance(start.value, ast.List) and not any(
@@ -185,6 +210,7 @@ class _Decoder:
                 is_plain = len(dtypes) < 2 and all(own.arg == "dtype" for own in keywords)
                 if name in _CONVERSIONS and is_plain and (tensor := self._as_tensor(first)) is not None:
                     named = {self._scene.project.resolve(self._module, own) for own in dtypes}
+                    self._has_no_dtype |= not dtypes and self._tokens in flow.reads(first)
                     is_same = named <= {"tensorflow.int32"}
                     return tensor if is_same else code("tf.cast({x}, {dtype})", x=tensor, dtype=dtypes[0])
             case ast.Name(name, ast.Load()) if name in (self._tokens, self._token):

@@ -12,7 +12,7 @@ from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.rewrite import apply
-from tfmigrate.rewrite.edit import Change, Edit
+from tfmigrate.rewrite.edit import Change, Edit, Outcome
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,16 @@ class Revision:
                 new for change in edit.changes if change.how == "before" for new in applied.made[change]
             ]
             successors[region.module.statement(edit.serves)] = inserted
+        for change in (
+            change for edit in edits if edit.outcome is Outcome.BATCHES for change in edit.changes
+        ):
+            if (
+                change.how == "replace"
+                and isinstance(change.node, ast.For)
+                and change.module is region.module
+            ):
+                inner = (node for node in ast.walk(change.node) if isinstance(node, ast.stmt))
+                successors |= dict.fromkeys(inner, list(applied.made.get(change, ())))
         is_changed = any(change.module is region.module for edit in edits for change in edit.changes)
 
         def now(statements: Iterable[ast.stmt]) -> tuple[ast.stmt, ...]:

@@ -47,7 +47,15 @@ def _needs_64_bits(scene: Scene, operation: facts.Operation) -> bool:
     if operation.result.may_be(Kind.FLOAT):
         return bool(_fed_back(scene, operation))
     is_counting = operation.operator in ("Add", "Sub") and any(map(_is_small, operation.operands))
+    is_counting |= _is_a_count(scene, getattr(operation.node, "value", operation.node))
     return operation.operator in _GROWING and not is_counting
+
+
+def _is_a_count(scene: Scene, node: ast.AST) -> bool:
+    """Of the turns of a vectorized loop, each of which took a small step."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult) and _is_small(scene.value(node.left)):
+        node = node.right
+    return scene.value(node).staged and scene.value(node).producer[:1] == ("count_nonzero",)
 
 
 def _is_small(number: Value) -> bool:

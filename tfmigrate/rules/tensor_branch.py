@@ -89,12 +89,18 @@ def _in_branch(scene: Scene, branch: facts.Branch) -> Iterator[Hazard]:
                 yield Hazard(branch, f"{subject} may have different shapes on the two sides of a condition.")
 
 
+def may_hide_a_weight(scene: Scene, branch: facts.Branch) -> bool:
+    """From an optimizer that the region itself calls."""
+    return _has_an_optimizer(scene) and any(_one_sided_weights(scene, branch))
+
+
+def _has_an_optimizer(scene: Scene) -> bool:
+    return any(call.receiver and call.receiver.may_be(Kind.OPTIMIZER) for call in scene.walk.calls("op"))
+
+
 def _one_sided_weights(scene: Scene, branch: facts.Branch) -> Iterator[Hazard]:
     """An optimizer passes over a weight whose gradient is None, and moves one whose gradient is zero."""
-    updates = (
-        call for call in scene.walk.calls("op") if call.receiver and call.receiver.may_be(Kind.OPTIMIZER)
-    )
-    if not (scene.region.under_tape or (branch.taped and any(updates))):
+    if not (scene.region.under_tape or (branch.taped and _has_an_optimizer(scene))):
         return
     sides: dict[str, set[bool | None]] = defaultdict(set)
     first: dict[str, facts.Fact] = {}

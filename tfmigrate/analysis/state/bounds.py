@@ -47,11 +47,65 @@ def of_call(scene: Scene, call: facts.Call) -> bool:
         return True  # what its function does is asked on its own
     if word == "gather" and (given := spelling.in_order(call.node, "params", "indices")):
         return _Axis(scene, module, given[0], 0).takes_all(given[1])
+    if word == "gather_nd" and (given := spelling.in_order(call.node, "params", "indices")):
+        columns = _columns(scene, module, given[1])
+        return bool(columns) and all(
+            _Axis(scene, module, given[0], at).takes_all(own) for at, own in enumerate(columns)
+        )
     if word == "unsorted_segment_sum" and (
         given := spelling.in_order(call.node, "data", "segment_ids", "num_segments")
     ):
-        return _is_below(scene, module, _definition(module, given[1]), given[2])
+        limit = _limit(scene, module, given[1])
+        is_counted = limit is not None and _are_same(module, limit, given[2])
+        return is_counted or _is_below(scene, module, _definition(module, given[1]), given[2])
     return False
+
+
+def _columns(scene: Scene, module: Module, indices: ast.expr) -> list[ast.expr]:
+    """Of `np.stack(columns, 1)`."""
+    match indices:
+        case ast.Call(
+            function,
+            [ast.List(columns) | ast.Call(ast.Attribute(_, "broadcast_arrays"), columns), ast.Constant(1)],
+            [],
+        ):
+            return columns if scene.project.resolve(module, function) == "numpy.stack" else []
+    return []
+
+
+def _limit(scene: Scene, module: Module, indices: ast.expr) -> ast.expr | None:
+    """What a NumPy array of indices stays below, by how it was made. NumPy checks an index into one."""
+    match indices:
+        case ast.Subscript(whole):
+            return _limit(scene, module, whole)
+        case ast.Call(function, [size], []) if scene.project.resolve(module, function) == "numpy.arange":
+            return size
+        case ast.Name() if len(bindings := _bindings(module, indices)) == 1:
+            if given := lifetime.assigned(module, bindings[0]):
+                return None if module.origin(given) else _limit(scene, module, given)
+            return _unpacked_limit(scene, module, bindings[0])
+    return None
+
+
+def _unpacked_limit(scene: Scene, module: Module, target: ast.AST) -> ast.expr | None:
+    """Only of an edit's own arrays, which nothing changes in place."""
+    names = module.parent(target)
+    statement = names and module.parent(names)
+    if (
+        not isinstance(names, ast.Tuple)
+        or not isinstance(statement, ast.Assign)
+        or module.origin(statement.value)
+    ):
+        return None
+    at = next(at for at, name in enumerate(names.elts) if name is target)
+    match statement.value:
+        case ast.Tuple(parts):
+            return _limit(scene, module, parts[at])
+        case ast.Call(ast.Attribute(_, "triu_indices" | "tril_indices"), [size, *_]):
+            return size
+        case ast.Call(ast.Attribute(ast.Call(ast.Attribute(_, "indices"), [ast.List(sizes)]), "reshape")):
+            return sizes[at]
+    return None
 
 
 def _shifts_axes(index: ast.expr) -> bool:
@@ -117,11 +171,8 @@ class _Axis:
         )
 
     def takes_all(self, indices: ast.expr) -> bool:
-        """`np.arange(len(tensor))[…]`, whose index NumPy checks while tracing."""
-        match _definition(self._module, indices):
-            case ast.Subscript(ast.Call(function, [size], [])) if self._name_of(function) == "numpy.arange":
-                return self._fits(size, 0)
-        return self._covers(indices, 0)
+        limit = _limit(self._scene, self._module, _definition(self._module, indices))
+        return self._covers(indices, 0) if limit is None else self._fits(limit, 0)
 
     def _name_of(self, function: ast.expr) -> str:
         return self._scene.project.resolve(self._module, function) or ""

@@ -122,7 +122,8 @@ def _sharing(scene: Scene) -> Sharing:
 
 
 def _guards_everything(scene: Scene, check: Fact) -> bool:
-    is_own = not check.via and isinstance(check, facts.Syntax)
+    """A check that an edit has added stands for an op's own error, which may come late."""
+    is_own = not check.via and isinstance(check, facts.Syntax) and check.module.origin(check.node) is not None
     return is_own or failures.is_survived(scene.region, check)
 
 
@@ -235,6 +236,13 @@ def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
         found.writes.add(OUTPUT)
     elif call.name == ".assign":  # a variable's slice has this method too
         found.writes.add(VARIABLES)
+    elif (
+        call.receiver
+        and call.receiver.only(Kind.GENERATOR)
+        and call.model.draws
+        and scene.setting.aim.compiled
+    ):
+        found.writes.add(DRAWS)  # it has to leave the graph, past layers that have no use for its state
     elif call.receiver and call.receiver.may_be(_HAVE_VARIABLES):
         reads_only = call.name in _ONLY_READS or call.effect != "op" or call.receiver.only(Kind.LOSS)
         (found.reads if reads_only else found.writes).add(VARIABLES)

@@ -14,7 +14,7 @@ from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project, call_of
 from tfmigrate.analysis.state import lifetime
 from tfmigrate.semantics import catalog, models
-from tfmigrate.semantics.model import Key, Model
+from tfmigrate.semantics.model import Key, Model, Xla
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,12 @@ def is_only(holder: Value, layer: str) -> bool:
     if not holder.only(Kind.LAYER) or holder.doubtful or not holder.refs:
         return False
     return all(ref.startswith("keras.") and _are_namesakes(ref, layer) for ref in holder.refs)
+
+
+def looks_up(name: str) -> bool:
+    """This class of Keras's takes indices, or may hold a layer that does."""
+    model = models.of_function(name)
+    return model.holds_layers or Xla.DIFFERS_ON_BAD_INDEX in model.xla_differences
 
 
 def has_no_weights(holder: Value) -> bool:

@@ -90,7 +90,7 @@ class _Search:
             case [(home, ast.Call() as spec)] if self._name(home, spec.func) == "TensorSpec":
                 given = dict(zip(("shape", "dtype"), spec.args, strict=False)) | _keywords(spec)
                 dtype = self._name(home, given["dtype"]) if "dtype" in given else "float32"
-                rank = _length(given.get("shape"))
+                rank = ranks.length(given.get("shape"))
                 return TensorType(dtype, rank, is_exported=True) if dtype and rank is not None else None
         return None
 
@@ -162,9 +162,3 @@ def _parameter(module: Module, node: ast.AST) -> tuple[Scope, ast.arg] | None:
 
 def _keywords(call: ast.Call) -> dict[str, ast.expr]:
     return {str(keyword.arg): keyword.value for keyword in call.keywords}
-
-
-def _length(shape: ast.expr | None) -> int | None:
-    if not isinstance(shape, ast.List | ast.Tuple):
-        return None
-    return None if any(isinstance(size, ast.Starred) for size in shape.elts) else len(shape.elts)

@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers.base import Examples, Lever, Tried
-from tfmigrate.levers.vectorize import axes
-from tfmigrate.levers.vectorize.batching import Axis, Unsuitable
+from tfmigrate.levers.vectorize import lists, updates
+from tfmigrate.levers.vectorize.batching import Frame
+from tfmigrate.levers.vectorize.headers import Header
+from tfmigrate.levers.vectorize.meanings import Names
 from tfmigrate.levers.vectorize.reducing import Body
-from tfmigrate.rewrite.code import Part, assign, code, names_in, size
+from tfmigrate.levers.vectorize.sheet import Block, Sheet, Unsuitable, readable
+from tfmigrate.levers.vectorize.turns import Turns
+from tfmigrate.levers.vectorize.updates import Updates
+from tfmigrate.rewrite import naming, order
+from tfmigrate.rewrite.code import Part, assign, code, names_in
 from tfmigrate.rewrite.edit import Draft, Edit, Outcome
 from tfmigrate.rewrite.refusal import Refusal
-from tfmigrate.rules import python_result
+from tfmigrate.rules import python_result, tensor_branch
 
 _LABEL = "vectorized a loop"
-_LARGEST_STATEMENT = 70  # beyond this size, nobody could read it
+_MOST_LINES_FOR_EACH = 4  # of the loop's statements
 
 
 def edits(scene: Scene, with_map: bool = True) -> Iterator[tuple[facts.Fact, Edit | Refusal]]:
@@ -43,47 +50,77 @@ def edits(scene: Scene, with_map: bool = True) -> Iterator[tuple[facts.Fact, Edi
 
 def _of_fact(scene: Scene, fact: facts.Fact, with_map: bool) -> Iterator[Edit]:
     if isinstance(fact, facts.Iteration) and isinstance(fact.node, ast.For) and fact.weight:
-        yield _loop(scene, fact, fact.node, with_map)
-    elif isinstance(fact, facts.Use) and fact.role == "iterate" and fact.value.may_be(values.TENSORS):
+        promised = dict(scene.promised)
+        try:
+            yield _loop(scene, fact, fact.node, with_map, merges=True)
+        except Unsuitable:
+            if not any(isinstance(part, ast.If) for part in ast.walk(fact.node)):
+                raise
+            scene.promised = promised
+            yield _loop(scene, fact, fact.node, with_map, merges=False)
+    elif isinstance(fact, facts.Use) and fact.role == "iterate" and _starts_tensor_work(scene, fact):
         yield _comprehension(scene, fact, with_map)
 
 
-def _axis(scene: Scene, fact: facts.Fact, can_add_lines: bool) -> Axis:
-    return Axis(scene, fact.module, fact.scope, fact.taped or scene.region.under_tape, can_add_lines)
+def _starts_tensor_work(scene: Scene, use: facts.Use) -> bool:
+    """A comprehension over a tensor's rows, or one over indices that takes a tensor's items."""
+    if use.value.may_be(values.TENSORS):
+        return True
+    generator = use.module.parent(use.node)
+    whole = use.module.parent(generator) if isinstance(generator, ast.comprehension) else None
+    if not isinstance(whole, ast.ListComp | ast.GeneratorExp) or not isinstance(use.node, ast.Call):
+        return False
+    return generator is whole.generators[0] and scene.value(whole.elt).only(Kind.TENSOR)
 
 
-def _loop(scene: Scene, loop: facts.Iteration, node: ast.For, with_map: bool) -> Edit:
+def _sheet(scene: Scene, fact: facts.Fact, own: set[str], can_add_lines: bool = True) -> Sheet:
+    return Sheet(
+        scene, fact.module, fact.scope.host, fact.taped or scene.region.under_tape, can_add_lines, own
+    )
+
+
+def _loop(scene: Scene, loop: facts.Iteration, node: ast.For, with_map: bool, merges: bool) -> Edit:
     if node.orelse:
         raise Unsuitable("It has an `else`.")
-    _require_pure(scene.during(loop), loop)
-    axis, innermost = _axis(scene, loop, can_add_lines=True), node
-    if len(node.body) == 1 and isinstance(node.body[0], ast.For):
-        innermost = node.body[0]
-        axes.bind_pairs(axis, node, innermost)
-    else:
-        axes.bind(axis, node.target, node.iter)
-    body = Body(axis, loop)
-    body.translate(innermost.body)
-    local = flow.binds(node.target, innermost.target) | axis.temporaries.keys()
-    if not body.results or local & (flow.live_after(loop.module, node) | flow.needs([node])):
+    _require_pure(scene, scene.during(loop), loop)
+    sheet = _sheet(scene, loop, flow.binds(node))
+    header, results, block = Header(sheet, {}), Updates(sheet, loop), Block()
+    turns = Turns(sheet, tuple(header.levels(node.target, node.iter)))
+    body = Body(results, merges)
+    body.translate(node.body, Frame(turns, block), {**dict.fromkeys(_changed_by(node)), **header.names})
+    local = body.local | flow.binds(node.target)
+    if not results.kinds or local & (
+        flow.live_after(loop.module, node) | flow.needs([node]) | {*results.kinds}
+    ):
         raise Unsuitable("Its own names are read after it, or it computes nothing.")
-    _require_usable(axis, loop, axis.lines, with_map)
+    _require_usable(sheet, loop, with_map)
 
-    draft = Draft(loop.module)
-    # An empty loop leaves its starting number as it was, which a caller may show.
-    if body.needs_rows or (body.starts_in_python and python_result.callers_show_the_type(scene)):
-        lines: list[Part] = [code("if {count}:\n    {lines}", count=axis.count, lines=axis.lines)]
+    draft, lines = Draft(loop.module), block.written()
+    if len(lines) > _MOST_LINES_FOR_EACH * sum(isinstance(part, ast.stmt) for part in ast.walk(node)):
+        raise Unsuitable("Its batched form would be too long to read.")
+    if needed := results.needs[:1] or results.turns[:1] * sheet.looks_up_fixed_items:
+        if results.emptied or any(own is not needed[0] for own in results.turns) and needed[0] is not turns:
+            raise Unsuitable("Its results are over different turns, of which any may be none.")
+        lines = [code("if {count}:\n    {lines}", count=needed[0].count, lines=lines)]
     else:
-        lines = _without_zero_start(draft, node, body, axis.lines)
-    return draft.replace(node, *axis.setup, *lines).loop_edit(_LABEL, Outcome.BATCHES)
+        lines = _without_zero_start(draft, node, results, lines)
+    for start in results.emptied:
+        draft.remove(start)
+    return draft.replace(node, *sheet.setup, *lines).loop_edit(_LABEL, Outcome.BATCHES)
 
 
-def _without_zero_start(draft: Draft, loop: ast.For, body: Body, lines: list[Part]) -> list[Part]:
+def _changed_by(loop: ast.For) -> set[str]:
+    methods = (part for part in ast.walk(loop) if isinstance(part, ast.Attribute) and part.attr == "append")
+    return flow.binds(loop).union(*map(flow.reads, methods))
+
+
+def _without_zero_start(draft: Draft, loop: ast.For, results: Updates, lines: list[Part]) -> list[Part]:
     """`total = 0.0` and `total += …` become one assignment."""
     block = draft.module.block(loop)
-    match block[: block.index(loop)][-1:]:
-        case [ast.Assign([ast.Name(name)], ast.Constant(0)) as start] if name in body.sums:
-            statement, total = body.sums[name]
+    match block[: block.index(loop)][-1:], results.sums:
+        case [ast.Assign([ast.Name(name)], ast.Constant(0)) as start], [(own, statement, total)] if (
+            own == name
+        ):
             if statement is lines[-1] and name not in names_in(tuple(lines[:-1])):
                 draft.remove(start)
                 return [*lines[:-1], assign(name, total)]
@@ -95,35 +132,72 @@ def _comprehension(scene: Scene, use: facts.Use, with_map: bool) -> Edit:
     module = use.module
     generator = module.parent(use.node)
     node = generator and module.parent(generator)
-    if (
-        not isinstance(node, ast.ListComp | ast.GeneratorExp)
-        or len(node.generators) > 1
-        or node.generators[0].ifs
-    ):
-        raise Unsuitable("It has a filter, or a second `for`.")
-    _require_pure(scene.during(use, node), use)
-    axis = _axis(scene, use, can_add_lines=False)
-    axes.bind(axis, node.generators[0].target, node.generators[0].iter)
-    batch = axis.batched(node.elt)
-    if axis.setup or axis.lines:
-        raise Unsuitable("It needs statements of its own.")
-    _require_usable(axis, use, [batch.code], with_map)
-    replaced: ast.AST = node
-    new = code("tf.unstack({rows})", rows=batch.code)
+    if not isinstance(node, ast.ListComp | ast.GeneratorExp) or generator is not node.generators[0]:
+        raise Unsuitable("It is not the first loop of a list or a sum.")
+    _require_pure(scene, scene.during(use, node), use)
+    targets = flow.binds(*(own.target for own in node.generators))
+    own = {name for name in targets if naming.free(scene, [use.scope.host], [name]) == name}
+    sheet = _sheet(scene, use, own, _can_go_first(scene, use, node))
+    frame, names = _clauses(sheet, node.generators)
     match module.parent(node):
-        case ast.Call(function, [_], []) as call if scene.project.resolve(module, function) == "builtins.sum":
-            if batch.is_scalar and not python_result.callers_show_the_type(scene):
-                replaced, new = call, code("tf.reduce_sum({terms})", terms=batch.code)
-    return Draft(module).replace(replaced, new).loop_edit(_LABEL, Outcome.BATCHES)
+        case ast.Call(function, [_], []) as call if sheet.called(function) == "builtins.sum":
+            batch = updates.terms(node.elt, frame, names, 0)
+            is_a_sum = batch.is_scalar and not python_result.callers_show_the_type(scene)
+        case _:
+            batch, is_a_sum = updates.terms(node.elt, frame, names, None), False
+    replaced: ast.AST = node
+    if is_a_sum:
+        replaced, new = call, code("tf.reduce_sum({terms})", terms=batch.code)
+    elif batch.is_scalar and isinstance(node, ast.ListComp) and lists.is_packed(sheet, node):
+        new = code("{rows}", rows=batch.code)
+    elif frame.conditions:
+        raise Unsuitable("Tensors decide the length of its list.")
+    else:
+        new = code("tf.unstack({rows})", rows=batch.code)
+    _require_usable(sheet, use, with_map)
+    frame.block.add(new)
+    draft, lines = Draft(module), [*sheet.setup, *frame.block.written()[:-1]]
+    if lines and not sheet.can_add_lines:
+        raise Unsuitable("It needs statements of its own.")
+    if lines:
+        draft.before(module.statement(node), *lines)
+    return draft.replace(replaced, readable(new)).loop_edit(_LABEL, Outcome.BATCHES)
 
 
-def _require_pure(inside: Sequence[facts.Fact], own: facts.Fact) -> None:
+def _clauses(sheet: Sheet, generators: Sequence[ast.comprehension]) -> tuple[Frame, Names]:
+    frame = Frame(Turns(sheet, ()), Block())
+    names: Names = {}
+    for generator in generators:
+        header = Header(sheet, names)
+        frame = replace(frame, turns=frame.turns.nested(*header.levels(generator.target, generator.iter)))
+        names = header.names
+        for test in generator.ifs:
+            frame = frame.narrowed(test, names, holds=True)
+    return frame, names
+
+
+def _can_go_first(scene: Scene, use: facts.Use, node: ast.expr) -> bool:
+    """Statements before its own can compute it."""
+    module, statement = use.module, use.module.statement(node)
+    is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.Return | ast.Expr)
+    if not is_simple or order.is_conditional(module, node, statement):
+        return False
+    if module.scope_of(node) is not module.scope_of(statement):
+        return False
+    return all(_only_computes(fact) for fact in scene.during(use, statement) if isinstance(fact, facts.Call))
+
+
+def _require_pure(scene: Scene, inside: Sequence[facts.Fact], own: facts.Fact) -> None:
     for fact in inside:
         is_own = fact.via == own.via
         if isinstance(fact, facts.Read | facts.Use) and _is_unusual(fact.value):
             raise Unsuitable("Its tensors are ragged, sparse or of 16 bits.")
         if isinstance(fact, facts.Write) or (isinstance(fact, facts.Branch | facts.Iteration) and not is_own):
             raise Unsuitable("It changes an object, or calls code with a tensor condition or a loop.")
+        if isinstance(fact, facts.Branch) and tensor_branch.may_hide_a_weight(scene, fact):
+            raise Unsuitable(
+                "An optimizer would get zeros, and not None, if no turn used one of its weights."
+            )
         if (
             isinstance(fact, facts.Call)
             and not (is_own and fact.name == ".append")
@@ -147,18 +221,16 @@ def _only_computes(call: facts.Call) -> bool:
     return not call.result.dynamic and not call.result.only(Kind.NONE)
 
 
-def _require_usable(axis: Axis, fact: facts.Fact, lines: Sequence[Part], with_map: bool) -> None:
-    if any(size(line) > _LARGEST_STATEMENT for line in lines):
-        raise Unsuitable("The batched statement would be too long to read.")
+def _require_usable(sheet: Sheet, fact: facts.Fact, with_map: bool) -> None:
     # Outside a graph `tf.vectorized_map` traces on every call, so other callers would be slowed down.
-    is_shared = bool(fact.via) and len(axis.scene.project.references(fact.scope)) > 1
-    if axis.uses_map and (is_shared or not with_map):
+    is_shared = bool(fact.via) and len(sheet.scene.project.references(fact.scope)) > 1
+    if sheet.uses_map and (is_shared or not with_map):
         raise Unsuitable("It needs `tf.vectorized_map`, which would slow its eager callers down.")
 
 
 LEVER = Lever(
     name="vectorize",
-    summary="Lifts a loop's body over its axis, by a rule for each op or with `tf.vectorized_map`",
+    summary="Lifts nested loops over all their turns at once, with masks for their branches",
     examples=Examples(
         fires=(
             """

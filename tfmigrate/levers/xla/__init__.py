@@ -82,10 +82,14 @@ def _differs(scene: Scene, fact: facts.Fact) -> bool:
 
 
 def _call_differs(scene: Scene, call: facts.Call) -> bool:
-    if lookups.is_checked(scene, call):
-        return False
+    is_checked = lookups.is_checked(scene, call)
     if call.receiver and call.receiver.may_be(values.KERAS):
-        return any(_part_differs(scene, call, part) for part in layers.parts(scene.region.analysis, call))
+        parts = layers.parts(scene.region.analysis, call)
+        return any(
+            _part_differs(scene, call, part) for part in parts if not (is_checked and _takes_indices(part))
+        )
+    if is_checked:
+        return False
     if call.name == "tensorflow.ensure_shape":
         # XLA looks through it, and joins the ops that it may be there to keep apart.
         return not _is_under_a_log(call)
@@ -109,6 +113,10 @@ def _call_differs(scene: Scene, call: facts.Call) -> bool:
     if Xla.DIFFERS_ON_BAD_INDEX in differences and bounds.of_call(scene, call):
         differences.discard(Xla.DIFFERS_ON_BAD_INDEX)
     return bool(differences)
+
+
+def _takes_indices(part: layers.Part) -> bool:
+    return part.name.endswith((".Embedding", ".SparseCategoricalCrossentropy"))
 
 
 def _is_under_a_log(call: facts.Call) -> bool:
@@ -175,7 +183,12 @@ def _operation_differs(scene: Scene, operation: facts.Operation) -> bool:
     """Eagerly, an index out of range raises an error, and so does dividing whole numbers by zero."""
     if operation.operator == "Subscript":
         tensor, index = operation.operands
-        return tensor.may_be(values.TENSORS) and index.has_tensor and not bounds.of_item(scene, operation)
+        is_by_a_tensor = tensor.may_be(values.TENSORS) and index.has_tensor
+        return (
+            is_by_a_tensor
+            and not bounds.of_item(scene, operation)
+            and not lookups.is_checked(scene, operation)
+        )
     if operation.operator in ("FloorDiv", "Mod", "Pow"):
         right = operation.operands[1]
         return right.is_tensor and not (right.dtypes and right.dtypes <= catalog.FLOATS)
@@ -250,16 +263,17 @@ LEVER = Lever(
             _STEP.format(first="", operand="x + tf.random.normal([3])"),
             _STEP.format(first="", operand="x - tf.reduce_max(x)"),
             _STEP.format(first="rows = tf.constant([0, 2])", operand="tf.gather(x, rows)"),
+            _STEP.format(first="rows = tf.constant([0, 2])", operand="tf.gather(tf.exp(x), rows)"),
+            _STEP.format(
+                first="net = tf.keras.Sequential([tf.keras.layers.Embedding(4, 2)])", operand="net(x)"
+            ),
         ),
         quiet=(
             _STEP.format(first="", operand="tf.strings.to_number(tf.strings.as_string(x))"),
             _STEP.format(first="", operand="x + tf.random.stateless_normal([3], [1, 2])"),
             _STEP.format(first="", operand="tf.sort(x)"),
             _STEP.format(first="", operand="tf.debugging.check_numerics(x, 'x')"),
-            _STEP.format(first="rows = tf.constant([0, 2])", operand="tf.gather(tf.exp(x), rows)"),
-            _STEP.format(
-                first="net = tf.keras.Sequential([tf.keras.layers.Embedding(4, 2)])", operand="net(x)"
-            ),
+            _STEP.format(first="rows = tf.constant([[0], [2]])", operand="tf.gather_nd(x, rows)"),
         ),
     ),
     rank=50,

@@ -9,16 +9,21 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop
-from tfmigrate.analysis.state import bounds, layers, spelling
 from tfmigrate.analysis.state.scene import Scene
+from tfmigrate.levers.xla import indices
+from tfmigrate.levers.xla.indices import Lookup, Size
 from tfmigrate.levers.xla.table_names import Outward, Unnamed
-from tfmigrate.rewrite import naming, order
-from tfmigrate.rewrite.code import Comment, Part, Text, assign, attribute, call, code, signature
+from tfmigrate.rewrite import hoist, naming, order
+from tfmigrate.rewrite.code import Comment, Part, Text, assign, call, code, signature
 from tfmigrate.rewrite.edit import Draft, Edit
+from tfmigrate.semantics import catalog
 
-_FUNCTIONS = {"tensorflow.gather": ("params", "indices"), "tensorflow.nn.embedding_lookup": ("params", "ids")}
-_INDEX_DTYPES = frozenset({"int32", "int64"})
+_SIZES = {
+    Size.AXIS: "{holder}.shape[{axis}]",
+    Size.EMBEDDING: "{holder}.input_dim",
+    Size.FIRST_LAYER: "{holder}.layers[0].input_dim",
+}
+_WIDE = catalog.FLOATS | {"int32", "int64"}  # any size fits
 _NOTE = "An index out of range raises InvalidArgumentError on a GPU too, where a lookup gives zeros."
 _REASON = Comment("XLA does not report an index that is out of range.")
 
@@ -30,64 +35,115 @@ class _Check:
     statement: ast.stmt
     condition: Part
     slices: tuple[ast.expr, ...]  # of the region's, which it would have to take again
-    is_carried: bool  # it cannot be made until a loop has run
+    is_carried: bool  # a loop or a condition stands around it
 
 
-def is_checked(scene: Scene, lookup: facts.Call) -> bool:
-    return _has_checks(scene) and _check_of(scene, lookup) is not None
+def is_checked(scene: Scene, fact: facts.Fact) -> bool:
+    lookup = indices.of(scene, fact)
+    if lookup is None or not _has_checks(scene):
+        return False
+    return _is_compared_in_place(scene, lookup) or _check_of(scene, lookup) is not None
 
 
 def checks(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
-    """One edit for all the region's lookups, or none: a single one without a check would keep XLA away."""
-    lookups = [found for found in scene.walk.calls("op") if _needs_a_check(scene, found)]
+    """One edit for all the region's lookups, or none: a single one without a check would keep XLA away.
+
+    The region makes a check in its own names where it can. Any other stands beside its lookup, and is carried out.
+    """
+    lookups = list(indices.unproven(scene))
     # Eagerly a GPU raises no error either, and a program that is run on one may count on its zeros.
     if not lookups or scene.region.analysis.observations.has_gpu or scene.region.caught or _has_checks(scene):
         return
-    by_top: dict[ast.stmt, list[_Check]] = {}
-    for lookup in lookups:
-        if (check := _check_of(scene, lookup)) is None:
-            return
-        by_top.setdefault(lookup.top, []).append(check)
-    draft = Draft(scene.module)
-    if part := next((node for own in by_top.values() for check in own for node in check.slices), None):
-        name = naming.variable(scene, part)
-        draft.before(scene.module.statement(part), assign(name, part)).replace(part, name)
-        yield lookups[0], draft.edit()
+    draft, first = Draft(scene.module), lookups[0].fact
+    own = {lookup: _check_of(scene, lookup) for lookup in lookups}
+    in_place = list({lookup.fact.node: lookup for lookup, check in own.items() if check is None}.values())
+    if not all(map(_can_stand_in_place, in_place)):
         return
-    for top, own in by_top.items():
+    unnamed = [
+        (lookup.fact, part) for lookup in in_place for part in _operands(lookup) if not _is_plain(part)
+    ]
+    unnamed += [(scene.fact_at(part), part) for check in own.values() if check for part in check.slices]
+    for fact, part in unnamed[:1]:
+        draft = draft.in_module(fact.module)
+        if name := hoist.named_first(scene, fact, draft, part, *_ideas(part, in_place)):
+            yield first, draft.replace(part, name).edit()
+        return
+    by_top: dict[ast.stmt, list[_Check]] = {}
+    for lookup, check in own.items():
+        if check:
+            by_top.setdefault(lookup.fact.top, []).append(check)
+    for top, found in by_top.items():
         flag = naming.fresh(scene, "in_range", "indices_in_range")
-        if any(check.is_carried for check in own):
-            _check_after(draft, top, flag, own)
-        else:
-            _check_before(draft, top, flag, own)
-    yield lookups[0], draft.edit("checked the indices that XLA would not", _NOTE)
+        (_check_after if any(check.is_carried for check in found) else _check_before)(draft, top, flag, found)
+    for lookup in in_place:
+        fact = lookup.fact
+        flag = naming.fresh(scene, "in_range", f"{naming.label(lookup.indices)}_in_range", scope=fact.scope)
+        test = assign(flag, _in_range(lookup, lookup.indices, lookup.holder))
+        draft.in_module(fact.module).before(
+            fact.module.statement(fact.node), _REASON, test, _raising_unless(flag)
+        )
+    yield first, draft.edit("checked the indices that XLA would not", _NOTE)
 
 
 def _has_checks(scene: Scene) -> bool:
     """No other edit adds a `raise`."""
-    nodes = (node for statement in scene.region.body for node in ast.walk(statement))
-    return any(isinstance(node, ast.Raise) and scene.module.origin(node) is None for node in nodes)
+    raises = (fact for fact in scene.walk.of(facts.Syntax) if isinstance(fact.node, ast.Raise))
+    return any(fact.module.origin(fact.node) is None for fact in raises)
 
 
-def _needs_a_check(scene: Scene, found: facts.Call) -> bool:
-    return _is_embedding(found) or (found.name in _FUNCTIONS and not bounds.of_call(scene, found))
+def _operands(lookup: Lookup) -> list[ast.expr]:
+    return [lookup.indices, lookup.holder]
 
 
-def _is_embedding(found: facts.Call) -> bool:
-    return found.name == "()" and found.receiver is not None and layers.is_only(found.receiver, "Embedding")
+def _ideas(part: ast.expr, lookups: list[Lookup]) -> list[str]:
+    is_of_labels = any(lookup.holder is part and lookup.axis == -1 for lookup in lookups)
+    return ["logits"] if is_of_labels else ["values"] * any(lookup.holder is part for lookup in lookups)
 
 
-def _check_before(draft: Draft, statement: ast.stmt, flag: str, own: list[_Check]) -> None:
-    first, *others = {signature(check.condition): check.condition for check in own}.values()
-    narrowings = [_narrowing(flag, condition) for condition in others]
-    draft.before(statement, _REASON, assign(flag, first), *narrowings, _raising_unless(flag))
+def _is_plain(node: ast.expr) -> bool:
+    """It costs no op to write it twice."""
+    match node:
+        case ast.Attribute(inner) | ast.Subscript(inner, ast.Constant(str())):
+            return _is_plain(inner)
+    return isinstance(node, ast.Name)
 
 
-def _check_after(draft: Draft, loop: ast.stmt, flag: str, own: list[_Check]) -> None:
-    draft.before(loop, _REASON, assign(flag, code("tf.constant(True)")))
+def _can_stand_in_place(lookup: Lookup) -> bool:
+    """No `raise` can be carried out of a tensor loop or condition without a callback, which XLA cannot compile."""
+    fact = lookup.fact
+    statement = fact.module.statement(fact.node)
+    is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr | ast.Return)
+    if not is_simple or fact.module.scope_of(statement) is not fact.module.scope_of(fact.node):
+        return False
+    is_reached = not order.is_conditional(fact.module, fact.node, statement)
+    return is_reached and not fact.staged and not fact.in_graph and _has_numbers(lookup)
+
+
+def _is_compared_in_place(scene: Scene, lookup: Lookup) -> bool:
+    fact, own = lookup.fact, ast.dump(lookup.indices)
+    return any(
+        other.name == "tensorflow.less"
+        and other.scope is fact.scope
+        and other.module.origin(other.node) is None
+        and any(ast.dump(part) == own for part in ast.walk(other.node))
+        for other in scene.walk.calls("op")
+    )
+
+
+def _check_before(draft: Draft, top: ast.stmt, flag: str, own: list[_Check]) -> None:
+    """Under a tape, the `raise` is carried to the end of the graph."""
+    distinct = list({(check.statement, signature(check.condition)): check for check in own}.values())
+    for number, check in enumerate(distinct):
+        test = (_narrowing(flag, check.condition),) if number else (_REASON, assign(flag, check.condition))
+        draft.before(check.statement, *test)
+    draft.before(distinct[-1].statement, _raising_unless(flag))
+
+
+def _check_after(draft: Draft, top: ast.stmt, flag: str, own: list[_Check]) -> None:
+    draft.before(top, _REASON, assign(flag, code("tf.constant(True)")))
     for check in {(check.statement, signature(check.condition)): check for check in own}.values():
         draft.before(check.statement, _narrowing(flag, check.condition))
-    draft.after(loop, _raising_unless(flag))
+    draft.after(top, _raising_unless(flag))
 
 
 def _narrowing(flag: str, condition: Part) -> Part:
@@ -100,22 +156,22 @@ def _raising_unless(condition: Part) -> Part:
     return code("if not {condition}:\n    raise {error}", condition=condition, error=error)
 
 
-def _check_of(scene: Scene, lookup: facts.Call) -> _Check | None:
-    module, top, statement = scene.module, lookup.top, scene.module.statement(lookup.anchor)
+def _check_of(scene: Scene, lookup: Lookup) -> _Check | None:
+    fact, module = lookup.fact, scene.module
+    top, statement = fact.top, module.statement(fact.anchor)
     is_simple = isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr | ast.Return)
-    if not is_simple or order.is_conditional(module, lookup.anchor, statement):
+    if not is_simple or order.is_conditional(module, fact.anchor, statement):
         return None
     try:
-        outward = Outward(scene, lookup)
-        condition = _condition(scene, lookup, outward)
+        outward = Outward(scene, fact)
+        condition = _condition(lookup, outward)
     except Unnamed:
         return None
-    is_carried = isinstance(top, Loop)
+    is_carried = bool(fact.guards) or order.is_conditional(module, statement, top)
     if is_carried:
         can_check = _leaves_no_trace(scene, top)
     else:
-        is_reached = not lookup.guards and not order.is_conditional(module, statement, top)
-        can_check = is_reached and (statement is top or outward.names.isdisjoint(flow.binds(top)))
+        can_check = statement is top or (isinstance(top, ast.With) and not flow.jumps(top))
     slices = tuple(
         node for node in outward.nodes if any(isinstance(part, ast.Slice) for part in ast.walk(node))
     )
@@ -134,25 +190,28 @@ def _leaves_no_trace(scene: Scene, loop: ast.stmt) -> bool:
     return True
 
 
-def _condition(scene: Scene, lookup: facts.Call, outward: Outward) -> Part:
-    size: Part
-    lowest: Part = 0
-    match lookup.node, spelling.in_order(lookup.node, *_FUNCTIONS.get(lookup.name, ["inputs"])):
-        case ast.Call(layer), [indices] if _is_embedding(lookup):
-            size = attribute(outward.named(layer), "input_dim")
-            if not scene.region.analysis.observations.has_keras_2_layer:
-                lowest = code("-{size}", size=size)  # Keras 3 counts a negative index from the end
-        case _, [table, indices]:
-            rows = lookup.args[0] if lookup.args else lookup.keywords["params"]
-            if not rows.only(values.TENSORS) or rows.forms or rows.dynamic:
-                raise Unnamed
-            size = code("{table}.shape[0]", table=outward.named(table))
-        case _:
-            raise Unnamed
-    if (count := outward.count_of_range(indices)) is not None:
-        return code("{count} <= {size}", count=count, size=size)
-    given = lookup.keywords.get(_FUNCTIONS.get(lookup.name, ["inputs"])[-1]) or lookup.args[-1]
-    if not given.only(Kind.TENSOR) or given.forms or not given.dtypes or not given.dtypes <= _INDEX_DTYPES:
+def _condition(lookup: Lookup, outward: Outward) -> Part:
+    holder = outward.named(lookup.holder)
+    if (count := outward.count_of_range(lookup.indices)) is not None:
+        return code("{count} <= {size}", count=count, size=_size(lookup, holder))
+    if not _has_numbers(lookup):
         raise Unnamed
-    pattern = "tf.reduce_all(({lowest} <= {indices}) & ({indices} < {size}))"
-    return code(pattern, lowest=lowest, indices=outward.named(indices), size=size)
+    return _in_range(lookup, outward.named(lookup.indices), holder)
+
+
+def _has_numbers(lookup: Lookup) -> bool:
+    return lookup.value.only(values.TENSORS, Kind.ARRAY, Kind.INT) and not lookup.value.forms
+
+
+def _size(lookup: Lookup, holder: Part) -> Part:
+    return code(_SIZES[lookup.size], holder=holder, axis=lookup.axis)
+
+
+def _in_range(lookup: Lookup, given: Part, holder: Part) -> Part:
+    """In ops and not operators, which would leave an array's comparison to NumPy."""
+    size = _size(lookup, holder)
+    if not lookup.value.dtypes <= _WIDE:
+        given = code("tf.cast({given}, tf.int64)", given=given)
+    lowest = code("-{size}", size=size) if lookup.counts_from_the_end else 0
+    pattern = "tf.reduce_all(tf.greater_equal({given}, {lowest}) & tf.less({given}, {size}))"
+    return code(pattern, given=given, lowest=lowest, size=size)

@@ -15,6 +15,8 @@ _LABEL = "kept what a NaN does"
 # Eagerly these pass a NaN on, and XLA skips it.
 _EXTREMES = ("reduce_max", "reduce_min")
 _PASSED_ON = 'tf.where(~tf.reduce_any({tests}), {inner}, float("nan"))'
+# Under a tape, the gradient of such a row has to be NaN too.
+_SPREAD = '{inner} * tf.where(tf.reduce_any({tests}), float("nan"), 1.0)'
 # Eagerly these skip a NaN, and XLA may choose it.
 _SKIPPED = {
     "argmax": 'tf.where(~tf.math.is_nan({x}), {x}, float("-inf"))',
@@ -38,7 +40,8 @@ def is_harmless(scene: Scene, call: facts.Call) -> bool:
         return first.is_constant or not second.is_tensor or _keeps_second(scene, call, node)
     if word in _SKIPPED:
         return _leaves_out_nan(scene, call, node.args[0])
-    return word in _EXTREMES and not _has_gradient(scene, call) and _is_checked(scene, call, node)
+    is_kept = _is_spread if _has_gradient(scene, call) else _is_checked
+    return word in _EXTREMES and is_kept(scene, call, node)
 
 
 def as_in_eager(scene: Scene, call: facts.Call) -> Edit | None:
@@ -55,7 +58,10 @@ def as_in_eager(scene: Scene, call: facts.Call) -> Edit | None:
         return draft.wrap(node, _KEPT, y=second).edit(_LABEL)
     if not call.args[0].dtypes or not call.args[0].dtypes <= catalog.FLOATS:
         return None
-    if word not in _SKIPPED and (word not in _EXTREMES or _has_gradient(scene, call)):
+    if word not in _SKIPPED and word not in _EXTREMES:
+        return None
+    has_gradient = word in _EXTREMES and _has_gradient(scene, call)
+    if has_gradient and call.args[0].dtype != "float32":
         return None
     operand = hoist.named_first(scene, call, draft, node.args[0], "candidates")
     if operand is None:
@@ -65,7 +71,7 @@ def as_in_eager(scene: Scene, call: facts.Call) -> Edit | None:
     if operand is not node.args[0]:
         draft.replace(node.args[0], operand)
     tests: list[Part] = [code("tf.math.is_nan({x})", x=operand), *node.args[1:], *node.keywords]
-    return draft.wrap(node, _PASSED_ON, tests=tests).edit(_LABEL)
+    return draft.wrap(node, _SPREAD if has_gradient else _PASSED_ON, tests=tests).edit(_LABEL)
 
 
 def _word(call: facts.Call) -> str:
@@ -101,6 +107,17 @@ def _is_checked(scene: Scene, call: facts.Call, node: ast.Call) -> bool:
         case ast.Call(where, [ast.UnaryOp(ast.Invert(), ast.Call(_, [test, *_])), kept, _]), ast.Name(name):
             is_where = scene.project.resolve(call.module, where) == "tensorflow.where"
             return is_where and kept is node and _tested_for_nan(scene, call, test) == name
+    return False
+
+
+def _is_spread(scene: Scene, call: facts.Call, node: ast.Call) -> bool:
+    match call.module.parent(node), node.args[0]:
+        case ast.BinOp(own, ast.Mult(), ast.Call(_, [ast.Call(_, [test, *_]), _, _]) as factor), ast.Name(
+            name
+        ):
+            return (
+                own is node and not call.module.origin(factor) and _tested_for_nan(scene, call, test) == name
+            )
     return False
 
 

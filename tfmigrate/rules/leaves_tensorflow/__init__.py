@@ -63,7 +63,7 @@ def _needs_a_value(call: facts.Call) -> bool:
     if call.effect == "leave":
         return True
     if call.name in _NEED_THE_VALUE:
-        return any(value.is_tensor for value in call.arguments)
+        return not call.result.staged and any(value.is_tensor for value in call.arguments)
     if call.name in _NEED_EVERY_VALUE or _is_python_method(call):
         return any(value.has_tensor for value in call.arguments)
     return False

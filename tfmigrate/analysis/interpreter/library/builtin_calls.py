@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 
 from tfmigrate.analysis.interpreter import attributes, operators, values
-from tfmigrate.analysis.interpreter.library import by_name
+from tfmigrate.analysis.interpreter.library import by_name, ops
 from tfmigrate.analysis.interpreter.library.call import LibraryCall
 from tfmigrate.analysis.interpreter.values import TENSORS, Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments
@@ -97,6 +97,9 @@ def _scalar(call: LibraryCall) -> Value:
     given, text = call.arguments.positional, _first(call).constant
     if call.word == "float" and isinstance(text, str) and text in ("inf", "+inf", "-inf", "nan"):
         return values.constant(float(text))
+    if call.word == "int" and ops.is_from_an_edit(call) and _first(call).producer[:1] == ("count_nonzero",):
+        # AutoGraph casts it, and so it is in a graph what the counter that it replaces would be.
+        return values.of(Kind.INT, staged=True, producer=_first(call).producer)
     kind = call.model.returns or (Kind.INT if len(given) == 1 else Kind.FLOAT)
     varies = kind is not Kind.BOOL and any(value.varies or value.is_tensor for value in given)
     return values.of(kind, varies=varies)

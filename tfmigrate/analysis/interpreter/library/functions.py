@@ -24,6 +24,8 @@ _OWN_CONTAINERS = (
 )
 # What these hand on, they need not look into.
 _CARRIERS = ("collections", "contextlib", "copy", "dataclasses", "types", "typing", "builtins", "six")
+# These give tuples of the items of so many of their arguments.
+_OF_TUPLES = {"itertools.product": None, "itertools.combinations": 1, "itertools.permutations": 1}
 # These also give back their arguments' items, perhaps through a function.
 _HELPERS = ("tensorflow.nest.", "keras.tree.", "itertools.", "functools.", "copy.", "operator.", "_operator.")
 
@@ -109,6 +111,9 @@ def _items(call: LibraryCall) -> Value:
 def _handed_on(call: LibraryCall, item: Value) -> Value:
     if call.name == "functools.reduce" or "operator." in call.name:
         return call.python_result(item)
+    if call.name in _OF_TUPLES:
+        sources = call.arguments.positional[: _OF_TUPLES[call.name]]
+        item = values.container(Kind.TUPLE, values.join_all(map(operators.element, sources)))
     if call.model.returns is Kind.ITERATOR:
         is_own = all(map(builtin_calls.is_own_to_advance, call.given))
         return call.python_result(values.container(Kind.ITERATOR, item)).but(fresh=is_own)

@@ -108,7 +108,7 @@ def _ranked(call: LibraryCall, result: Value) -> Value:
         return result.but(ranks=_SCALAR, dynamic=False)
     if word == "ensure_shape" and (sizes := given[-1].items) is not None:
         return result.but(ranks=frozenset({len(sizes)}), dynamic=result.dynamic and bool(sizes))
-    if word == "shape":
+    if word in ("shape", "range"):
         return result.but(ranks=frozenset({1}))
     if word in catalog.ELEMENTWISE:
         return result.but(ranks=given[0].ranks)
