@@ -4,8 +4,7 @@ import json
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state.region import Region
-from tfmigrate.judge import measure, worth
-from tfmigrate.results import Timing
+from tfmigrate.judge import large_ops
 
 JOB = """
     def step(x):
@@ -36,34 +35,21 @@ def test_a_trifle_is_not_offered_and_each_workload_has_its_own_forecast(project)
     assert other["seconds_after"] == other["seconds_before"]
 
 
-def test_a_compiled_step_is_preferred_only_in_a_run_that_repays_its_compiling():
-    plain = Timing(0.05, 0.0025, 19, 21, tracing_seconds=1.0, traces=1, samples=10)
-    compiled = Timing(0.05, 0.0015, 32, 35, tracing_seconds=3.0, traces=1, samples=10)
-    assert measure.share_left(plain, 500) < measure.share_left(compiled, 500)
-    assert measure.share_left(plain, 5000) > measure.share_left(compiled, 5000)
+def test_a_run_is_expected_to_go_on_at_the_pace_that_followed_its_warm_up(project):
+    project.write("""
+        import time
 
+        def learn():
+            time.sleep(0.1)
 
-def test_small_savings_are_kept_where_they_add_up(project):
-    parts = "".join(f"\n    def part{n}(x):\n        return x + 1\n" for n in range(4))
-    project.write(f"{parts}\n    for _ in range(1000):\n        part0(part1(part2(part3(tf.ones(1)))))\n")
+        for episode in range(400):
+            tf.ones(2) + 1
+            if episode >= 200:
+                learn()
+    """)
     with project.observed() as runner:
-        analysis = Analysis(runner.original, runner.observations)
-        regions = [Region.find(analysis, f"job.py::part{n}") for n in range(4)]
-        ledger, whole = worth.Ledger(runner), runner.baselines[0].seconds_in_loops
-    savings = dict.fromkeys(regions[:3], 0.08 * whole) | {regions[3]: 0.01 * whole}
-    assert list(ledger.slight(savings, 0.15)) == [regions[3]]
-    assert list(ledger.slight({regions[0]: 0.08 * whole}, 0.15)) == [regions[0]]
-
-
-def test_a_sliver_is_timed_only_once_there_is_a_diff(project):
-    project.write(JOB)
-    with project.observed() as runner:
-        analysis = Analysis(runner.original, runner.observations)
-        step, trifle = (Region.find(analysis, f"job.py::{name}") for name in ("step", "trifle"))
-        ledger, whole = worth.Ledger(runner), runner.baselines[0].seconds_in_loops
-    assert list(ledger.slight({trifle: 0.1 * whole}, ledger.least_hope)) == [trifle]
-    ledger.enter(step, Timing(1.0, 0.1, 9, 11, tracing_seconds=0.1, traces=1, samples=10))
-    assert not ledger.slight({trifle: 0.1 * (whole - ledger.saved[0])}, ledger.least_hope)
+        (baseline,) = runner.baselines
+    assert 15 < baseline.whole_seconds(baseline.stretch) < 40
 
 
 def test_a_few_large_ops_need_no_timing(project):
@@ -80,7 +66,7 @@ def test_a_few_large_ops_need_no_timing(project):
     with project.observed() as runner:
         analysis = Analysis(runner.original, runner.observations)
         product, small = (Region.find(analysis, f"job.py::{name}") for name in ("product", "small"))
-    assert not worth.few_large_ops(product)
+    assert not large_ops.why_no_gain(product)
     product.activity.work = small.activity.work = {"compute": 1.9, "dispatch": 0.1}
-    assert "95% of its time" in worth.few_large_ops(product)
-    assert not worth.few_large_ops(small)
+    assert "95% of its time" in large_ops.why_no_gain(product)
+    assert not large_ops.why_no_gain(small)

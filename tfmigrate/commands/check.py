@@ -26,6 +26,7 @@ from tfmigrate.options import Options
 from tfmigrate.plan import bugs, selection, switched_off
 from tfmigrate.plan.bugs import Fault
 from tfmigrate.results import Checked, Finding, Timing, Verdict
+from tfmigrate.trial import race
 from tfmigrate.trial.compare import Difference
 from tfmigrate.trial.server import Servers
 
@@ -169,7 +170,8 @@ def _too_slow(regions: dict[str, Region], timings: dict[str, Timing], bar: float
 def _timings(runner: Runner, change: Change, regions: list[Region], bar: float) -> dict[str, Timing]:
     timings: dict[str, Timing] = {}
     for index in {runner.reaching(region)[0] for region in regions}:
-        (result,) = measure.race_changes(runner, [change], index, bar, _RACE_SECONDS, runner.patience)
+        terms = race.Terms(bar, _RACE_SECONDS, [runner.patience], runner.device)
+        (result,) = measure.race_changes(runner, [change], index, terms)
         timings |= result.timings
     return timings
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region, RegionKey, graph_decorator
+from tfmigrate.judge import cost
 from tfmigrate.judge.runner import Runner
 from tfmigrate.options import Choice
 from tfmigrate.plan import selection
 from tfmigrate.rewrite.plans import Plan
-
-_MIN_SHARE = 0.01
 
 
 @dataclass
@@ -40,7 +39,7 @@ class Agenda:
         if _is_defined_in_a_graph(region) or self._runs_in_graphs(region):
             return False
         if self.choice.min_speedup > 0:
-            return self._is_repeated(region) and self.runner.share(region) >= _MIN_SHARE
+            return self._is_repeated(region) and self.runner.share(region) >= cost.LEAST_SHARE
         if region.activity.runs > 1:
             return True
         # What ran once may be called again elsewhere, if it takes arguments and has work left.
@@ -48,7 +47,7 @@ class Agenda:
         return takes_arguments and self.converted.isdisjoint(selection.reach(region))
 
     def is_worth_timing(self, plan: Plan) -> bool:
-        return plan.coverage * self.runner.share(plan.region) >= _MIN_SHARE
+        return plan.coverage * self.runner.share(plan.region) >= cost.LEAST_SHARE
 
     def _is_repeated(self, region: Region) -> bool:
         # A run that was stopped may have got no further than the second call of a slow function.

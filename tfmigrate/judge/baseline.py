@@ -65,12 +65,6 @@ class Baseline:
         """Of a run that goes on for `stretch` times as long in its loops."""
         return self.total_seconds + (stretch - 1) * self.seconds
 
-    def may_end_within(self, seconds: float) -> bool:
-        """A loop of unknown length may be a short one."""
-        if self.is_whole:
-            return self.total_seconds < seconds
-        return not self.spent_budget and self.whole_seconds(self.observation["stretch"] or 1) < seconds
-
     def expected_stretch(self, horizon: float) -> float:
         if self.is_whole:
             return 1

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tfmigrate.analysis.program.project import Project
-from tfmigrate.judge import sites
+from tfmigrate.judge import cost, sites
 from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.change import Change
+from tfmigrate.judge.ledger import Ledger
 from tfmigrate.judge.pace import Stage
 from tfmigrate.judge.rounds import Accepted, Rounds
 from tfmigrate.judge.runner import Runner, Version
@@ -68,13 +69,13 @@ def _of_workload(
     if not own:
         seconds = baseline.import_seconds + baseline.whole_seconds(stretch)
         return Forecast(baseline.workload.command, seconds, seconds, baseline.is_whole)
-    may_end_soon = _may_end_soon(runner, own, index, stretch)
+    may_end_soon = _may_end_soon(rounds.ledger, own, index)
     if may_end_soon or not any(item.sequel for item in own):
         limit = runner.limits.budget * (_WHOLE_RUN if may_end_soon else _SAMPLE)
         timing = rounds.pace.during(Stage.FORECAST, f"Timing the whole of {baseline.workload.command}")
         with contextlib.suppress(OutOfTime), timing:
             return _from_the_clock(runner, rounds.project, own, index, stretch, limit)
-    return _from_the_races(runner, own, index, stretch)
+    return _from_the_races(rounds.ledger, own, index)
 
 
 def _from_the_clock(
@@ -151,7 +152,7 @@ def _calls(item: Accepted, index: int, stretch: float) -> float:
 
 def _saved_by_the_race(item: Accepted, calls: float) -> float:
     assert item.timing
-    return calls * (item.timing.eager_seconds - item.timing.graph_seconds) - item.timing.tracing_seconds
+    return cost.Part(calls, 0, item.timing).saved
 
 
 def _made(item: Accepted, accepted: Sequence[Accepted], clocked: Clocked) -> float:
@@ -169,25 +170,22 @@ def _longer_by(accepted: Sequence[Accepted], clocked: Clocked, index: int, stret
     return max(_calls(busiest, index, stretch) / max(clocked["calls"].get(_name(busiest), 0), 1), 1)
 
 
-def _from_the_races(runner: Runner, accepted: Sequence[Accepted], index: int, stretch: float) -> Forecast:
-    baseline = runner.baselines[index]
-    calls = [_calls(item, index, stretch) for item in accepted]
-    outermost = [item for item in accepted if not any(_runs_inside(item, other) for other in accepted)]
-    # The baseline's probes slow it down, so its share of each region is taken from it and not its seconds.
-    inside = sum(item.plan.region.activity.seconds for item in outermost) * stretch
-    outside = baseline.import_seconds + max(baseline.whole_seconds(stretch) - inside, 0)
-    converted = sum(_seconds_after(accepted, calls))
-    saved = sum(map(_saved_by_the_race, accepted, calls))
-    after = outside + converted
-    regions = _by_region(accepted, calls, converted)
-    return Forecast(baseline.workload.command, max(after + saved, outside), after, False, regions)
+def _from_the_races(ledger: Ledger, accepted: Sequence[Accepted], index: int) -> Forecast:
+    baseline = ledger.runner.baselines[index]
+    parts = [ledger.part(item.plan.region, item.timing, index) for item in accepted if item.timing]
+    start = baseline.import_seconds + baseline.total_seconds - baseline.seconds_in_loops
+    after = cost.seconds(ledger.work(index), parts).expected
+    regions = _by_region(accepted, [part.calls for part in parts], after)
+    before = max(after + sum(part.saved for part in parts), 0)
+    return Forecast(baseline.workload.command, start + before, start + after, False, regions)
 
 
-def _may_end_soon(runner: Runner, accepted: Sequence[Accepted], index: int, stretch: float) -> bool:
+def _may_end_soon(ledger: Ledger, accepted: Sequence[Accepted], index: int) -> bool:
     """A loop of unknown length may be a short one."""
+    runner = ledger.runner
     baseline = runner.baselines[index]
-    if baseline.stretch > stretch and baseline.observation["stretch"] is None:
+    if baseline.stretch > ledger.stretch(index) and baseline.observation["stretch"] is None:
         return True
-    roughly = _from_the_races(runner, accepted, index, stretch).seconds_after - baseline.import_seconds
+    roughly = _from_the_races(ledger, accepted, index).seconds_after - baseline.import_seconds
     # Where a loop was left early, it is not known in which of them the time goes.
     return roughly < runner.limits.budget * (4 * _WHOLE_RUN if baseline.caps else _SHORT_RUN)

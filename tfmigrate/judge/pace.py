@@ -35,6 +35,11 @@ class Pace:
         """What is left of the budget, less what verifying will take."""
         return self._runner.launcher.deadline.left - self._seconds[Stage.VERIFYING]
 
+    @property
+    def is_short(self) -> bool:
+        """There may be no time for a second round, or for taking a difference apart."""
+        return self._runner.launcher.deadline.left < 2 * sum(self._seconds.values())
+
     @contextlib.contextmanager
     def during(self, stage: Stage, message: str) -> Iterator[None]:
         self._runner.dialogue.progress(f"{message} ({self._outlook(stage)})")

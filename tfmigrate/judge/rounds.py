@@ -13,9 +13,10 @@ from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import KerasSteps, Region, RegionKey
 from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.analysis.witness import throwaway
-from tfmigrate.judge import measure, sequels, sites, verify, worth
+from tfmigrate.judge import cost, large_ops, measure, sequels, sites, verify
 from tfmigrate.judge.agenda import Agenda
 from tfmigrate.judge.change import Change
+from tfmigrate.judge.ledger import Ledger
 from tfmigrate.judge.measure import Shortlist
 from tfmigrate.judge.pace import Pace, Stage
 from tfmigrate.judge.runner import Runner, Version
@@ -65,9 +66,9 @@ class Rounds:
         self.unrepaired = suspects
         self.refusals: dict[str, Finding] = {}  # by function, why its faulty graph has no repair
         self._beyond_repair = setting.in_faulty_graphs
-        self._ledger = worth.Ledger(runner)
+        self.ledger = Ledger(runner, choice.horizon)
         self._slight: set[RegionKey] = set()  # not worth timing, unless other changes shorten the run
-        self._measured_savings: dict[RegionKey, float] = {}  # of those of them that have been timed
+        self._measured: dict[RegionKey, Timing] = {}  # of those of them that have been timed
         self._unblocked: set[RegionKey] = set()  # inside a graph that was planned, and saved too little
         self._lessons: Counter[RegionKey] = Counter()
         self.pace = Pace(runner, is_timed=choice.min_speedup > 0)
@@ -131,14 +132,9 @@ class Rounds:
             ways = max(len(shortlist.variants) for shortlist in timed)
             names = ", ".join(regions[shortlist].name for shortlist in timed)
             with self.pace.during(Stage.TIMING, f"Timing {names}" + f" in {ways} ways" * (ways > 1)):
-                measure.rank(
-                    self._runner,
-                    self._choice,
-                    timed,
-                    self._change,
-                    self.pace.spare_seconds,
-                    self._ledger.part_left,
-                )
+                measure.rank(self.ledger, self._choice, timed, self._change, self.pace.spare_seconds)
+            for shortlist in timed:
+                self._look_ahead(shortlist)
             self._drop_slight_gains([shortlist for shortlist in timed if shortlist.variants])
         self._accept(self._verified([shortlist for shortlist in shortlists if shortlist.variants]))
         for shortlist, region in regions.items():
@@ -157,27 +153,51 @@ class Rounds:
             self._setting = replace(self._setting, untraceable=known | {(finding.place, finding.message)})
             self._settled.discard(region.key)
 
+    def _look_ahead(self, shortlist: Shortlist) -> None:
+        """Where the call into a graph is most of a step, what a sequel can make of each variant counts for more."""
+        if len(shortlist.variants) < 2 or self.unrepaired:
+            return
+        parts = [self.ledger.whole(shortlist.variants[0].region, own) for own in shortlist.timings.values()]
+        close = [number for number, part in enumerate(parts) if not cost.is_far_behind(part, parts[0])]
+
+        def prospects(number: int) -> tuple[bool, bool]:
+            plan = shortlist.variants[number]
+            start = self._start(plan, parts[number].timing, plan.analysis())
+            return (
+                sequels.prospects(start, _after(self._setting, [plan]), self._levers)
+                if start
+                else (False, False)
+            )
+
+        if len(close) > 1 and prospects(0) != (True, True):
+            best = max(close, key=prospects)
+            shortlist.keep([best, *(number for number in range(len(parts)) if number != best)])
+
     def _drop_slight_gains(self, shortlists: list[Shortlist]) -> None:
         by_region = {shortlist.variants[0].region: shortlist for shortlist in shortlists}
-        savings = {region: worth.saving(region, own.timings[0]) for region, own in by_region.items()}
-        for region, share in self._ledger.slight(savings, self._ledger.least_share).items():
+        timings = {region: own.timings[0] for region, own in by_region.items()}
+        for region, share in self.ledger.slight(timings).items():
             own = by_region[region]
             message = f"It measured {own.timings[0].speedup:.1f}x, but that saves only {share:.0%} of what is left of the run."
             self._unblocked |= own.variants[0].covered - {region.key}
             own.variants, own.objection = [], ("not-faster", message)
             self._slight.add(region.key)
-            self._measured_savings[region.key] = savings[region]
+            self._measured[region.key] = timings[region]
 
     def _worth_timing(self, shortlists: list[Shortlist]) -> list[Shortlist]:
-        """Even if its graph took no time at all, a region may save too little."""
-        most = {
-            own.variants[0].region: self._most_saved(own.variants)
-            for own in shortlists
-            if self._needs_timing(own.variants[0].region)
+        """Even at best, a region may save too little. If time is short, the one that may save most goes alone."""
+        timed = {
+            own.variants[0].region: own for own in shortlists if self._needs_timing(own.variants[0].region)
         }
-        slight = {region.key for region in self._ledger.slight(most, self._ledger.least_hope)}
-        self._slight |= slight
-        return [shortlist for shortlist in shortlists if shortlist.variants[0].region.key not in slight]
+        best = {region: self._at_best(own.variants) for region, own in timed.items()}
+        slight = self.ledger.slight(best)
+        self._slight |= {region.key for region in slight}
+        hopeful = [region for region in timed if region not in slight]
+        waiting = (
+            sorted(hopeful, key=lambda own: -self.ledger.whole(own, best[own]).saved)[1:] * self.pace.is_short
+        )
+        self._settled -= {region.key for region in waiting}
+        return [own for own in shortlists if own.variants[0].region not in (*slight, *waiting)]
 
     def _soon_met(self, shortlists: list[Shortlist]) -> list[Shortlist]:
         """Every trial has to run up to each region, so a late one waits until the largest has been converted."""
@@ -185,15 +205,15 @@ class Rounds:
         if not regions or not all(map(self._needs_timing, regions)):
             return shortlists
         largest = max(regions, key=lambda region: region.activity.seconds)
-        latest = largest.activity.met_after + _LATE_SECONDS / self._ledger.part_left
+        latest = largest.activity.met_after + _LATE_SECONDS / self.ledger.part_left
         late = {region.key for region in regions if region.activity.met_after > latest}
         self._settled -= late
         return [own for own in shortlists if own.variants[0].region.key not in late]
 
-    def _most_saved(self, plans: Sequence[Plan]) -> float:
-        region = plans[0].region
-        most = region.activity.seconds * max(plan.coverage for plan in plans)
-        return self._measured_savings.get(region.key, most)
+    def _at_best(self, plans: Sequence[Plan]) -> Timing:
+        region, coverage = plans[0].region, max(plan.coverage for plan in plans)
+        is_a_graph = not any(plan.needs.is_plain_python for plan in plans) and not graphs.of(region)
+        return self._measured.get(region.key) or self.ledger.at_best(region, coverage, is_a_graph)
 
     def _is_news(self, key: RegionKey) -> bool:
         """Not so a region whose work was converted through its caller, or mostly through its parts."""
@@ -306,7 +326,7 @@ class Rounds:
         if region.activity.is_forced_eager:
             self.findings[region.key] = [forced_eager(region)] if region.activity.runs > 1 else []
             return []
-        if self._needs_timing(region) and not graphs.of(region) and (why := worth.few_large_ops(region)):
+        if self._needs_timing(region) and not graphs.of(region) and (why := large_ops.why_no_gain(region)):
             self.findings[region.key] = [verdict(region, "not-faster", why)]
             return []
         if self._is_sound_graph(region):
@@ -334,20 +354,22 @@ class Rounds:
             return not plan.functions
         return not self._needs_timing(region) or self._agenda.is_worth_timing(plan)
 
-    def _with_sequel(self, item: Accepted) -> Accepted:
-        runner, plan = self._runner, item.plan
-        region = Region.find(self._analysis(), plan.region.key)
+    def _start(self, plan: Plan, timing: Timing | None, analysis: Analysis) -> sequels.Start | None:
+        region = Region.find(analysis, plan.region.key)
         is_of_a_switch = bool(plan.compared) or isinstance(region, KerasSteps)
-        if item.timing is None or region is None or self.unrepaired or is_of_a_switch:
+        if timing is None or region is None or self.unrepaired or is_of_a_switch:
+            return None
+        return sequels.Start(plan, region, timing, self.ledger.calls(plan.region))
+
+    def _with_sequel(self, item: Accepted) -> Accepted:
+        runner, start = self._runner, self._start(item.plan, item.timing, self._analysis())
+        if start is None:
             return item
-        start = sequels.Start(
-            plan, region, item.timing, runner.expected_calls(plan.region, self._choice.horizon)
-        )
         sequel, timing = None, item.timing
         if self._chosen is None:
             found = sequels.fastest(runner, start, self._setting, self._levers, self.pace)
             sequel, timing = found or (None, timing)
-        elif names := self._chosen[sites.name_of(region)].sequel_levers:
+        elif names := self._chosen[sites.name_of(start.region)].sequel_levers:
             sequel = sequels.again(runner, start, self._setting, self._levers, frozenset(names))
         if sequel is None:
             return item
@@ -418,7 +440,7 @@ class Rounds:
         self._agenda.note(plans)
         for item in accepted:
             if item.timing:
-                self._ledger.enter(item.plan.region, item.timing)
+                self.ledger.entries.append((item.plan.region, item.timing))
         self._settled -= self._slight
         self._slight = set()
         for plan in plans:

@@ -29,7 +29,6 @@ _CALLBACKS = ("py_function", "numpy_function")
 _GRACE_SECONDS = 30
 _USUAL_PEAK_BYTES = 600_000_000  # of a small program with TensorFlow loaded
 _WORTH_WAITING_FOR = 1 / 20  # of the budget
-_SHORT_RUN_SECONDS = 200  # of the original
 
 
 @dataclass(frozen=True)
@@ -101,26 +100,11 @@ class Runner:
             return 0.0
         return sum(first.timeit_seconds(own.module.path, position(own.node)) for first in self.baselines)
 
-    @property
-    def may_end_soon(self) -> bool:
-        return all(baseline.may_end_within(_SHORT_RUN_SECONDS) for baseline in self.baselines)
-
     def share(self, region: Region) -> float:
         """Of the shortest workload that runs it. Under timeit, nothing but those statements counts."""
         whole = min(self.baselines[index].seconds for index in self.reaching(region))
         around = min(self.timeit_seconds(region) or whole, whole)
         return region.activity.seconds / around if around else 1.0
-
-    def expected_calls(self, region: Region, horizon: float) -> float:
-        """Those of the whole run, or of `horizon` seconds where it was cut short or the region is under timeit."""
-        activity = region.activity
-        calls = sum(
-            count * self.baselines[index].expected_stretch(horizon)
-            for index, count in activity.by_workload.items()
-        )
-        if timed := self.timeit_seconds(region):
-            return max(calls, activity.runs * horizon / timed)
-        return calls
 
     def debug(self, workload: Workload, version: Version, message: str) -> None:
         """Under `--pdb`, let the user look at a failure."""

@@ -11,17 +11,18 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Activity
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Setting
-from tfmigrate.judge import measure, sites, verify
+from tfmigrate.judge import cost, measure, sites, verify
 from tfmigrate.judge.change import Change
+from tfmigrate.judge.cost import Part
 from tfmigrate.judge.pace import Pace, Stage
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.levers.base import Lever, Sequel
 from tfmigrate.plan import variants
 from tfmigrate.results import Timing
 from tfmigrate.rewrite.plans import Plan
+from tfmigrate.trial import race
 
 _FEWEST_RUNS_COMPARED = 4
-_RACE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -38,22 +39,35 @@ def fastest(
     runner: Runner, start: Start, setting: Setting, levers: Sequence[Lever], pace: Pace
 ) -> tuple[Plan, Timing] | None:
     """The fastest that clearly pays and verifies, with the timing of both changes together."""
-    suited = [lever for lever in levers if lever.suits(start.timing, start.calls)]
-    for _, group in itertools.groupby(_sequels(start, setting, levers, suited), lambda own: own.baseline):
-        rivals = list(group)
+    for _, group in itertools.groupby(_suited(start, setting, levers), lambda own: own.baseline):
+        rivals = sorted(group, key=lambda own: len(own.plan.levers))
         name = rivals[0].plan.region.name
         with pace.during(Stage.TIMING, f"Timing {name} with {' and '.join(sorted(rivals[-1].plan.levers))}"):
             gains = _gains(runner, rivals)
-        paying = [
-            (sequel, gain)
+        parts = [
+            (sequel, Part(start.calls / sequel.calls, 0, gain, sequel.plan.needs.compiles))
             for sequel, gain in zip(rivals, gains, strict=True)
-            if gain and gain.low > sequel.least_gain and gain.break_even * sequel.calls <= start.calls
+            if gain
         ]
-        for sequel, gain in sorted(paying, key=lambda pair: -pair[1].speedup):
+        paying = [(sequel, part) for sequel, part in parts if cost.pays(part, sequel.least_gain)]
+        for place in cost.in_order([part for _, part in paying]):
+            sequel, part = paying[place]
             with pace.during(Stage.VERIFYING, f"Verifying {name}"):
                 if _verifies(*_change(runner, sequel)):
-                    return sequel.plan, _combined(start.timing, gain)
+                    return sequel.plan, _combined(start.timing, part.timing)
     return None
+
+
+def prospects(start: Start, setting: Setting, levers: Sequence[Lever]) -> tuple[bool, bool]:
+    """Whether a sequel could build on the plan, and whether a compiled one could."""
+    found = list(_suited(start, setting, levers))
+    return bool(found), any(own.plan.needs.compiles for own in found)
+
+
+def _suited(start: Start, setting: Setting, levers: Sequence[Lever]) -> Iterator[Sequel]:
+    return _sequels(
+        start, setting, levers, [lever for lever in levers if lever.suits(start.timing, start.calls)]
+    )
 
 
 def again(
@@ -102,7 +116,10 @@ def _gains(runner: Runner, rivals: Sequence[Sequel]) -> list[Timing | None]:
     index = runners[0].reaching(region)[0]
     baseline = runners[0].baselines[index]
     patience = 2 * baseline.total_seconds + measure.COMPILE_SECONDS
-    results = measure.race_changes(runners[0], changes, index, rivals[0].least_gain, _RACE_SECONDS, patience)
+    terms = race.Terms(
+        rivals[0].least_gain, measure.RACE_SECONDS, [patience] * len(rivals), runners[0].device
+    )
+    results = measure.race_changes(runners[0], changes, index, terms)
     return [
         None
         if result.failure or baseline.is_outgrown_by(result.peak_bytes)

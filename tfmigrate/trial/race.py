@@ -10,10 +10,11 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfmigrate.results import Timing
+from tfmigrate.trial.deadline import NEVER, Deadline
 from tfmigrate.trial.launch import Failure, Launcher, ScratchCopy
 from tfmigrate.trial.timing import TimedCall, estimate, is_clear, patience_for
 from tfmigrate.trial.workload import Workload
@@ -25,12 +26,16 @@ _CLOSING_SECONDS = 10
 
 @dataclass(frozen=True)
 class Terms:
-    """A version has to beat `bar`, and is usually given `seconds` to show it. `patience` bounds one turn."""
+    """A version has to beat `bar`, and is usually given `seconds` to show it.
+
+    `patience` bounds one turn of each. Once `spare` has passed, a version that has been timed at all is not timed further.
+    """
 
     bar: float
     seconds: float
-    patience: float
+    patience: Sequence[float]
     device: str
+    spare: Deadline = NEVER
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,10 @@ class RaceResult:
 
 
 class _Side:
-    def __init__(self, launcher: Launcher, workload: Workload, copy: ScratchCopy, terms: Terms) -> None:
-        self._deadline, self._patience = launcher.deadline, terms.patience
+    def __init__(
+        self, launcher: Launcher, workload: Workload, copy: ScratchCopy, device: str, patience: float
+    ) -> None:
+        self._deadline, self._patience = launcher.deadline, patience
         # Not under the launcher's folder: a socket's path is limited to about a hundred bytes.
         with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
             address = str(Path(folder, "s"))
@@ -59,7 +66,7 @@ class _Side:
             listener.listen()
             listener.settimeout(60)
             self._process = launcher.start(
-                workload, copy, TimeSettings(mode="time", socket=address, device=terms.device)
+                workload, copy, TimeSettings(mode="time", socket=address, device=device)
             )
             self._connection = listener.accept()[0]
         self._channel = self._connection.makefile("rb")
@@ -115,15 +122,25 @@ def race(
 ) -> list[RaceResult]:
     """Each pair is an original and its conversion. All are seeded alike, so their nth calls have the same arguments."""
     if terms.device != "CPU":
-        return [_one_after_the_other(launcher, workload, *pair, terms) for pair in pairs]
+        each = (replace(terms, patience=[own]) for own in terms.patience)
+        return [
+            _one_after_the_other(launcher, workload, *pair, own)
+            for pair, own in zip(pairs, each, strict=True)
+        ]
     olds = [old for old, _ in pairs]
     with contextlib.ExitStack() as stack:
 
-        def started(copy: ScratchCopy) -> _Side:
-            return stack.enter_context(_Side(launcher, workload, copy, terms))
+        def started(copy: ScratchCopy, patience: float) -> _Side:
+            return stack.enter_context(_Side(launcher, workload, copy, terms.device, patience))
 
-        originals = {number: started(old) for number, old in enumerate(olds) if olds.index(old) == number}
-        sides = [(originals[olds.index(old)], started(new)) for old, new in pairs]
+        longest = max(terms.patience)
+        originals = {
+            number: started(old, longest) for number, old in enumerate(olds) if olds.index(old) == number
+        }
+        sides = [
+            (originals[olds.index(old)], started(new, own))
+            for (old, new), own in zip(pairs, terms.patience, strict=True)
+        ]
         _warm_up([*originals.values(), *(graph for _, graph in sides)])
         for original in originals.values():
             _take_turns(original, [graph for eager, graph in sides if eager is original], terms)
@@ -159,9 +176,9 @@ def _one_after_the_other(
     launcher: Launcher, workload: Workload, old: ScratchCopy, new: ScratchCopy, terms: Terms
 ) -> RaceResult:
     """A GPU's memory may not hold both versions."""
-    with _Side(launcher, workload, old, terms) as eager:
+    with _Side(launcher, workload, old, terms.device, terms.patience[0]) as eager:
         eager.turn(math.inf, terms.seconds / 2)
-    with _Side(launcher, workload, new, terms) as graph:
+    with _Side(launcher, workload, new, terms.device, terms.patience[0]) as graph:
         _warm_up([graph])
         while not graph.ended and (lead := len(eager.samples) - len(graph.samples)) > 0:
             graph.turn(lead, 1.0)
@@ -171,6 +188,8 @@ def _one_after_the_other(
 
 
 def _is_decided(by_region: Sequence[list[TimedCall]], seconds: float, bar: float, terms: Terms) -> bool:
+    if not terms.spare.left and all(map(estimate, by_region)):
+        return True
     allowed = terms.seconds * max((patience_for(calls, bar) for calls in by_region if calls), default=1)
     return seconds > allowed or all(is_clear(calls, bar) for calls in by_region)
 

@@ -48,6 +48,7 @@ class Visit:
         self.iterations_before = observer.iterations
         self.started, self.ops_before = observer.now(), observer.ops.count
         self.iteration_started = self.started
+        self.calm = (0, self.started)  # the iterations and the time at which new code was last seen
 
     def iterations_done(self, now: float) -> float:
         """The present one counts by its time, beside that of the others."""
@@ -55,6 +56,13 @@ class Visit:
         if ended < 1 or seconds <= 0:
             return 0
         return ended + min((now - self.iteration_started) * ended / seconds, 1)
+
+    def stretch(self, length: int, now: float) -> float:
+        """The iterations to come go at the pace of the last ones, if a warm-up was quicker."""
+        done, seconds = max(self.iterations_done(now), 1), max(now - self.started, 1e-9)
+        calm = done - self.calm[0]
+        pace = max(seconds / done, (now - self.calm[1]) / calm if calm >= 1 else 0)
+        return 1 + max(length - done, 0) * pace / seconds
 
     def __enter__(self) -> None:
         self.observer.visits.append(self)
@@ -216,8 +224,9 @@ class Observer(Probe):
 
     def _stop_a_long_call(self, block: Block) -> None:
         """Of a library that calls this function in a loop of its own, as an optimiser does. No length is known."""
-        is_inside = any(visit.block.kind != "function" or visit.block.runs > 2 for visit in self.visits)
-        if block.runs < _ENOUGH_NESTED_ITERATIONS or not block.ops or is_inside or self.timing:
+        if block.runs < _ENOUGH_NESTED_ITERATIONS or not block.ops or self.timing:
+            return
+        if any(visit.block.kind != "function" or visit.block.runs > 2 for visit in self.visits):
             return
         now = self.now()
         is_most_of_it = block.seconds > _DRIVEN_PART * (now - self.started)
@@ -293,11 +302,10 @@ class Observer(Probe):
             return max(block.length / max(done, 1), 1) if block.length else math.inf
 
         loops = [visit for visit in list(self.visits) if visit.block.kind == "loop"]
-        stopped = (
-            left_out(loops[0].block, loops[0].iterations_done(self.now()))
-            if loops
-            else self.left_of_call or 1
-        )
+        stopped = self.left_of_call or 1
+        if loops:
+            length = loops[0].block.length
+            stopped = loops[0].stretch(length, self.now()) if length else math.inf
         capped = [left_out(block, block.cap) for block in self.blocks if block.cap is not None]
         if loops and loops[0].iterations < 2:
             capped += [left_out(visit.block, visit.iterations - 1) for visit in loops[1:]]
@@ -321,6 +329,8 @@ class Observer(Probe):
             elif self._may_leave(visit, outermost, now):
                 block.cap = visit.iterations
                 return False
+        if visit.calm[1] < self.last_news:
+            visit.calm = (visit.iterations, now)
         visit.iterations += 1
         visit.iteration_started = now
         self._count_run(block)

@@ -32,7 +32,7 @@ def shell_into_loop(project: Project, shell: Scope, graph: Scope) -> Edit | None
     if ending is None:
         return None
     own = flow.binds(*body) | given.keys()
-    if not _names_fit(shell, module.scope_of(call), own if ending else own - flow.binds(statement)):
+    if not _names_fit(shell, module.scope_of(call), own - flow.binds(statement)):
         return None
     draft = Draft(module)
     draft.replace(
@@ -75,7 +75,7 @@ def _handed_back(
         case ast.Expr(value) if value is call:
             return [] if new is None or isinstance(result, ast.Name) else [new]
         case ast.Assign([target], value) if value is call and new is not None:
-            is_same_name = isinstance(result, ast.Name) and getattr(target, "id", "") == result.id
+            is_same_name = result is not None and ast.unparse(target) == ast.unparse(result)
             return [] if is_same_name else [assign(target, new)]
     return None
 

@@ -1,0 +1,78 @@
+"""The estimate of a command's seconds, on timings that races have given. No test here runs TensorFlow."""
+
+import random
+
+import pytest
+
+from tfmigrate.judge import cost
+from tfmigrate.judge.cost import Part
+from tfmigrate.results import Timing
+
+
+def part(calls, eager, speedup, tracing, compiles=False, spread=1.1):
+    timing = Timing(eager, eager / speedup, speedup / spread, speedup * spread, tracing, 1, 20)
+    return Part(calls, calls * eager, timing, compiles)
+
+
+def example(calls, noise=lambda: 1):
+    """The README's, without XLA and with it."""
+    return [part(calls, 0.018, 20.2 * noise(), 0.4), part(calls, 0.018, 22.2 * noise(), 1.0, compiles=True)]
+
+
+@pytest.mark.parametrize(
+    ("raced", "clocked"),
+    [
+        (part(1000, 0.0181, 20.2, 0.37), 1.39),
+        (part(1200, 2.03, 1670, 0.14), 0.89),
+        (part(1600, 1.53, 1490, 0.2), 1.54),
+    ],
+    ids=["a regression", "a contrastive loss", "pair forces"],
+)
+def test_it_is_near_what_the_clock_showed(raced, clocked):
+    assert clocked / 1.9 < cost.seconds(raced.seen, [raced]).expected < clocked * 1.9
+
+
+def test_what_is_not_converted_keeps_its_seconds_and_their_doubt():
+    estimate = cost.seconds(30, [part(1000, 0.02, 10, 0.5)])
+    assert estimate.expected == pytest.approx(10 + 2 + 0.5)
+    assert estimate.low < 10 < 15 < estimate.high
+
+
+def test_the_plainer_plan_wins_under_any_usual_noise():
+    rng = random.Random(0)
+    orders = {tuple(cost.in_order(example(1000, lambda: rng.uniform(0.85, 1.15)))) for _ in range(200)}
+    assert orders == {(0, 1)}
+
+
+def test_a_compiled_plan_wins_only_in_a_run_that_repays_its_compiling():
+    def plans(calls):
+        return [part(calls, 0.05, 20, 1.0), part(calls, 0.05, 33, 3.0, compiles=True)]
+
+    assert cost.in_order(plans(500)) == [0, 1]
+    assert cost.in_order(plans(50_000)) == [1, 0]
+
+
+def test_an_unrolled_loop_is_not_worth_tracing_beside_a_batched_one():
+    batched = part(900, 2.0, 1670, 0.14)
+    unrolled = Part(900, 1800, cost.at_best(2.0, traces=1))
+    compiled = Part(900, 1800, cost.at_best(2.0))
+    assert not cost.may_matter(1800, [], unrolled, batched)
+    assert cost.may_matter(1800, [], compiled, batched)
+
+
+def test_tracing_has_to_be_repaid():
+    assert cost.pays(part(100, 0.02, 10, 1.0), 1.1)
+    assert not cost.pays(part(50, 0.02, 10, 1.0), 1.1)
+    assert not cost.pays(part(10_000, 0.02, 1.15, 0.1), 1.1)
+
+
+def test_small_savings_are_kept_where_they_add_up():
+    small, sliver = part(500, 0.01, 20, 0.1), part(100, 0.01, 20, 0.1)
+    assert list(cost.slight(100, [], {"a": small, "b": small, "c": sliver})) == ["c"]
+    assert list(cost.slight(100, [], {"a": small})) == ["a"]
+
+
+def test_a_sliver_matters_once_the_rest_is_converted():
+    sliver, step = part(200, 0.01, 20, 0.1), part(9000, 0.01, 30, 1.0)
+    assert cost.slight(100, [], {"sliver": sliver})
+    assert not cost.slight(100, [step], {"sliver": sliver})

@@ -1,0 +1,87 @@
+"""Put baselines, regions and timings in the terms of `cost`, and keep what has been accepted."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tfmigrate.analysis.state.region import Region
+from tfmigrate.judge import cost
+from tfmigrate.judge.cost import Part
+from tfmigrate.judge.runner import Runner
+from tfmigrate.plan import selection
+from tfmigrate.results import Timing
+
+
+@dataclass
+class Ledger:
+    """A run that was cut short counts for as long as its loops would take, up to `horizon` seconds."""
+
+    runner: Runner
+    horizon: float
+    entries: list[tuple[Region, Timing]] = field(default_factory=list)
+
+    def stretch(self, workload: int) -> float:
+        return self.runner.baselines[workload].expected_stretch(self.horizon)
+
+    def work(self, workload: int) -> float:
+        return self.runner.baselines[workload].seconds_in_loops * self.stretch(workload)
+
+    def part(self, region: Region, timing: Timing, workload: int, compiles: bool = False) -> Part:
+        activity = region.activity
+        calls = activity.by_workload.get(workload, 0) * self.stretch(workload)
+        if timed := self.runner.timeit_seconds(region):
+            calls = max(calls, activity.runs * self.horizon / timed)
+        earlier = [own for own, _ in self.entries]
+        earlier = earlier[: earlier.index(region)] if region in earlier else earlier
+        # The baseline no longer shows a region that runs inside an earlier change, or around one.
+        is_changed = any(_overlap(region, other) for other in earlier)
+        each = timing.eager_seconds if is_changed else activity.seconds / activity.runs
+        return Part(calls, calls * each, timing, compiles)
+
+    def whole(self, region: Region, timing: Timing, compiles: bool = False) -> Part:
+        """Over all the workloads."""
+        parts = [self.part(region, timing, index) for index in self.runner.reaching(region)]
+        return Part(sum(own.calls for own in parts), sum(own.seen for own in parts), timing, compiles)
+
+    def calls(self, region: Region) -> float:
+        return self.whole(region, self.at_best(region)).calls
+
+    def done(self, workload: int) -> list[Part]:
+        own = (entry for entry in self.entries if workload in self.runner.reaching(entry[0]))
+        return [self.part(region, timing, workload) for region, timing in own]
+
+    def at_best(self, region: Region, coverage: float = 1, is_a_graph: bool = True) -> Timing:
+        eager = max(region.activity.seconds / region.activity.runs, 1e-9)
+        return cost.at_best(eager, coverage, is_a_graph=is_a_graph)
+
+    @property
+    def part_left(self) -> float:
+        """Of the original's work."""
+        indices = range(len(self.runner.baselines))
+        left = sum(cost.seconds(self.work(index), self.done(index)).expected for index in indices)
+        return max(left / max(sum(map(self.work, indices)), 1e-9), cost.LEAST_SHARE)
+
+    def slight(self, timings: Mapping[Region, Timing]) -> dict[Region, float]:
+        """Those that are worth a diff in no workload. Under timeit, nothing but its statements counts."""
+        found = {region: 0.0 for region in timings if not self.runner.timeit_seconds(region)}
+        for index in range(len(self.runner.baselines)):
+            own = (region for region in timings if index in self.runner.reaching(region))
+            parts = {region: self.part(region, timings[region], index) for region in own}
+            shares = cost.slight(self.work(index), self.done(index), parts)
+            for region in parts.keys() & found.keys():
+                found[region] = max(found[region], shares.get(region, 0.0))
+                if region not in shares:
+                    del found[region]
+        return found
+
+    def may_matter(self, region: Region, rival: Part, holder: Part) -> bool:
+        if self.runner.timeit_seconds(region):
+            return cost.beats(rival, holder)
+        index = self.runner.reaching(region)[0]
+        own = (self.part(region, part.timing, index, part.compiles) for part in (rival, holder))
+        return cost.may_matter(self.work(index), self.done(index), *own)
+
+
+def _overlap(a: Region, b: Region) -> bool:
+    return a.key == b.key or a.key in selection.reach(b) or b.key in selection.reach(a)
