@@ -63,25 +63,6 @@ def test_an_index_in_a_graph_loop_is_checked(project):
         assert "InvalidArgumentError" in project.failure("other", *arguments)
 
 
-def test_a_generator_draws_outside_what_is_compiled(project):
-    source = """
-        noise, w = tf.random.Generator.from_seed(3), tf.Variable([1.0, 2.0])
-
-        def step(x):
-            with tf.GradientTape() as tape:
-                loss = tf.reduce_sum(tf.square(tf.tanh(w * x) + noise.normal([2])))
-            w.assign_sub(0.1 * tape.gradient(loss, w))
-            return loss
-
-        for _ in range(4):
-            print(f"{step(tf.ones(2)):.4f}")
-    """
-    project.converts_with(source, "job.py::step", *USUAL, "graph loops", "xla")
-    shell, _, graph = project.read().partition("@tf.function(jit_compile=True)")
-    assert "noise.normal" in shell
-    assert "GradientTape" in graph
-
-
 def test_a_largest_item_under_a_tape_passes_a_nan_on(project):
     source = """
         def step(x):

@@ -69,7 +69,7 @@ def _of_workload(
     if not own:
         seconds = baseline.import_seconds + baseline.whole_seconds(stretch)
         return Forecast(baseline.workload.command, seconds, seconds, baseline.is_whole)
-    may_end_soon = _may_end_soon(rounds.ledger, own, index)
+    may_end_soon = _may_end_soon(rounds.ledger, index)
     if may_end_soon or not any(item.sequel for item in own):
         limit = runner.limits.budget * (_WHOLE_RUN if may_end_soon else _SAMPLE)
         timing = rounds.pace.during(Stage.FORECAST, f"Timing the whole of {baseline.workload.command}")
@@ -180,12 +180,12 @@ def _from_the_races(ledger: Ledger, accepted: Sequence[Accepted], index: int) ->
     return Forecast(baseline.workload.command, start + before, start + after, False, regions)
 
 
-def _may_end_soon(ledger: Ledger, accepted: Sequence[Accepted], index: int) -> bool:
+def _may_end_soon(ledger: Ledger, index: int) -> bool:
     """A loop of unknown length may be a short one."""
     runner = ledger.runner
     baseline = runner.baselines[index]
     if baseline.stretch > ledger.stretch(index) and baseline.observation["stretch"] is None:
         return True
-    roughly = _from_the_races(ledger, accepted, index).seconds_after - baseline.import_seconds
+    least = cost.seconds(ledger.work(index), ledger.done(index)).low
     # Where a loop was left early, it is not known in which of them the time goes.
-    return roughly < runner.limits.budget * (4 * _WHOLE_RUN if baseline.caps else _SHORT_RUN)
+    return least < runner.limits.budget * (4 * _WHOLE_RUN if baseline.caps else _SHORT_RUN)

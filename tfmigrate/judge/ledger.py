@@ -19,7 +19,7 @@ class Ledger:
 
     runner: Runner
     horizon: float
-    entries: list[tuple[Region, Timing]] = field(default_factory=list)
+    entries: dict[Region, Timing] = field(default_factory=dict)  # in the order of their acceptance
 
     def stretch(self, workload: int) -> float:
         return self.runner.baselines[workload].expected_stretch(self.horizon)
@@ -32,7 +32,7 @@ class Ledger:
         calls = activity.by_workload.get(workload, 0) * self.stretch(workload)
         if timed := self.runner.timeit_seconds(region):
             calls = max(calls, activity.runs * self.horizon / timed)
-        earlier = [own for own, _ in self.entries]
+        earlier = list(self.entries)
         earlier = earlier[: earlier.index(region)] if region in earlier else earlier
         # The baseline no longer shows a region that runs inside an earlier change, or around one.
         is_changed = any(_overlap(region, other) for other in earlier)
@@ -48,8 +48,8 @@ class Ledger:
         return self.whole(region, self.at_best(region)).calls
 
     def done(self, workload: int) -> list[Part]:
-        own = (entry for entry in self.entries if workload in self.runner.reaching(entry[0]))
-        return [self.part(region, timing, workload) for region, timing in own]
+        own = (region for region in self.entries if workload in self.runner.reaching(region))
+        return [self.part(region, self.entries[region], workload) for region in own]
 
     def at_best(self, region: Region, coverage: float = 1, is_a_graph: bool = True) -> Timing:
         eager = max(region.activity.seconds / region.activity.runs, 1e-9)

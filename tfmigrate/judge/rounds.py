@@ -365,7 +365,7 @@ class Rounds:
         runner, start = self._runner, self._start(item.plan, item.timing, self._analysis())
         if start is None:
             return item
-        sequel, timing = None, item.timing
+        sequel, timing = None, start.timing
         if self._chosen is None:
             found = sequels.fastest(runner, start, self._setting, self._levers, self.pace)
             sequel, timing = found or (None, timing)
@@ -374,6 +374,7 @@ class Rounds:
         if sequel is None:
             return item
         self.project, self._setting = sequel.project, _after(self._setting, [sequel])
+        self.ledger.entries[item.plan.region] = timing
         return replace(item, timing=timing, sequel=sequel)
 
     def _change(self, plans: Sequence[Plan]) -> Change:
@@ -440,7 +441,7 @@ class Rounds:
         self._agenda.note(plans)
         for item in accepted:
             if item.timing:
-                self.ledger.entries.append((item.plan.region, item.timing))
+                self.ledger.entries[item.plan.region] = item.timing
         self._settled -= self._slight
         self._slight = set()
         for plan in plans:

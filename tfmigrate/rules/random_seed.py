@@ -28,7 +28,6 @@ _FOR_A_NEW_SEED = "Draw from a tf.random.Generator and reset that, or make the g
 
 
 def find(scene: Scene) -> Iterator[Hazard]:
-    yield from _of_generators(scene)
     draws = [*scene.walk.calls("draw"), *_keras_2_draws(scene)]
     seeders = seeding.sites(scene.project, scene.module) if draws else []
     reseeder = next((site for site in seeders if not scene.region.precedes(*site)), None)
@@ -49,13 +48,6 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(
                 call, message, OTHER_NUMBERS if is_stuck else None, moves=is_op and is_stuck and is_once
             )
-
-
-def _of_generators(scene: Scene) -> Iterator[Hazard]:
-    """A graph gives a generator's own numbers, and XLA does not."""
-    for call in scene.walk.calls("op") if scene.setting.aim.compiled else ():
-        if call.receiver and call.receiver.only(Kind.GENERATOR) and call.model.draws and not call.staged:
-            yield Hazard(call, f"Under XLA, {call.code} would draw other numbers.", moves=True)
 
 
 def _keras_2_draws(scene: Scene) -> Iterator[facts.Call]:

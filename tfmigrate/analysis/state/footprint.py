@@ -236,13 +236,6 @@ def _add_call(scene: Scene, found: Footprint, call: facts.Call) -> None:
         found.writes.add(OUTPUT)
     elif call.name == ".assign":  # a variable's slice has this method too
         found.writes.add(VARIABLES)
-    elif (
-        call.receiver
-        and call.receiver.only(Kind.GENERATOR)
-        and call.model.draws
-        and scene.setting.aim.compiled
-    ):
-        found.writes.add(DRAWS)  # it has to leave the graph, past layers that have no use for its state
     elif call.receiver and call.receiver.may_be(_HAVE_VARIABLES):
         reads_only = call.name in _ONLY_READS or call.effect != "op" or call.receiver.only(Kind.LOSS)
         (found.reads if reads_only else found.writes).add(VARIABLES)
