@@ -69,3 +69,8 @@ def test_the_page_has_each_regions_seconds_as_text():
     assert "everything else</td><td>5.0 s</td><td>5.0 s</td>" in html
     assert "python a.py &lt;in" in html
     assert "under 6.0 s" in html
+
+
+def test_the_page_sets_code_apart_without_its_backticks():
+    html = page.as_html(Outcome(warnings=("`python <a>.py` was stopped.",)))
+    assert "<code>python &lt;a&gt;.py</code> was stopped." in html

@@ -549,3 +549,19 @@ def test_rows_are_not_compiled_for_a_caller_that_may_pass_none(project, loop):
     assert any("jit_compile" in text for text in project.write(source).variants("job.py::step"))
     texts = project.write(source + "    if sys.argv[1:]: step(tf.ones([0, 2]))").variants("job.py::step")
     assert not any("jit_compile" in text and ("tf.range" in text or "in x:" in text) for text in texts)
+
+
+def test_inputs_that_numpy_computes_from_a_draw_run_in_chunks(project):
+    source = """
+        rng, w = np.random.default_rng(0), tf.Variable([1.0, 2.0])
+        for step in range(7 if sys.argv[1:] else 230):
+            x = rng.normal(size=(8, 2)).astype("float32")
+            y = np.sin(x).sum(axis=1)
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(tf.reduce_sum(x * w, 1) - y))
+            w.assign_sub(0.01 * tape.gradient(loss, w))
+        print(w.numpy().round(3))
+    """
+    region = "job.py::|for step in range(7 if sys.argv[1:] else 230):|0"
+    project.converts_with(source, region, *USUAL, then=["chunks"])
+    assert "first_step" in project.read()

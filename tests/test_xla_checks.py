@@ -59,6 +59,7 @@ def test_an_index_in_a_graph_loop_is_checked(project):
     project.converts_with(source, "job.py::likelihood", *USUAL, "graph loops", "xla")
     assert "jit_compile=True" in project.read()
     assert "tf.range(60)" in project.read()
+    assert "tf.gather(emissions, " in project.read(), "a slice would be compiled again for each input"
     for arguments in (("3", "60"), ("0", "59")):
         assert "InvalidArgumentError" in project.failure("other", *arguments)
 

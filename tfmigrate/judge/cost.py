@@ -25,6 +25,8 @@ _RUNS_COMPARED = 2
 _MOST_COMPILATIONS = 3
 # Of the baseline's seconds, which are sampled, and slowed by its probes.
 _BASELINE_ERROR = 0.1
+# Each further change costs a round of trials, and is weighed against the whole command. None starts sooner than this.
+_START_SECONDS = 3.0
 _CALL_SECONDS = 150e-6  # no call into a graph takes less
 _TRACE_IN_CALLS = 7  # an unrolled trace takes about as long as this many eager calls
 
@@ -107,14 +109,13 @@ def in_order(parts: Sequence[Part]) -> list[int]:
 def may_matter(work: float, done: Sequence[Part], rival: Part, holder: Part) -> bool:
     """The whole command could end noticeably sooner with one plan for a region than with another."""
     gain = _alone(holder).expected - _alone(rival).expected
-    return (
-        beats(rival, holder) and gain > WORTH_A_DIFF / 2 * seconds(work, [*done, holder], _RUNS_COMPARED).low
-    )
+    left = seconds(work, [*done, holder], _RUNS_COMPARED).low
+    return beats(rival, holder) and gain > WORTH_A_DIFF / 2 * (left + _START_SECONDS)
 
 
-def shares(work: float, done: Sequence[Part], new: Mapping[Key, Part]) -> dict[Key, float]:
+def _shares(work: float, done: Sequence[Part], new: Mapping[Key, Part], start: float) -> dict[Key, float]:
     """What each new part takes off the work that would be left with all the others."""
-    after = seconds(work, [*done, *new.values()]).expected
+    after = start + seconds(work, [*done, *new.values()]).expected
     return {key: max(part.saved, 0) / max(after + part.saved, after, 1e-9) for key, part in new.items()}
 
 
@@ -124,7 +125,7 @@ def slight(work: float, done: Sequence[Part], new: Mapping[Key, Part]) -> dict[K
     found: dict[Key, float] = {}
     while kept:
         left = [*done, *(new[key].unconverted for key in found)]
-        own = shares(work, left, kept)
+        own = _shares(work, left, kept, _START_SECONDS if done else 0)
         least = min(own, key=own.__getitem__)
         if own[least] >= WORTH_A_DIFF / 2 and sum(own.values()) >= WORTH_A_DIFF:
             break

@@ -12,6 +12,8 @@ from tfmigrate.judge.runner import Runner
 from tfmigrate.plan import selection
 from tfmigrate.results import Timing
 
+_ENOUGH_SAMPLED_SECONDS = 0.3
+
 
 @dataclass
 class Ledger:
@@ -53,7 +55,11 @@ class Ledger:
 
     def at_best(self, region: Region, coverage: float = 1, is_a_graph: bool = True) -> Timing:
         eager = max(region.activity.seconds / region.activity.runs, 1e-9)
-        return cost.at_best(eager, coverage, is_a_graph=is_a_graph)
+        work = region.activity.work
+        # A graph does the same arithmetic, of which XLA may fuse some.
+        is_sampled = sum(work.values()) > _ENOUGH_SAMPLED_SECONDS
+        kept = work.get("compute", 0.0) / sum(work.values()) / 2 if is_sampled else 0.0
+        return cost.at_best(eager, min(coverage, 1 - kept), is_a_graph=is_a_graph)
 
     @property
     def part_left(self) -> float:

@@ -22,7 +22,8 @@ from tfmigrate.trial.launch import Failure
 RACE_SECONDS = 5.0
 COMPILE_SECONDS = 25.0
 _FEW_COMPILATIONS = 8  # XLA compiles for each shape, even where one trace serves all
-_OVER_THE_PLAINEST = 1.5  # the most that a variant gains without XLA, where another has gained with it
+# The most that a variant is taken to gain over the plainest.
+_BY_XLA, _WITHOUT_XLA = 8, 1.5
 _COMPILING = 2  # XLA takes at least this many times as long as the same trace without it
 _CALLS_THAT_REPAY_XLA = 2000  # as a rule
 _ENOUGH_SAMPLES = 10
@@ -44,8 +45,11 @@ class Shortlist:
         self.timings = {place: self.timings[own] for place, own in enumerate(numbers) if own in self.timings}
 
     def drop(self, objection: tuple[str, str], place: Place | None = None) -> None:
-        """Give up the first variant."""
-        self.keep(range(1, len(self.variants)))
+        """Give up the first variant. What differed without XLA would differ with it."""
+        fallen, *others = self.variants
+        is_plain = objection[0] == "differs" and not fallen.needs.compiles
+        twins = [own for own in others if is_plain and own.needs.compiles and own.outcomes == fallen.outcomes]
+        self.keep([number for number, own in enumerate(others, 1) if own not in twins])
         self.objection, self.place = objection, place
 
     @property
@@ -99,16 +103,20 @@ def _at_best(shortlist: Shortlist, number: int) -> Timing:
     )
     traces = plan.shapes if _starts_anew(plan) else int(is_unrolled)
     best = cost.at_best(max(eager, 1e-9), traces=traces, is_a_graph=not plan.needs.is_plain_python)
-    if plan.needs.compiles and 0 in timings and plan.outcomes == shortlist.variants[0].outcomes:
-        return replace(
-            best, tracing_seconds=max(best.tracing_seconds, _COMPILING * timings[0].tracing_seconds)
-        )
+    if 0 not in timings or plan.needs.is_plain_python:
+        return best
+    if plan.needs.compiles and plan.outcomes == shortlist.variants[0].outcomes:
+        tracing = max(best.tracing_seconds, _COMPILING * timings[0].tracing_seconds)
+        return replace(_at_most(best, _BY_XLA * timings[0].speedup), tracing_seconds=tracing)
     # The later variants pull fewer levers.
-    is_outdone = any(shortlist.variants[other].needs.compiles for other in timings) and 0 in timings
-    if is_outdone and not plan.needs.compiles and not plan.needs.is_plain_python:
-        most = min(timings[0].speedup * (1 if plan.needs.traces_often else _OVER_THE_PLAINEST), best.speedup)
-        return replace(best, graph_seconds=best.eager_seconds / most, low=most, high=most)
+    if not plan.needs.compiles and any(shortlist.variants[other].needs.compiles for other in timings):
+        return _at_most(best, timings[0].speedup * (1 if plan.needs.traces_often else _WITHOUT_XLA))
     return best
+
+
+def _at_most(timing: Timing, speedup: float) -> Timing:
+    most = min(speedup, timing.speedup)
+    return replace(timing, graph_seconds=timing.eager_seconds / most, low=most, high=most)
 
 
 def _starts_anew(plan: Plan) -> bool:

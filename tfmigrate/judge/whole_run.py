@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tfmigrate.judge.change import Change
@@ -73,9 +73,13 @@ class WholeRun:
         try:
             yield self
         finally:
-            if self._early:
-                self._early.stop()
-                self._early.wait(_SLACK_SECONDS).discard()
+            self._stop_early()
+
+    def _stop_early(self) -> None:
+        if self._early:
+            self._early.stop()
+            self._early.wait(_SLACK_SECONDS).discard()
+            self._early = None
 
     def guards_only(self, seconds: float) -> Seen:
         """To the run's end, or for this long."""
@@ -92,6 +96,7 @@ class WholeRun:
         try:
             return self._seen_in(trial)
         finally:
+            self._stop_early()
             for own in (trial, *(end.trial for end in (*self._controls, *self._repeats))):
                 own.discard()
 
@@ -165,6 +170,7 @@ class WholeRun:
             )
             if agreement and not agreement.difference and not agreement.is_doubtful:
                 return _agreed(seen, agreement, got)
+        self._start_a_control()
         original = self._original()
         if original.failure:
             message = f"the program ran to its end, where the original failed: {original.failure.summary}"
@@ -175,6 +181,21 @@ class WholeRun:
         if agreement.difference:
             return replace(seen, difference=Difference(None, agreement.difference))
         return _agreed(seen, agreement, got)
+
+    def _start_a_control(self) -> None:
+        """It goes on beside the original's run, in case rounding has moved the end."""
+        is_to_come = self._key not in self._runner.whole_runs and not self._controls
+        if (
+            is_to_come
+            and self._baseline.total_seconds > _SLOW_RUN_SECONDS
+            and self._runner.room_for_trials() > 1
+        ):
+            self._early = self._start(self._new, {**self._settings, "nudge": 0})
+
+    def _next_control(self) -> Trial:
+        process = self._early or self._start(self._new, {**self._settings, "nudge": len(self._controls)})
+        self._early = None
+        return process.wait(self._settings["limit"] + _SLACK_SECONDS)
 
     def _agreement(self, want: End, got: End, controls: int, repeats: int) -> Agreement | None:
         """Makes up to that many further runs, while a difference is left. None if one of them runs too long."""
@@ -190,26 +211,22 @@ class WholeRun:
             if may_repeat and not (may_nudge and agreement.is_numeric):
                 further, trial = self._repeats, self._run(self._old, {**self._settings, "is_delayed": True})
             else:
-                nudged: WatchSettings = {**self._settings, "nudge": len(self._controls)}
-                further, trial = self._controls, self._run(self._new, nudged)
+                further, trial = self._controls, self._next_control()
             if trial.ending == "budget":
                 return None
             further.append(End(trial))
 
     def _original(self) -> Trial:
         """Every variant that is tried against one version shares its run."""
+        if self._key not in self._runner.whole_runs:
+            self._runner.whole_runs[self._key] = self._run(self._old, self._settings)
+        return self._runner.whole_runs[self._key]
+
+    @property
+    def _key(self) -> Hashable:
         old = self._old
-        key = (
-            self._workload,
-            tuple(old.overlay.items()),
-            old.undecorated,
-            old.eager_keras,
-            str(self._settings["pool"]),
-            *(site["id"] for site in old.sites),
-        )
-        if key not in self._runner.whole_runs:
-            self._runner.whole_runs[key] = self._run(old, self._settings)
-        return self._runner.whole_runs[key]
+        version = tuple(old.overlay.items()), old.undecorated, old.eager_keras
+        return self._workload, version, str(self._settings["pool"]), *(site["id"] for site in old.sites)
 
 
 def _watched(trial: Trial) -> Watched:

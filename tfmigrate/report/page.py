@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from html import escape
 from importlib import resources
@@ -27,13 +28,18 @@ def as_html(outcome: Outcome) -> str:
         ("What stayed eager", _remarks(wording.trailing(outcome))),
     ]
     body = "".join(f"<section><h2>{title}</h2>{content}</section>" for title, content in sections if content)
-    warnings = "".join(f'<p class="quiet">{escape(warning)}</p>' for warning in outcome.warnings)
+    warnings = "".join(f'<p class="quiet">{_prose(warning)}</p>' for warning in outcome.warnings)
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>tfmigrate report</title><style>{style}</style></head><body><main><h1>tfmigrate report</h1>"
-        f'<p class="summary">{escape(wording.summary(outcome))}</p>{warnings}{body}</main></body></html>\n'
+        f'<p class="summary">{_prose(wording.summary(outcome))}</p>{warnings}{body}</main></body></html>\n'
     )
+
+
+def _prose(text: str) -> str:
+    """Messages put code in backticks."""
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
 def _speedups(outcome: Outcome) -> str:
@@ -51,7 +57,7 @@ def _speedups(outcome: Outcome) -> str:
         interval = f"left:{width(timing.low):.1f}%;width:{width(timing.high) - width(timing.low):.1f}%"
         bar = f'<div class="bar" style="width:{width(timing.speedup):.1f}%"></div>'
         chart = f'<div class="track">{bar}<div class="interval" style="{interval}"></div></div>'
-        name, *figures = map(escape, wording.row(outcome, conversion))
+        name, *figures = map(_prose, wording.row(outcome, conversion))
         rows.append(
             f'<tr><td>{name}</td><td class="chart">{chart}</td>{"".join(f"<td>{figure}</td>" for figure in figures)}</tr>'
         )
@@ -87,7 +93,7 @@ def _time_of(forecast: Forecast) -> str:
         )
         bars += f'<div class="share"><span>{label}</span><div class="stack">{pieces}</div></div>'
     rows = "".join(
-        f'<tr><td><i class="{colour}"></i>{escape(name)}</td><td>{before:,.1f} s</td><td>{after:,.1f} s</td></tr>'
+        f'<tr><td><i class="{colour}"></i>{_prose(name)}</td><td>{before:,.1f} s</td><td>{after:,.1f} s</td></tr>'
         for colour, name, before, after in [*parts, ("", "The whole command", *totals)]
     )
     table = (
@@ -99,9 +105,9 @@ def _time_of(forecast: Forecast) -> str:
 
 def _change(conversion: Conversion) -> str:
     said = "".join(
-        f"<p>{escape(line)}</p>" for line in ("; ".join(conversion.steps), *wording.details(conversion))
+        f"<p>{_prose(line)}</p>" for line in ("; ".join(conversion.steps), *wording.details(conversion))
     )
-    title = f'<h3>{escape(conversion.region)} <span class="quiet">{escape(str(conversion.place))}</span></h3>'
+    title = f'<h3>{_prose(conversion.region)} <span class="quiet">{escape(str(conversion.place))}</span></h3>'
     return f'<article>{title}{said}<table class="diff">{"".join(_side_by_side(conversion.diff))}</table></article>'
 
 
@@ -141,9 +147,9 @@ def _cell(code: str | None, kind: str) -> str:
 
 def _remarks(remarks: list[wording.Remark]) -> str:
     return "".join(
-        f'<article><h3>{escape(r.finding.region)} <span class="quiet">{escape(str(r.finding.place))}, {r.label} '
+        f'<article><h3>{_prose(r.finding.region)} <span class="quiet">{escape(str(r.finding.place))}, {r.label} '
         f"[{escape(r.finding.rule)}]{wording.cost(r.finding)}</span></h3>"
-        f"<p>{escape(r.finding.message)} {escape(wording.route(r.finding))} {escape(r.finding.advice)}</p></article>"
+        f"<p>{_prose(r.finding.message)} {_prose(wording.route(r.finding))} {_prose(r.finding.advice)}</p></article>"
         for r in remarks
     )
 

@@ -45,6 +45,10 @@ def of_call(scene: Scene, call: facts.Call) -> bool:
         return module.origin(call.node.func) is None  # into an array that was made with a place for each item
     if word == "vectorized_map":
         return True  # what its function does is asked on its own
+    if word == "gather" and isinstance(call.node, ast.Call) and module.origin(call.node.func) is None:
+        match call.node.args:
+            case [_, ast.BinOp(_, ast.Mod()) as index] if module.origin(index) is None:
+                return True  # an edit has taken it modulo the size
     if word == "gather" and (given := spelling.in_order(call.node, "params", "indices")):
         return _Axis(scene, module, given[0], 0).takes_all(given[1])
     if word == "gather_nd" and (given := spelling.in_order(call.node, "params", "indices")):

@@ -16,8 +16,15 @@ from tfmigrate.boundary.cores import Core, Layout, statements_of
 from tfmigrate.levers.chunks import dict_keys, early_stops
 from tfmigrate.levers.chunks.schedule import Schedule
 from tfmigrate.rewrite.refusal import Refusal, refusing
+from tfmigrate.semantics import catalog
 
-_KEEP_SHAPES = (".astype", ".reshape", "builtins.len")
+_KEEP_SHAPES = (".astype", ".reshape", "builtins.len", "tensorflow.constant", "tensorflow.convert_to_tensor")
+# NumPy's functions and methods whose result has a shape that the shapes of their arguments settle.
+_BY_SHAPES = catalog.ELEMENTWISE | {
+    "array", "asarray", "copy", "float32", "clip", "minimum", "maximum", "stack", "concatenate", "hstack", "vstack",
+    "column_stack", "expand_dims", "transpose", "ravel", "flatten", "dot", "matmul", "einsum", "cumsum", "roll", "sort",
+    "sum", "mean", "std", "max", "min", "argmax", "argmin",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -202,7 +209,7 @@ def _keeps_shapes(scene: Scene, cut: Schedule, statements: list[ast.stmt]) -> bo
             has_size = bool(fact.result.ranks or "size" in fact.keywords) and 0 not in fact.result.ranks
             if not has_size or not fact.result.only(Kind.ARRAY):
                 return False
-        elif isinstance(fact, facts.Call) and fact.name not in (*_KEEP_SHAPES, "tensorflow.constant"):
+        elif isinstance(fact, facts.Call) and not _is_settled_by_shapes(fact):
             return False
         if isinstance(fact, facts.Operation) and fact.operator == "Subscript":
             base, index = fact.operands
@@ -211,6 +218,15 @@ def _keeps_shapes(scene: Scene, cut: Schedule, statements: list[ast.stmt]) -> bo
             if base.may_be(Kind.ARRAY) and 0 in fact.result.ranks:
                 return False
     return True
+
+
+def _is_settled_by_shapes(call: facts.Call) -> bool:
+    """A single number is left out, since it could be the size of something else."""
+    is_numpys = call.name.startswith("numpy.") or bool(call.receiver and call.receiver.only(Kind.ARRAY))
+    is_an_array = call.result.only(Kind.ARRAY) and bool(call.result.ranks) and 0 not in call.result.ranks
+    return call.name in _KEEP_SHAPES or (
+        is_numpys and is_an_array and call.name.rpartition(".")[2] in _BY_SHAPES
+    )
 
 
 def _is_straight(call: facts.Enter) -> bool:

@@ -14,7 +14,7 @@ from tfmigrate.levers.xla import indices
 from tfmigrate.levers.xla.indices import Lookup, Size
 from tfmigrate.levers.xla.table_names import Outward, Unnamed
 from tfmigrate.rewrite import hoist, naming, order
-from tfmigrate.rewrite.code import Comment, Part, Text, assign, call, code, signature
+from tfmigrate.rewrite.code import Comment, Keyword, Part, Text, assign, call, code, signature
 from tfmigrate.rewrite.edit import Draft, Edit
 from tfmigrate.semantics import catalog
 
@@ -40,7 +40,7 @@ class _Check:
 
 def is_checked(scene: Scene, fact: facts.Fact) -> bool:
     lookup = indices.of(scene, fact)
-    if lookup is None or not _has_checks(scene):
+    if lookup is None or lookup.needs_a_gather or not _has_checks(scene):
         return False
     return _is_compared_in_place(scene, lookup) or _check_of(scene, lookup) is not None
 
@@ -82,7 +82,17 @@ def checks(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
         draft.in_module(fact.module).before(
             fact.module.statement(fact.node), _REASON, test, _raising_unless(flag)
         )
+    for lookup in {lookup.fact.node: lookup for lookup in lookups if lookup.needs_a_gather}.values():
+        draft.replace(lookup.fact.node, _as_a_gather(scene, lookup))
     yield first, draft.edit("checked the indices that XLA would not", _NOTE)
+
+
+def _as_a_gather(scene: Scene, lookup: Lookup) -> Part:
+    # The gradient of a gather of rows is sparse. A slice makes it dense again.
+    is_sparse = not lookup.axis and (lookup.fact.taped or scene.region.under_tape)
+    holder = code("{holder}[:]", holder=lookup.holder) if is_sparse else lookup.holder
+    at = code("{index} % {size}", index=lookup.indices, size=_size(lookup, lookup.holder))
+    return code("tf.gather({given})", given=[holder, at, *[Keyword("axis", lookup.axis)] * bool(lookup.axis)])
 
 
 def _has_checks(scene: Scene) -> bool:
