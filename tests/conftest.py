@@ -1,4 +1,3 @@
-import collections
 import contextlib
 import os
 import re
@@ -32,16 +31,6 @@ REPOSITORY = Path(__file__).parent.parent
 IMPORTS = "import sys\n\nimport numpy as np\nimport tensorflow as tf\n\n"
 USUAL = tuple(lever.name for lever in all_levers() if lever.tried is Tried.ALWAYS)
 NUMBER = re.compile(r"-?\d+\.\d*(?:e[-+]?\d+)?")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    seen = collections.Counter()
-    for item in items:
-        if mark := item.get_closest_marker("one_in"):
-            if seen[item.function] % mark.args[0]:
-                item.add_marker("slow")
-            seen[item.function] += 1
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,6 @@ def tapes_are_in_graphs(text):
 
 
 @pytest.mark.parametrize("name", sorted(crossings.OPERATIONS.keys() - {"penalty", "relay"}))
-@pytest.mark.one_in(3)
 def test_one_operation_under_a_tape(project, name):
     settings = ["plain"] if name == "pick" else ["plain", *crossings.SETTINGS]
     files, _ = crossings.program(name, [name], settings)

@@ -1,7 +1,4 @@
-"""Each program in fixtures/cases has one trap, and a second run that the tool never sees.
-
-test_plans.py pins the diffs of all of them, so most are run only with `-m slow`.
-"""
+"""Each program in fixtures/cases has one trap, and a second run that the tool never sees."""
 
 import re
 
@@ -12,7 +9,6 @@ CASES = sorted((REPOSITORY / "fixtures" / "cases").glob("*.py"))
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
-@pytest.mark.one_in(6)
 def test_case(project, case):
     source = case.read_text()
     expect = re.search(r"^expect: (\w+)", source, re.MULTILINE)[1]

@@ -105,7 +105,6 @@ NOTEBOOKS = {
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
-@pytest.mark.one_in(6)
 def test_cells_can_be_edited_and_run_again(project, name):
     cells, written = [START, HELPER, MODEL, *NOTEBOOKS[name][0]], NOTEBOOKS[name][1]
     project.write(IMPORTED.encode(), "steps.py")
@@ -163,7 +162,6 @@ def test_two_cells_do_not_get_graphs_that_draw_the_same_numbers(project):
     assert definition.index("tf.random.set_seed(") < definition.index("tf.random.normal(")
 
 
-@pytest.mark.slow
 def test_a_loop_under_timeit_renews_the_notebooks_own_graph(project):
     timed = "%%timeit -n 1 -r 1\nfor _ in range(2):\n    step(x)\nprint(f'= {losses[-1]}')"
     cells = [START, HELPER, MODEL, SPLIT, timed]

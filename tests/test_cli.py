@@ -69,14 +69,12 @@ def test_a_dry_run_prints_only_a_diff_and_write_reuses_it(project):
     assert again.stdout == dry.stdout
 
 
-@pytest.mark.slow
 def test_interactive_applies_only_what_was_accepted(project):
     done = project.write(JOB).command(*QUICK, "--interactive", "--write", input="n\ny\n")
     assert done.stderr.count("Accept this change?") == 2
     assert project.read().count("@tf.function") == 1
 
 
-@pytest.mark.slow
 def test_it_works_without_fork(project):
     done = project.write(JOB).command(*QUICK, "--only", "first", env={**os.environ, "TFMIGRATE_NO_FORK": "1"})
     assert done.stdout.count("+@tf.function") == 1
@@ -118,7 +116,6 @@ def test_explain(project):
     assert "@tf.function" in project.command("explain", "python-random").stdout
 
 
-@pytest.mark.slow
 def test_the_commands_of_the_walkthrough_run(project):
     script = "fixtures/walkthrough/calibrate.py"
     project.write((REPOSITORY / script).read_bytes(), script)

@@ -77,7 +77,6 @@ def test_a_true_constant_is_left_alone(project):
     ],
 )
 @pytest.mark.parametrize("header", ["for row in x:", "for i in range(len(x)):"])
-@pytest.mark.one_in(2)
 def test_a_reduction_loop_is_right_for_any_shape(project, header, start, update):
     outcome = project.converts_faithfully(f"""
         def step(x):

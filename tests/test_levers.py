@@ -42,7 +42,6 @@ def test_vectorized_and_still_eager(project):
 
 
 @pytest.mark.parametrize("levers", [("chunks",), ("chunks", "xla")], ids=["graph", "xla"])
-@pytest.mark.one_in(2)
 def test_steps_run_in_chunks_with_a_short_last_one(project, levers):
     source = """
         STEPS = 7 if sys.argv[1:] else 230
@@ -355,7 +354,6 @@ def test_the_little_work_of_a_rare_log_line_stays_in_python(project):
         ("1, STEPS", "(i + 1) % EVERY"),
     ],
 )
-@pytest.mark.one_in(4)
 def test_chunks_end_at_a_log_line_that_reads_the_weights(project, bounds, test):
     source = f"""
         EVERY = 20
@@ -448,90 +446,10 @@ def test_chunks_take_their_inputs_from_a_function(project):
     ],
     ids=["the loop", "the function", "a draw", "an item of a draw", "a choice", "the counter"],
 )
-@pytest.mark.one_in(2)
 def test_a_function_whose_batches_may_change_size_is_not_chunked(project, loading, after):
     source = LOADER.format(loading=loading, after=after)
     project.converts_with(source, "job.py::step", *USUAL, then=("chunks",))
     assert "chunk" not in project.read()
-
-
-EPOCHS = """
-    def dataset(count):
-        data = tf.data.Dataset.from_tensor_slices((tf.range(float(count)), tf.ones(count)))
-        {more}
-        return data.batch(4)
-
-    def fit(w, train_data, val_data):
-        for epoch in range(4):
-            for x, y in train_data:
-                with tf.GradientTape() as tape:
-                    loss = tf.reduce_mean(tf.square(w * y - x))
-                w.assign_sub(0.1 * tape.gradient(loss, w))
-            for number, (x, y) in enumerate(val_data):
-                print(epoch, number, f"{{float(w):.3f}}", x.numpy())
-            {after}
-
-    fit(tf.Variable(9.0), dataset(70 if sys.argv[1:] else 50), dataset(5))
-"""
-EPOCH_STEP = "job.py::fit|for (x, y) in train_data:|0"
-
-
-def test_batches_that_never_change_are_read_once(project):
-    source = EPOCHS.format(more="data = data.skip(1)", after="")
-    project.converts_with(source, EPOCH_STEP, *USUAL, then=("kept batches",))
-    assert "train_batches = list(train_data)" in project.read()
-    assert "enumerate(val_batches)" in project.read()
-
-
-@pytest.mark.parametrize(
-    ("more", "after"),
-    [
-        ("data = data.shuffle(9, seed=1) if sys.argv[1:] else data", ""),
-        ("if sys.argv[1:]: return data.shuffle(9, seed=1).batch(4)", ""),
-        ("", "train_data = train_data.skip(len(sys.argv) - 1)"),
-    ],
-    ids=["shuffled", "shuffled on another path", "replaced"],
-)
-def test_batches_that_another_run_may_change_are_not_kept(project, more, after):
-    project.converts_with(EPOCHS.format(more=more, after=after), EPOCH_STEP, *USUAL, then=("kept batches",))
-    assert "list(" not in project.read()
-
-
-ROWS = """
-    from dataclasses import dataclass
-
-    @dataclass
-    class Batch:
-        nodes: tf.Tensor
-        settings: tf.Tensor
-
-    w = tf.Variable(0.5)
-
-    def deep(batch):
-        x = batch.nodes * sum(tf.unstack(batch.settings))
-        for _ in range(90):
-            x = tf.tanh(x * w) + tf.sin(x) * 0.1
-        return x
-
-    def step(batch, targets):
-        loss = tf.reduce_mean(tf.square(deep(batch) - targets))
-        w.assign_sub(0.1 * loss)
-        return loss
-
-    for rows in range(1, 9):
-        width = rows if sys.argv[1:] else 2
-        batch = Batch(tf.ones([rows, width]), tf.fill([2], 0.1 * rows))
-        print(f"{step(batch, np.zeros([rows, 1], 'float32')):.4f}")
-"""
-
-
-def test_a_large_step_is_traced_once_for_any_number_of_rows(project):
-    conversion = project.converts_with(ROWS, "job.py::step", *USUAL, "open shapes", "early trace")
-    assert conversion.coverage.calls_guarded == 8
-    assert 'in ["nodes"]:' in project.read().replace("'", '"')
-    assert project.check().passed
-    project.write(project.read() + "print(_step_graph.experimental_get_tracing_count())\n", imports="")
-    assert project.output().endswith("\n1\n")
 
 
 @pytest.mark.parametrize("loop", ["for row in x:", "for i in range(len(x)):\n                row = x[i]"])

@@ -33,7 +33,6 @@ def test_a_solver_keeps_its_count_of_turns(project):
         ("t in range(len(xs) - 1)", "append(h)", ""),
     ],
 )
-@pytest.mark.one_in(3)
 def test_a_recurrence_fills_a_tensor_array(project, header, add, axis):
     source = f"""
         def step(xs):
@@ -166,7 +165,6 @@ def test_a_lookup_by_position_becomes_a_gather(project):
 
 
 @pytest.mark.parametrize("header", ["while ids.shape[1] < 9:", "for _ in range(5):"])
-@pytest.mark.one_in(2)
 def test_a_growing_sequence_goes_into_a_buffer_under_xla(project, header):
     source = f"""
         table = tf.sin(tf.reshape(tf.range(49.0), [7, 7]))

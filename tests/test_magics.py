@@ -69,7 +69,6 @@ def test_a_cell_comes_back_as_it_was(cell):
     ],
     ids=["await", "time", "run", "cd", "read by a magic", "time cell"],
 )
-@pytest.mark.one_in(3)
 def test_a_notebook_converts_and_runs_in_ipython(project, cells):
     _, new = converted(project, *cells, END)
     assert "@tf.function" in "".join(new)
@@ -88,7 +87,6 @@ def test_a_notebook_converts_and_runs_in_ipython(project, cells):
     ],
     ids=["own", "callee"],
 )
-@pytest.mark.one_in(2)
 def test_autograph_is_not_counted_on_in_a_timed_cell(project, cells):
     assert_same_in_ipython(project, [*cells, END], converted(project, *cells, END)[1])
 

@@ -10,7 +10,6 @@ SEEDS = range(16)
 
 
 @pytest.mark.parametrize("seeds", [SEEDS[::2], SEEDS[1::2]], ids=["even", "odd"])
-@pytest.mark.one_in(2)
 def test_random_programs_are_converted_and_never_wrongly(project, seeds):
     converted = 0
     for seed in seeds:

@@ -102,7 +102,6 @@ def test_the_habits_of_a_library_of_layers_leave_the_tape_in_a_graph(project):
         ("+ sum(net.losses)", "+ (net.add_loss(gain[0]) or 0.0)", "eager-only"),
     ],
 )
-@pytest.mark.one_in(3)
 def test_their_harmful_kin_still_stay_out(project, old, new, rule):
     outcome = project.stays_faithful(TRAINING + HABITS.replace(old, new))
     assert rule in [finding.rule for finding in outcome.kept_eager]
@@ -145,7 +144,6 @@ def test_the_function_of_such_a_layer_is_followed_where_it_did_not_run(project):
         ("""setattr(net, f"{'sca'}le", 0.5)""", True),
     ],
 )
-@pytest.mark.one_in(2)
 def test_setattr_changes_only_the_names_that_it_can_spell(project, later, is_passed):
     source = LAYER.format(result="self.dense(x)", later=later).replace("layers.Layer", "tf.Module")
     project.stays_faithful(source.replace("def call", "def __call__").replace("net.train", "net.dense.train"))
@@ -779,3 +777,26 @@ def test_a_tensor_condition_without_autograph_stays_out(project):
     result = "x if tf.reduce_sum(x) > 0 else -2.0 * x"
     outcome = project.stays_faithful(TRAINING + BY_NAME_AND_BY_NEST.format(result=result))
     assert any("turns AutoGraph off" in finding.message for finding in outcome.kept_eager)
+
+
+def test_a_models_train_step_is_a_region_where_nothing_calls_fit(project):
+    outcome = project.converts_faithfully("""
+        class Agent(tf.keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.w, self.memory = tf.Variable([1.0, 2.0]), []
+
+            def train_step(self, data=None):
+                x = tf.constant(self.memory[-1])
+                with tf.GradientTape() as tape:
+                    loss = tf.reduce_sum(tf.square(tf.tanh(self.w * x) - 0.5))
+                self.w.assign_sub(0.1 * tape.gradient(loss, self.w))
+
+        agent = Agent()
+        for turn in range(6):
+            agent.memory.append(np.full(2, 0.1 * turn, "float32"))
+            if turn > len(sys.argv):
+                agent.train_step()
+        print(agent.w.numpy().round(4))
+    """)
+    assert [conversion.region for conversion in outcome.conversions] == ["Agent.train_step"]

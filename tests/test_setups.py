@@ -34,7 +34,6 @@ def files(project, **texts):
     "command",
     ["sh train.sh", "python job.py | tee log", "cd . && python job.py 3", "python job.py > log 2>&1"],
 )
-@pytest.mark.one_in(2)
 def test_a_launcher_leads_to_its_python(project, command):
     script = "echo 2 > size.txt\npython job.py 3\n"
     project.write("import os\nassert not os.getenv('SH') or open('size.txt').read()\n" + JOB)
@@ -99,7 +98,6 @@ def test_a_modules_function_is_sent_by_name_and_converts(project):
     ],
     ids=["a thread", "a pool that is left open"],
 )
-@pytest.mark.one_in(2)
 def test_a_function_that_only_threads_call_is_converted(project, call):
     project.write(JOB.partition("for _")[0] + call)
     said = project.command("convert", "job.py", "--min-speedup", "0").stderr
@@ -230,7 +228,6 @@ def test_what_windows_lacks_is_not_needed(project, arguments, said):
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.slow
 def test_a_race_one_after_the_other_outlasts_a_slow_start(project, monkeypatch):
     """As on a GPU, where the first side has one turn, which must not be spent on loading."""
     monkeypatch.setattr(Runner, "device", "GPU")

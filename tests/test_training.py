@@ -117,7 +117,6 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-@pytest.mark.one_in(2)
 def test_the_tape_reaches_the_graph(project, name):
     outcome = project.converts_faithfully(MODEL + textwrap.dedent(PROGRAMS[name]))
     functions = (node for node in ast.walk(ast.parse(project.read())) if isinstance(node, ast.FunctionDef))

@@ -92,7 +92,6 @@ print(tally.count)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-@pytest.mark.one_in(2)
 def test_the_written_program_does_the_same(project, name):
     before = project.write(PROGRAMS[name] + SOUND).output()
     outcome = project.convert(verify=False)

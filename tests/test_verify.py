@@ -91,7 +91,6 @@ def test_an_unseeded_keras_step_agrees_with_its_graph(project):
 
 
 @pytest.mark.parametrize("fault", [("training=True", "training=False"), ("- 1.0", "- 1.1")])
-@pytest.mark.one_in(2)
 def test_a_keras_step_that_returns_nothing_is_judged_by_its_variables(project, fault):
     (message,) = differences(project.write(KERAS), ("def step", "@tf.function\ndef step"), fault)
     assert "variable" in message

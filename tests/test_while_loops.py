@@ -54,7 +54,6 @@ USUALLY = {"steps": "range(seq.shape[1])", "collect": "", "result": "h", "net": 
     ],
     ids=str,
 )
-@pytest.mark.one_in(2)
 def test_a_recurrence_over_many_lengths_is_one_graph_loop(project, change):
     outcome = project.converts_faithfully(PROGRAM.format_map(USUALLY | change))
     assert "step" in [conversion.region for conversion in outcome.conversions]

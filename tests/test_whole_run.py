@@ -107,7 +107,6 @@ def rejection(*args, **settings):
 
 
 @pytest.mark.parametrize(("setup", "read", "change", "said"), CHANGES.values(), ids=CHANGES)
-@pytest.mark.one_in(2)
 def test_a_value_that_changes_late_fails_its_guard(project, setup, read, change, said):
     message = rejection(project, LATE.format(setup=setup, read=read, change=change), DECORATOR)
     assert message.startswith("call 251: ")

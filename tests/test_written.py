@@ -57,7 +57,6 @@ OUTPUTS = {
 
 
 @pytest.mark.parametrize(("writes", "said"), OUTPUTS.values(), ids=OUTPUTS)
-@pytest.mark.one_in(3)
 def test_a_count_that_differs_only_in_what_is_written_is_found(project, writes, said):
     assert said in rejection(project, PROGRAM.format(writes=writes), DECORATOR, WRONG)
 
@@ -149,7 +148,6 @@ def test_the_files_of_a_run_that_is_too_long_are_named(project):
     assert (seen.end_compared, seen.not_compared) == ("too long", (NotCompared("last.txt", "too long"),))
 
 
-@pytest.mark.slow
 def test_variables_that_are_left_out_are_named(project):
     writes = "table = tf.Variable(tf.zeros([33_000_000])); [tf.Variable([1.0]) for _ in range(count)]"
     found = evidence(project, PROGRAM.format(writes=writes), DECORATOR, WRONG)

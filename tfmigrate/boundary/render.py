@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -33,8 +33,6 @@ from tfmigrate.rewrite.code import (
 from tfmigrate.rewrite.edit import Draft, Edit, Unwritable
 
 _KEY_COMMENT = "Not read below, but a change in {} has to make tf.function trace again."
-# What to write before a core's call, given its callee and its arguments by name.
-Prelude = Callable[[Core, Part, dict[str, Part]], list[Part]]
 
 
 @dataclass(frozen=True)
@@ -106,12 +104,10 @@ def with_gaps(statements: Sequence[ast.stmt]) -> list[Part]:
     return parts
 
 
-def render(
-    scene: Scene, layout: Layout, options: Sequence[Option], prelude: Prelude | None = None
-) -> Rendering:
-    if prelude is None and is_whole(scene, layout):
+def render(scene: Scene, layout: Layout, options: Sequence[Option]) -> Rendering:
+    if is_whole(scene, layout):
         return decorated(scene, layout.cores[0], options)
-    return split(scene, layout, options, prelude)
+    return split(scene, layout, options)
 
 
 def decorated(scene: Scene, core: Core, options: Sequence[Option]) -> Rendering:
@@ -125,11 +121,9 @@ def _opening(scene: Scene, core: Core) -> list[Part]:
     return [seeding.own_seed(naming.fresh(scene, "seed", "trace_seed"))] if core.has_own_seed else []
 
 
-def split(
-    scene: Scene, layout: Layout, options: Sequence[Option], prelude: Prelude | None = None
-) -> Rendering:
+def split(scene: Scene, layout: Layout, options: Sequence[Option]) -> Rendering:
     """With a new function for each core, even where a decorator would be enough."""
-    return _Writer(scene, _completed(scene, options), prelude).write(layout)
+    return _Writer(scene, _completed(scene, options)).write(layout)
 
 
 def _completed(scene: Scene, options: Sequence[Option]) -> Sequence[Option]:
@@ -138,9 +132,8 @@ def _completed(scene: Scene, options: Sequence[Option]) -> Sequence[Option]:
 
 
 class _Writer:
-    def __init__(self, scene: Scene, options: Sequence[Option], prelude: Prelude | None) -> None:
+    def __init__(self, scene: Scene, options: Sequence[Option]) -> None:
         self._scene, self._options, self._draft = scene, options, Draft(scene.module)
-        self._prelude = prelude
         region = scene.region
         self._neighbour: ast.AST = region.anchor if region.defines_in_place else region.scope.node
         self._class: Scope | None = None if region.defines_in_place else region.scope.owner_class
@@ -170,8 +163,7 @@ class _Writer:
         self._define(core, name, [receiver, *passed] if is_method else passed, is_method)
         callee = attribute(receiver or self._class.name, name) if self._class else name
         arguments = {given: core.argument(given, given) for given in passed} | core.keys
-        prelude = self._prelude(core, callee, arguments) if self._prelude else []
-        return [*prelude, *self._call(core, callee, [*arguments.values()])]
+        return self._call(core, callee, [*arguments.values()])
 
     def _is_method(self, core: Core) -> bool:
         scope = self._scene.region.scope

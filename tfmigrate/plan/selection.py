@@ -21,6 +21,11 @@ from tfmigrate.semantics import catalog
 
 # With no run to show what is hot, only this much work is worth a mention.
 LEAST_WEIGHT = 3
+_RUN_BY = {
+    "train_step": ("fit", "train_on_batch"),
+    "test_step": ("fit", "evaluate", "test_on_batch"),
+    "predict_step": ("predict", "predict_on_batch"),
+}
 
 
 def can_be_region(region: Region) -> bool:
@@ -65,10 +70,22 @@ def _is_keras_hook(region: Region) -> bool:
     cls = region.scope.owner_class
     if cls is None or region.scope.name not in catalog.KERAS_HOOKS:
         return False
+    if _is_called_only_by_hand(region):
+        return False
     bases = [base for base in region.project.bases(cls) if isinstance(base, str)]
     if bases and region.scope.name in ("call", "build"):
         return True
     return any(base.startswith("keras.") or catalog.kind_made_by(base) in values.KERAS for base in bases)
+
+
+def _is_called_only_by_hand(region: Region) -> bool:
+    """A model's step that the project calls itself, with no call of the methods in which Keras would."""
+    drivers, project = _RUN_BY.get(region.scope.name), region.project
+    if drivers is None:
+        return False
+    modules = [module for module in project.related(region.module) if project.parses(module)]
+    used = {word for module in modules for word in module.index.attributes}
+    return region.scope.name in used and used.isdisjoint(drivers)
 
 
 def using_tensorflow(project: Project, paths: Iterable[str]) -> Iterator[Module]:

@@ -88,6 +88,11 @@ class Region:
         """With every shape known while tracing."""
         return self.analysis.walk(self.scope, self.body)
 
+    @cached_property
+    def open_walk(self) -> Walk:
+        """As one trace for inputs of any shape would go."""
+        return self.analysis.walk(self.scope, self.body, open_shapes=True)
+
     @property
     def body(self) -> list[ast.stmt]:
         """The statements that do something: no docstring, no `global`."""

@@ -78,9 +78,7 @@ class Scene:
 
     @staticmethod
     def of(region: Region, setting: Setting) -> Scene:
-        if setting.aim.open_shapes:
-            return Scene(region, region.analysis.walk(region.scope, region.body, open_shapes=True), setting)
-        return Scene(region, region.walk, setting)
+        return Scene(region, region.open_walk if setting.aim.open_shapes else region.walk, setting)
 
     @property
     def module(self) -> Module:

@@ -95,7 +95,7 @@ class Header:
             name = self._sheet.name("count", "length")
             self._sheet.setup.append(code("{name} = min({lengths})", name=name, lengths=lengths))
             limit = Bound(name, name)
-        return Level(index, ZERO, limit, rows_of=tuple(tensors), is_a_size=True)
+        return Level(index, ZERO, limit, is_a_size=True)
 
     def _bound(self, node: ast.expr) -> Bound:
         sheet, value = self._sheet, self._sheet.value(node)

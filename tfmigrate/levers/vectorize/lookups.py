@@ -6,6 +6,7 @@ import ast
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.state import nonnegative, ranks
 from tfmigrate.levers.vectorize import meanings, numbers
 from tfmigrate.levers.vectorize.meanings import Index, Names
@@ -62,9 +63,7 @@ def parts(sheet: Sheet, node: ast.expr, names: Names) -> tuple[ast.expr, list[as
 def items(turns: Turns, tensor: ast.expr, given: list[ast.expr], names: Names) -> Batch:
     sheet, value = turns.sheet, turns.sheet.value(tensor)
     is_list_of_ints = value.only(Kind.LIST, Kind.TUPLE) and bool(value.item and value.item.only(Kind.INT))
-    if meanings.read_by(tensor) & names.keys() or not (
-        value.only(values.TENSORS, Kind.ARRAY) or is_list_of_ints
-    ):
+    if flow.reads(tensor) & names.keys() or not (value.only(values.TENSORS, Kind.ARRAY) or is_list_of_ints):
         raise Unsuitable("{code} is not a tensor, whose rows could be gathered.", tensor)
     rank, has_gradient = rank_of(sheet, tensor), _has_gradient(sheet, tensor)
     rank = Rank(1) if is_list_of_ints else rank

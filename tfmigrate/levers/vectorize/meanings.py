@@ -78,14 +78,9 @@ Meaning = Index | Position | Row | Definition | Choice | Total | None
 Names = Mapping[str, Meaning]
 
 
-def read_by(node: ast.AST) -> set[str]:
-    own = {node.target.id} if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name) else set()
-    return flow.reads(node) | own
-
-
 def roots(node: ast.AST, names: Names) -> Iterator[Index | Position | Row | Total]:
     """What makes it differ from turn to turn."""
-    for name in sorted(read_by(node) & names.keys()):
+    for name in sorted(flow.reads(node) & names.keys()):
         yield from roots_of(names[name], node)
 
 

@@ -8,6 +8,7 @@ from functools import reduce
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind
+from tfmigrate.analysis.program import flow
 from tfmigrate.levers.vectorize import meanings
 from tfmigrate.levers.vectorize.meanings import Choice, Definition, Index, Meaning, Names, Position
 from tfmigrate.levers.vectorize.sheet import Sheet, Unsuitable
@@ -131,7 +132,7 @@ def is_whole(sheet: Sheet, node: ast.expr, names: Names) -> bool:
     """A whole number that NumPy would compute as one too."""
     if any(isinstance(part, ast.Pow) for part in ast.walk(node)) and meanings.varies(node, names):
         return False
-    own = (names[name] for name in meanings.read_by(node) & names.keys())
+    own = (names[name] for name in flow.reads(node) & names.keys())
     definitions = [meaning for meaning in own if isinstance(meaning, Definition)]
     return sheet.value(node).only(Kind.INT) and all(
         isinstance(meaning.value, ast.expr) and is_whole(sheet, meaning.value, meaning.names)

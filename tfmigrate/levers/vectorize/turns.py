@@ -41,7 +41,6 @@ class Level:
     limit: Bound
     step: Part | None = None
     is_fixed: bool = True  # no bound depends on an outer index
-    rows_of: tuple[ast.expr, ...] = ()  # the tensors that it is known not to outrun
     is_a_size: bool = False  # its limit is never negative
 
     @property

@@ -85,7 +85,12 @@ def _captured(node: ast.AST) -> str | None:
 
 
 def binds(*nodes: ast.AST) -> set[str]:
-    return {name for name, _ in bindings(*nodes)}
+    return set().union(*map(_bound_by, nodes))
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _bound_by(node: ast.AST) -> frozenset[str]:
+    return frozenset(name for name, _ in bindings(node))
 
 
 def leaves(block: Sequence[ast.stmt]) -> bool:
