@@ -150,27 +150,30 @@ def _of_item(scene: Scene, item: facts.Operation) -> Lookup | None:
     own = given[axis]
     if not own.only(Kind.INT) and not (own.dtypes <= {"int32", "int64"} and (own.dtypes or own.ranks == {0})):
         return None
-    is_by_data = not _is_a_counter(item, parts[axis])
-    if is_by_data and not _can_be_gathered(item, parts, axis):
+    is_by_data = not _is_a_counter(scene, item, parts[axis])
+    if is_by_data and not _can_be_gathered(scene, item, parts, axis):
         return None
     return Lookup(item, parts[axis], own, node.value, Size.AXIS, axis, True, is_by_data)
 
 
-def _is_a_counter(item: facts.Operation, index: ast.AST) -> bool:
+def _is_a_counter(scene: Scene, item: facts.Operation, index: ast.AST) -> bool:
     loops = [guard.node for guard in item.guards if isinstance(guard.node, ast.For)]
     ranges = [
         loop for loop in loops if isinstance(loop.iter, ast.Call) and last_word(loop.iter.func) == "range"
     ]
     is_arithmetic = not any(isinstance(part, ast.Subscript | ast.Call) for part in ast.walk(index))
-    return is_arithmetic and flow.reads(index) <= flow.binds(*(loop.target for loop in ranges))
+    tensors = {
+        part.id for part in ast.walk(index) if isinstance(part, ast.Name) and scene.value(part).is_tensor
+    }
+    return is_arithmetic and tensors <= flow.binds(*(loop.target for loop in ranges))
 
 
-def _can_be_gathered(item: facts.Operation, parts: list[ast.expr], axis: int) -> bool:
+def _can_be_gathered(scene: Scene, item: facts.Operation, parts: list[ast.expr], axis: int) -> bool:
     """In a callee, the gather would lose the error for its other callers."""
     others = [part for at, part in enumerate(parts) if at != axis]
     are_whole = all(isinstance(part, ast.Slice) and not any(ast.iter_child_nodes(part)) for part in others)
     inner = (part.slice for part in ast.walk(parts[axis]) if isinstance(part, ast.Subscript))
-    is_outermost = all(_is_a_counter(item, index) for index in inner)
+    is_outermost = all(_is_a_counter(scene, item, index) for index in inner)
     return (
         not item.via
         and are_whole

@@ -93,7 +93,10 @@ def not_empty(
     if axis is None or scene.value(axis).only(Kind.NONE):
         size = code("tf.size({x})", x=subject)
     elif scene.value(axis).only(Kind.INT):
-        size = code("tf.shape({x})[{axis}]", x=subject, axis=axis)
+        # Tracing does not see through an item of `tf.shape`, and XLA would then drop the check.
+        size = code("tf.shape({x})[{axis}]" if is_known_late else "{x}.shape[{axis}]", x=subject, axis=axis)
+    elif not is_known_late:
+        size = code("np.take({x}.shape, {axis}).prod()", x=subject, axis=axis)
     else:
         size = code(
             "tf.reduce_prod(tf.gather(tf.shape({x}), np.mod({axis}, len({x}.shape))))", x=subject, axis=axis
