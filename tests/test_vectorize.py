@@ -165,3 +165,20 @@ def test_a_flag_stays_a_python_test(project):
     """)
     assert not has_a_loop(project, "cost")
     assert "if squared:" in project.read()
+
+
+def test_new_names_leave_the_loops_totals_alone(project):
+    project.converts_faithfully("""
+        def agreement(got, wanted):
+            count, terms = 0, tf.constant(0.0)
+            for a, b in zip(got, wanted):
+                terms += tf.reduce_sum(tf.square(tf.tanh(a * 2.0 + 1.0) - tf.sin(a * 3.0 - 1.0)) * tf.exp(-a))
+                if tf.reduce_sum(b) > 0:
+                    count += 1
+            return terms, count
+
+        for rows in (2, 5) if sys.argv[1:] else (3, 3, 3):
+            terms, count = agreement(tf.ones([rows, 2]), tf.ones([4, 2]))
+            print(f"{terms:.3f} {count}")
+    """)
+    assert "zip" not in project.read()

@@ -83,15 +83,14 @@ def _loop(scene: Scene, loop: facts.Iteration, node: ast.For, with_map: bool, me
     if node.orelse:
         raise Unsuitable("It has an `else`.")
     _require_pure(scene, scene.during(loop), loop)
-    sheet = _sheet(scene, loop, flow.binds(node))
+    outside = flow.live_after(loop.module, node) | flow.needs([node])
+    sheet = _sheet(scene, loop, flow.binds(node) - outside)
     header, results, block = Header(sheet, {}), Updates(sheet, loop), Block()
     turns = Turns(sheet, tuple(header.levels(node.target, node.iter)))
     body = Body(results, merges)
     body.translate(node.body, Frame(turns, block), {**dict.fromkeys(_changed_by(node)), **header.names})
     local = body.local | flow.binds(node.target)
-    if not results.kinds or local & (
-        flow.live_after(loop.module, node) | flow.needs([node]) | {*results.kinds}
-    ):
+    if not results.kinds or local & (outside | {*results.kinds}):
         raise Unsuitable("Its own names are read after it, or it computes nothing.")
     _require_usable(sheet, loop, with_map)
 
