@@ -76,3 +76,9 @@ def test_a_sliver_matters_once_the_rest_is_converted():
     sliver, step = part(200, 0.01, 20, 0.1), part(9000, 0.01, 30, 1.0)
     assert cost.slight(100, [], {"sliver": sliver})
     assert not cost.slight(100, [step], {"sliver": sliver})
+
+
+def test_a_saving_that_was_timed_gets_the_doubt_about_what_is_left():
+    step, timed = part(8000, 0.01, 30, 1.0), part(180, 0.01, 20, 0.1)
+    assert not cost.slight(100, [step], {"timed": timed})
+    assert cost.slight(100, [step], {"untimed": Part(180, 1.8, cost.at_best(0.01))})

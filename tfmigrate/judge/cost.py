@@ -115,7 +115,10 @@ def may_matter(work: float, done: Sequence[Part], rival: Part, holder: Part) -> 
 
 def _shares(work: float, done: Sequence[Part], new: Mapping[Key, Part], start: float) -> dict[Key, float]:
     """What each new part takes off the work that would be left with all the others."""
-    after = start + seconds(work, [*done, *new.values()]).expected
+    left = seconds(work, [*done, *new.values()])
+    # Once most is converted, the baseline's error is a large part of what is left. What has been timed gets the doubt.
+    is_timed = bool(done) and all(part.timing.samples for part in new.values())
+    after = start + (left.low if is_timed else left.expected)
     return {key: max(part.saved, 0) / max(after + part.saved, after, 1e-9) for key, part in new.items()}
 
 
