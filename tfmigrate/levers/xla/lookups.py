@@ -42,7 +42,9 @@ def is_checked(scene: Scene, fact: facts.Fact) -> bool:
     lookup = indices.of(scene, fact)
     if lookup is None or lookup.needs_a_gather or not _has_checks(scene):
         return False
-    return _is_compared_in_place(scene, lookup) or _check_of(scene, lookup) is not None
+    # A callee's check, from an earlier conversion, says nothing of the region's own lookups.
+    has_its_own = _has_checks(scene, in_callees=False) and _check_of(scene, lookup) is not None
+    return has_its_own or _is_compared_in_place(scene, lookup)
 
 
 def checks(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
@@ -95,10 +97,10 @@ def _as_a_gather(scene: Scene, lookup: Lookup) -> Part:
     return code("tf.gather({given})", given=[holder, at, *[Keyword("axis", lookup.axis)] * bool(lookup.axis)])
 
 
-def _has_checks(scene: Scene) -> bool:
+def _has_checks(scene: Scene, in_callees: bool = True) -> bool:
     """No other edit adds a `raise`."""
     raises = (fact for fact in scene.walk.of(facts.Syntax) if isinstance(fact.node, ast.Raise))
-    return any(fact.module.origin(fact.node) is None for fact in raises)
+    return any(fact.module.origin(fact.node) is None for fact in raises if in_callees or not fact.via)
 
 
 def _operands(lookup: Lookup) -> list[ast.expr]:
