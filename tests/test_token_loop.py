@@ -54,6 +54,14 @@ IN_PARTS = {
             tokens.append(token)
         return prompt
     """,
+    "the token is no position, and needs 64 bits": """
+        tokens = list(prompt)
+        for _ in range(limit):
+            best = tf.argmax(model(tf.constant([tokens], tf.int64) % 12)[0, -1])
+            token = int(best * 2**40 + 1)
+            tokens.append(token)
+        return tokens
+    """,
     "Python reads the token": """
         tokens = list(prompt)
         for _ in range(limit):

@@ -78,3 +78,34 @@ def test_a_largest_item_under_a_tape_passes_a_nan_on(project):
     """
     project.converts_with(source, "job.py::step", *USUAL, "graph loops", "xla")
     assert "jit_compile=True" in project.read()
+
+
+def test_an_embedding_that_is_added_later_keeps_xla_away(project):
+    source = """
+        model = tf.keras.Sequential([tf.keras.layers.Embedding(5, 3, "zeros")])
+        {later}
+
+        def step(ids):
+            return tf.reduce_sum(tf.tanh(model(ids)) * 2.0)
+
+        for _ in range(3):
+            step(tf.constant([[0, 4]]))
+    """
+    for later, compiles in (("", True), ("model.add(tf.keras.layers.Embedding(2, 2))", False)):
+        project.write(source.format(later=later))
+        assert any("jit_compile" in text for text in project.variants("job.py::step")) == compiles
+
+
+@pytest.mark.parametrize("from_logits", [True, False])
+def test_a_checked_sparse_loss_is_the_same_for_any_scores(project, from_logits):
+    source = f"""
+        def step(labels, scores):
+            return 2.0 * tf.keras.losses.sparse_categorical_crossentropy(labels, scores, {from_logits})
+
+        edges = [0.0, -1.0, 1e30, np.nan, np.inf, -np.inf] if sys.argv[1:] else [0.2, 0.4, 0.6]
+        for a in edges:
+            for b in edges:
+                print(np.format_float_scientific(step(tf.constant([1]), tf.constant([[a, b, 0.3]]))[0], 2))
+    """
+    project.converts_with(source, "job.py::step", *USUAL, "graph loops", "xla")
+    assert "jit_compile=True" in project.read()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
@@ -17,18 +16,18 @@ _SMALLER = ("builtins.min", "tensorflow.minimum", "tensorflow.reduce_min")
 _LARGER = ("builtins.max", "tensorflow.maximum")
 
 
-def of_item(scene: Scene, item: facts.Operation, counters: Collection[str] = ()) -> bool:
-    """Of `tensor[…]`. Tracing checks a Python index, unless it reads `counters`, which are to become tensors."""
+def of_item(scene: Scene, item: facts.Operation) -> bool:
+    """Of `tensor[…]`. Tracing checks a Python index."""
     node = item.node
     if not isinstance(node, ast.Subscript):
         return False
     parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     for axis, part in enumerate(parts):
-        if not scene.value(part).has_tensor and flow.reads(part).isdisjoint(counters):
+        if not scene.value(part).has_tensor:
             continue
         if is_filled_part(item.module, part):
             continue
-        is_shifted = any(_shifts_axes(earlier) for earlier in parts[:axis])
+        is_shifted = any(shifts_axes(earlier) for earlier in parts[:axis])
         if is_shifted or not _Axis(scene, item.module, node.value, axis).takes(part):
             return False
     return True
@@ -112,7 +111,7 @@ def _unpacked_limit(scene: Scene, module: Module, target: ast.AST) -> ast.expr |
     return None
 
 
-def _shifts_axes(index: ast.expr) -> bool:
+def shifts_axes(index: ast.expr) -> bool:
     return last_word(index) == "newaxis" or (isinstance(index, ast.Constant) and index.value in (None, ...))
 
 

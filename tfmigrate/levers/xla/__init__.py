@@ -89,7 +89,7 @@ def _call_differs(scene: Scene, call: facts.Call) -> bool:
             _part_differs(scene, call, part) for part in parts if not (is_checked and _takes_indices(part))
         )
     if is_checked:
-        return False
+        return False  # all else that XLA changes in a sparse loss is for labels such as NaN, which fail the check
     if call.name == "tensorflow.ensure_shape":
         # XLA looks through it, and joins the ops that it may be there to keep apart.
         return not _is_under_a_log(call)

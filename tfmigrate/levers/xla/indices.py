@@ -118,6 +118,8 @@ def _of_keras(scene: Scene, call: facts.Call, node: ast.Call, holder: Value) -> 
 def _starts_with_its_embedding(scene: Scene, module: Module, model: ast.expr) -> bool:
     """It is made from a written list of Keras's own layers, of which the first and no other looks anything up."""
     analysis = scene.region.analysis
+    if _may_add_a_layer(scene, module):
+        return False
     made = layers.makers(analysis, module, model) or definitions.makers(analysis, module, model)
     for home, call in made:
         match call:
@@ -133,6 +135,16 @@ def _starts_with_its_embedding(scene: Scene, module: Module, model: ast.expr) ->
     return True
 
 
+def _may_add_a_layer(scene: Scene, module: Module) -> bool:
+    project, analysis = scene.project, scene.region.analysis
+    return any(
+        analysis.value_of(home, method.value).may_be(Kind.LAYER, Kind.UNKNOWN)
+        for home in filter(project.parses, project.related(module))
+        for method in home.index.attributes.get("add", ())
+        if not project.resolve(home, method)
+    )
+
+
 def _of_item(scene: Scene, item: facts.Operation) -> Lookup | None:
     """`tensor[index]` or `tensor[:, index]`, for one index that is a tensor."""
     node, (tensor, index) = item.node, item.operands
@@ -144,8 +156,7 @@ def _of_item(scene: Scene, item: facts.Operation) -> Lookup | None:
     if not given or len(staged) != 1 or bounds.of_item(scene, item):
         return None
     (axis,) = staged
-    is_shifted = any(isinstance(part, ast.Constant) and part.value in (None, ...) for part in parts[:axis])
-    if is_shifted or "newaxis" in map(last_word, parts[:axis]) or isinstance(parts[axis], ast.Slice):
+    if any(map(bounds.shifts_axes, parts[:axis])) or isinstance(parts[axis], ast.Slice):
         return None
     own = given[axis]
     if not own.only(Kind.INT) and not (own.dtypes <= {"int32", "int64"} and (own.dtypes or own.ranks == {0})):

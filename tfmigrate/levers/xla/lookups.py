@@ -76,7 +76,10 @@ def checks(scene: Scene) -> Iterator[tuple[facts.Fact, Edit]]:
             by_top.setdefault(lookup.fact.top, []).append(check)
     for top, found in by_top.items():
         flag = naming.fresh(scene, "in_range", "indices_in_range")
-        (_check_after if any(check.is_carried for check in found) else _check_before)(draft, top, flag, found)
+        if any(check.is_carried for check in found):
+            _check_after(draft, top, flag, found)
+        else:
+            _check_before(draft, flag, found)
     for lookup in in_place:
         fact = lookup.fact
         flag = naming.fresh(scene, "in_range", f"{naming.label(lookup.indices)}_in_range", scope=fact.scope)
@@ -142,7 +145,7 @@ def _is_compared_in_place(scene: Scene, lookup: Lookup) -> bool:
     )
 
 
-def _check_before(draft: Draft, top: ast.stmt, flag: str, own: list[_Check]) -> None:
+def _check_before(draft: Draft, flag: str, own: list[_Check]) -> None:
     """Under a tape, the `raise` is carried to the end of the graph."""
     distinct = list({(check.statement, signature(check.condition)): check for check in own}.values())
     for number, check in enumerate(distinct):
