@@ -1,5 +1,7 @@
 """What Keras 2 keeps for itself is no difference between two programs."""
 
+import pytest
+
 MODEL = """
     import tf_keras
 
@@ -69,3 +71,59 @@ def test_a_fit_that_shuffles_ahead_while_dropout_draws(project):
     """
     outcome = project.write(MODEL + source).convert()
     assert "run_eagerly" not in project.read(), outcome.kept_eager
+
+
+SAMPLER = """
+    import tf_keras
+
+    tf_keras.utils.set_random_seed(0)
+
+    class Block(tf_keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.dense, self.drop = tf_keras.layers.Dense(4, "tanh"), tf_keras.layers.Dropout(0.5)
+
+        def call(self, x, training):
+            return self.drop(self.dense(x), training=training)
+
+    class Net(tf_keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.block = Block()
+            self.head = tf_keras.Sequential([tf_keras.layers.Dropout(0.5), tf_keras.layers.Dense(4)])
+
+        def call(self, x, training={default}):
+            return self.head(self.block(x, training))
+
+    net = Net()
+
+    def scores(x):
+        return tf.nn.log_softmax(2.0 * net({given}))
+
+    for _ in range(8):
+        print(tf.random.categorical(scores(tf.ones([3, 4])), 4).numpy().tolist())
+"""
+
+
+def test_dropout_that_is_off_leaves_the_other_draws_as_they_were(project):
+    project.converts_faithfully(SAMPLER.format(default=False, given="x"))
+    assert "@tf.function\ndef scores" in project.read() and "get_seed" not in project.read()
+
+
+@pytest.mark.parametrize(
+    "default, given", [(True, "x"), (False, "x, True"), (None, "x, training=len(x) > 2")]
+)
+def test_dropout_that_may_be_on_gets_a_seed_of_its_own(project, default, given):
+    project.write(SAMPLER.format(default=default, given=given))
+    assert "get_seed" in project.variants("job.py::scores")[0]
+
+
+def test_dropout_that_a_model_has_turned_on_for_good_draws_in_any_mode(project):
+    model = """
+    given = tf_keras.Input([4])
+    net = tf_keras.Model(given, tf_keras.layers.Dropout(0.5)(given, training=True))
+    """
+    project.write(
+        SAMPLER.format(default=False, given="x, training=False").replace("\n    net = Net()", model)
+    )
+    assert "get_seed" in project.variants("job.py::scores")[0]

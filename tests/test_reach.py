@@ -800,3 +800,25 @@ def test_a_models_train_step_is_a_region_where_nothing_calls_fit(project):
         print(agent.w.numpy().round(4))
     """)
     assert [conversion.region for conversion in outcome.conversions] == ["Agent.train_step"]
+
+
+def test_a_name_that_is_an_alias_twice_and_a_deprecated_function(project):
+    source = """
+    from tensorflow.python.util import deprecation
+
+    ops = tf.compat.v1
+    ops = tf.compat.v2
+
+    @deprecation.deprecated(None, "Use another.")
+    def energy(x):
+        return ops.reduce_sum(ops.square(x * gain))
+    """
+    loop = """
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = energy(x)
+        optimizer.apply_gradients(zip(tape.gradient(loss, [gain]), [gain]))
+        print(f"{loss:.4f}")
+    """
+    project.converts_faithfully(source + TRAINING + loop)
+    assert tapes_are_in_graphs(project.read())

@@ -6,11 +6,11 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tfmigrate.analysis.interpreter import facts, values
+from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
-from tfmigrate.analysis.state import layers
+from tfmigrate.analysis.state import layers, modes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.analysis.witness.order import between_runs
@@ -56,9 +56,10 @@ def _keras_2_draws(scene: Scene) -> Iterator[facts.Call]:
     if not analysis.observations.has_keras_2_layer and not scene.project.mentioning(scene.module, "tf_keras"):
         return
     for call in scene.walk.calls("op"):
-        is_inference = call.keywords.get("training", values.UNKNOWN).constant is False
-        if call.receiver and call.receiver.may_be(Kind.LAYER) and not is_inference:
-            if any(part.model.draws for part in layers.parts(analysis, call)):
+        if call.receiver and call.receiver.may_be(Kind.LAYER):
+            if any(part.model.draws for part in layers.parts(analysis, call)) and not modes.is_inference(
+                scene, call
+            ):
                 yield call
 
 

@@ -21,6 +21,8 @@ _TRANSPARENT = (
     "abc.abstractmethod", "typing.override", "typing.final", "tensorflow.custom_gradient",
     "tensorflow.Module.with_name_scope", "keras.utils.register_keras_serializable", WITHOUT_AUTOGRAPH,
 )  # fmt: skip
+# Each logs one warning, in the first call, which a trace does too.
+_DEPRECATIONS = "tensorflow.python.util.deprecation.deprecated"
 _ACCESSORS = ("setter", "getter", "deleter")  # of a property
 _PLAIN_LAYERS = ("keras.Layer", "keras.layers.Layer")
 _MAKERS = ("__init__", "build")
@@ -272,4 +274,5 @@ def _obstacle(w: Walker, function: Scope, arguments: Arguments) -> str | None:
         return "cache"
     pairs = zip(function.decorators, names, strict=True)
     others = [name for node, name in pairs if getattr(node, "attr", "") not in _ACCESSORS]
-    return "decorator" if any(name not in _TRANSPARENT for name in others) else None
+    are_known = all(name in _TRANSPARENT or name.startswith(_DEPRECATIONS) for name in others)
+    return None if are_known else "decorator"

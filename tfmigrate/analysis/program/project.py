@@ -197,12 +197,12 @@ class Project:
         return meanings.pop() if len(meanings) == 1 else None
 
     def _imported_last(self, module: Module, name: ast.Name) -> str | None:
-        """Where a file imports two things under one name. Its functions see the last, if none can run before."""
+        """Where a file imports or aliases two things under one name. Its functions see the last, if none can run before."""
         if module.scope_of(name).lookup(name.id) is not module.scope:
             return None
         bindings = module.scope.bindings[name.id]
         if not all(
-            isinstance(own, ast.alias) and module.statement(own) in module.tree.body for own in bindings
+            _is_an_alias(module, own) and module.statement(own) in module.tree.body for own in bindings
         ):
             return None
         last = max(bindings, key=position)
@@ -389,6 +389,13 @@ class Project:
                 if isinstance(parent, ast.ClassDef) and module.index.opened_by[parent] not in found:
                     found.append(module.index.opened_by[parent])
         return found[1:]
+
+
+def _is_an_alias(module: Module, binding: ast.AST) -> bool:
+    match binding, module.parent(binding):
+        case ast.Name(), ast.Assign(_, ast.Attribute() | ast.Name()):
+            return True
+    return isinstance(binding, ast.alias)
 
 
 def _may_run_own_code(statement: ast.stmt) -> bool:

@@ -113,6 +113,16 @@ def makers(analysis: Analysis, module: Module, layer: ast.expr) -> list[tuple[Mo
     return found
 
 
+def fixes_a_mode(analysis: Analysis, module: Module) -> bool:
+    """A model that is made from `keras.Input` keeps the `training` that one of its layers was given then."""
+    return any(
+        _is_symbolic(analysis, home, node)
+        for home in analysis.project.mentioning(module, "training")
+        for node in home.index.homes
+        if isinstance(node, ast.Call) and any(own.arg == "training" for own in node.keywords)
+    )
+
+
 def _are_namesakes(a: str, b: str) -> bool:
     return a.rpartition(".")[2] == b.rpartition(".")[2]
 

@@ -231,6 +231,11 @@ class Region:
                 names |= handlers.caught(self.project, module, outer, inner)
         return names
 
+    def may_run_inside(self, *names: str) -> bool:
+        """Of a function with one of these names."""
+        scopes = (module.scope_of(node).host for module, node in self._calls_on_the_way())
+        return any(scope.name in names for scope in (self.scope, *scopes))
+
     def _calls_on_the_way(self) -> Iterator[Site]:
         """The loop and the entrances; and where the region is handed on, the calls that may then run it."""
         if self.loop:
