@@ -32,8 +32,9 @@ from tfmigrate.analysis.state.scene import Setting
 from tfmigrate.commands import sources, trials, workloads
 from tfmigrate.commands.convert import convert
 from tfmigrate.judge import sites
-from tfmigrate.judge.rounds import Accepted, Rounds
+from tfmigrate.judge.rounds import Rounds
 from tfmigrate.judge.runner import Version
+from tfmigrate.judge.shortlists import Brief
 from tfmigrate.options import Options
 from tfmigrate.plan import variants
 from tfmigrate.results import Coverage
@@ -44,26 +45,35 @@ BATCH = 125
 FAILED = "failed: "
 
 
+class Untimed(Brief):
+    def needs_timing(self, standing, region):
+        return False
+
+
 class Unverified(Rounds):
     """Any plan that would be timed could win on some machine."""
 
     choose = random.Random()
 
-    def _needs_timing(self, region):
-        return False
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._brief = Untimed(**vars(self._brief))
 
-    def _verified(self, shortlists):
-        return [Accepted(self.choose.choice(own.variants), None, Coverage()) for own in shortlists]
+    def _proofs(self, winners):
+        for own in winners:
+            own.variants = [self.choose.choice(own.variants)]
+        return dict.fromkeys(winners, Coverage())
 
     def _with_sequel(self, item):
-        region = Region.find(self._analysis(), item.plan.region.key)
+        standing, levers = self.standing, self._brief.levers
+        region = Region.find(standing.analysis(), item.plan.region.key)
         found = [
             sequel.plan
-            for lever in (self._levers if region and not self.unrepaired else ())
-            for sequel in variants.sequels(item.plan, region, self._setting, self._levers, lever)
+            for lever in (levers if region and not standing.unrepaired else ())
+            for sequel in variants.sequels(item.plan, region, standing.setting, levers, lever)
         ]
         if sequel := self.choose.choice([None, *found]):
-            self.project = sequel.project
+            standing.project = sequel.project
         return replace(item, sequel=sequel)
 
 
@@ -102,9 +112,9 @@ def planned(files, seed, servers):
                 sites.name_of(item.plan.region): chosen(
                     item.plan.levers, item.sequel.levers if item.sequel else ()
                 )
-                for item in rounds.accepted
+                for item in rounds.standing.accepted
             }
-            return {path: module.text for path, module in rounds.project.modules.items()}, choices
+            return {path: module.text for path, module in rounds.standing.project.modules.items()}, choices
 
 
 def converted(files, choices, servers):

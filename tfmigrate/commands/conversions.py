@@ -10,8 +10,9 @@ from tfmigrate.analysis.program.module import end_position, position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import KerasSteps
 from tfmigrate.judge import sites
-from tfmigrate.judge.rounds import Accepted, Rounds
+from tfmigrate.judge.rounds import Rounds
 from tfmigrate.judge.runner import Runner
+from tfmigrate.judge.standing import Accepted
 from tfmigrate.plan import batch_callbacks
 from tfmigrate.results import Conversion, Cost, Evidence, FileChange
 from tfmigrate.rewrite import apply, cell_graphs
@@ -90,10 +91,10 @@ def _offers(item: Accepted) -> list[str]:
 def results(rounds: Rounds) -> dict[str, str]:
     """What the run itself showed of each region, which analysis could not tell again."""
     found = {}
-    for key, findings in rounds.findings.items():
+    for key, findings in rounds.standing.findings.items():
         for finding in (finding for finding in findings if finding.rule not in all_rules()):
             found[sites.name_of_key(key)] = f"The last `convert` kept it eager. {finding.message}"
-    for item in rounds.accepted:
+    for item in rounds.standing.accepted:
         region = item.plan.region
         for key in item.plan.covered:
             found[sites.name_of_key(key)] = f"The last `convert` took it into the graph of {region.name}."

@@ -28,8 +28,9 @@ from tfmigrate.commands.drivers import Driver
 from tfmigrate.commands.repairs import Diagnosis
 from tfmigrate.commands.sources import Sources
 from tfmigrate.judge import forecast, unmodelled
-from tfmigrate.judge.rounds import Accepted, Rounds
+from tfmigrate.judge.rounds import Rounds
 from tfmigrate.judge.runner import Runner, Version
+from tfmigrate.judge.standing import Accepted
 from tfmigrate.judge.verdicts import not_reached
 from tfmigrate.options import Choice, Options
 from tfmigrate.plan import causes, selection, variants
@@ -107,14 +108,14 @@ def _converted(
         outcome = replace(outcome, workloads=tuple(times))
         if not is_driven:
             last_run.store(options.inputs.root, runner, conversions.results(rounds))
-        cut = [] if is_driven or rounds.accepted else list(remarks.idle(runner))
+        cut = [] if is_driven or rounds.standing.accepted else list(remarks.idle(runner))
         if options.choice.min_speedup and not (
-            cut or rounds.accepted or rounds.ran_out or outcome.kept_eager
+            cut or rounds.standing.accepted or rounds.ran_out or outcome.kept_eager
         ):
             cut += remarks.too_slight(runner, loaded.targets)
         cut += [remarks.cut_short(own, options.choice) for own in runner.baselines if not own.is_whole]
         cut += [_ran_out(options)] if rounds.ran_out else []
-        covered = {key for item in rounds.accepted for key in item.plan.covered}
+        covered = {key for item in rounds.standing.accepted for key in item.plan.covered}
         unreached = _unreached(Analysis(loaded.project, runner.observations), loaded.targets, covered)
         return replace(outcome, unreached=unreached, warnings=(*loaded.warnings, *cut))
 
@@ -130,7 +131,7 @@ def _played(
 def _of_a_run_that_loses(rounds: Rounds, times: Sequence[Forecast]) -> float:
     """Its length was not known when the changes were chosen, and now that it has been timed they do not pay."""
     is_slower = all(own.is_measured and own.seconds_after > own.seconds_before for own in times)
-    if not times or not is_slower or any(item.repairs_bug for item in rounds.accepted):
+    if not times or not is_slower or any(item.repairs_bug for item in rounds.standing.accepted):
         return 0.0
     return max(sum(region.seconds_before for region in own.regions) for own in times)
 
@@ -163,22 +164,22 @@ def _improvable_graphs(
 
 
 def _outcome(runner: Runner, rounds: Rounds, diagnosis: Diagnosis, evidence: Evidence) -> Outcome:
-    faulty = diagnosis.faulty
+    faulty, standing = diagnosis.faulty, rounds.standing
     errors, suspicions = diagnosis.left(
-        {*(faulty - rounds.unrepaired), *rounds.switched_on},
-        partial(repairs.why_not, runner, rounds.refusals, rounds.ran_out),
+        {*(faulty - standing.unrepaired), *standing.switched_on},
+        partial(repairs.why_not, runner, standing.refusals, rounds.ran_out),
     )
     analysis = Analysis(runner.original, runner.observations)
-    regions = {key: Region.find(analysis, key) for key in rounds.findings if key not in faulty}
-    found = {region: rounds.findings[key] for key, region in regions.items() if region}
+    regions = {key: Region.find(analysis, key) for key in standing.findings if key not in faulty}
+    found = {region: standing.findings[key] for key, region in regions.items() if region}
     hottest = max((own.seconds for own in runner.observations.activity.values() if own.runs > 1), default=0)
-    written = cell_graphs.placed(rounds.project, runner.observations).project
+    written = cell_graphs.placed(standing.project, runner.observations).project
     return Outcome(
-        conversions=tuple(conversions.of_accepted(runner, item, evidence) for item in rounds.accepted),
+        conversions=tuple(conversions.of_accepted(runner, item, evidence) for item in standing.accepted),
         kept_eager=tuple(causes.of_regions(found, hottest)),
         bugs=errors,
         suspicions=suspicions,
-        costs=conversions.costs(runner, rounds.accepted),
+        costs=conversions.costs(runner, standing.accepted),
         files=conversions.files(runner.launcher.root, runner.original, written),
         device=runner.device,
         ran_out=rounds.ran_out,

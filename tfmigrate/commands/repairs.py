@@ -14,8 +14,8 @@ from tfmigrate.commands import audits, sources, trials
 from tfmigrate.commands.sources import Sources
 from tfmigrate.judge import audit, verify
 from tfmigrate.judge.change import Change
-from tfmigrate.judge.rounds import Accepted
 from tfmigrate.judge.runner import Runner, Version
+from tfmigrate.judge.standing import Accepted
 from tfmigrate.judge.verdicts import objection
 from tfmigrate.options import Options
 from tfmigrate.plan import bugs, in_place, selection

@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program.module import Module, position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
-from tfmigrate.analysis.state.region import KerasSteps, Region
+from tfmigrate.analysis.state.region import KerasSteps, Region, RegionKey
 from tfmigrate.judge import sites
 from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.results import Place
@@ -17,7 +17,7 @@ from tfmigrate.rewrite import cell_graphs
 from tfmigrate.semantics import catalog
 from tfmigrate.trial.compare import Difference
 from tfmigrate.trial.launch import Failure, ScratchCopy
-from tfmigrate.worker.messages import PoolSettings
+from tfmigrate.worker.messages import PoolSettings, ProbeSite
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class Change:
     draws: bool = False  # as far as analysis can tell, a new graph has a random op
     # Where the cells of the new version make a function's graph.
     makers: Mapping[str, list[tuple[str, int, int]]] = field(default_factory=dict)
+    # Regions that may run inside another of them, and those of these that its new graph holds.
+    inner: frozenset[RegionKey] = frozenset()
+    absorbed: frozenset[RegionKey] = frozenset()
 
     def as_written(self, runner: Runner) -> Change:
         """With a notebook's graphs where the user will get them."""
@@ -71,10 +74,16 @@ class Change:
                 )
                 if makers := self.makers.get(sites.name_of(region)):
                     after = {**after, "wrappers": makers}
-                old_sites.append(before)
-                new_sites.append(after)
+                old_sites.append(self._nested(region, before))
+                new_sites.append(self._nested(region, after))
         baseline = runner.baselines[workload]
         return runner.copy_of(self.old, old_sites, baseline), runner.copy_of(self.new, new_sites, baseline)
+
+    def _nested(self, region: Region, site: ProbeSite) -> ProbeSite:
+        """No trial waits for calls that may all come inside another region's."""
+        if region.key not in self.inner:
+            return site
+        return {**site, "calls": 0, "is_varied_inside": region.key not in self.absorbed}
 
     def place(self, failure: Difference | Failure) -> Place | None:
         """The user's own line, where the converted program failed."""

@@ -16,8 +16,9 @@ from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.ledger import Ledger
 from tfmigrate.judge.pace import Stage
-from tfmigrate.judge.rounds import Accepted, Rounds
+from tfmigrate.judge.rounds import Rounds
 from tfmigrate.judge.runner import Runner, Version
+from tfmigrate.judge.standing import Accepted
 from tfmigrate.plan import selection
 from tfmigrate.results import Forecast, RegionTime
 from tfmigrate.trial.deadline import OutOfTime
@@ -32,7 +33,7 @@ _SAMPLE = 1 / 100
 
 def of_workloads(runner: Runner, rounds: Rounds, horizon: float) -> list[Forecast]:
     """Empty where nothing was timed, or where timeit decides how long the run takes."""
-    timed = [item for item in rounds.accepted if item.timing]
+    timed = [item for item in rounds.standing.accepted if item.timing]
     if not timed or any(runner.timeit_seconds(item.plan.region) for item in timed):
         return []
     found = (_of_workload(runner, rounds, timed, index, horizon) for index in range(len(runner.baselines)))
@@ -69,13 +70,13 @@ def _of_workload(
     if not own:
         seconds = baseline.import_seconds + baseline.whole_seconds(stretch)
         return Forecast(baseline.workload.command, seconds, seconds, baseline.is_whole)
-    may_end_soon = _may_end_soon(rounds.ledger, index)
+    may_end_soon = _may_end_soon(rounds.standing.ledger, index)
     if may_end_soon or not any(item.sequel for item in own):
         limit = runner.limits.budget * (_WHOLE_RUN if may_end_soon else _SAMPLE)
         timing = rounds.pace.during(Stage.FORECAST, f"Timing the whole of {baseline.workload.command}")
         with contextlib.suppress(OutOfTime), timing:
-            return _from_the_clock(runner, rounds.project, own, index, stretch, limit)
-    return _from_the_races(rounds.ledger, own, index)
+            return _from_the_clock(runner, rounds.standing.project, own, index, stretch, limit)
+    return _from_the_races(rounds.standing.ledger, own, index)
 
 
 def _from_the_clock(

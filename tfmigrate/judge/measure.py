@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge import cost, sites
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.cost import Part
@@ -38,6 +39,10 @@ class Shortlist:
     timings: dict[int, Timing] = field(default_factory=dict)
     objection: tuple[str, str] | None = None  # a rule name and a message
     place: Place | None = None
+    region: Region = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.region = self.variants[0].region
 
     def keep(self, numbers: Sequence[int]) -> None:
         """Only these variants, in this order."""
@@ -54,7 +59,7 @@ class Shortlist:
 
     @property
     def name(self) -> str:
-        return sites.name_of(self.variants[0].region)
+        return sites.name_of(self.region)
 
 
 def rank(
@@ -89,7 +94,7 @@ def rank(
 
 
 def _parts(ledger: Ledger, shortlist: Shortlist) -> dict[int, Part]:
-    region, plans = shortlist.variants[0].region, shortlist.variants
+    region, plans = shortlist.region, shortlist.variants
     timings = sorted(shortlist.timings.items())
     return {number: ledger.whole(region, timing, plans[number].needs.compiles) for number, timing in timings}
 
@@ -177,7 +182,7 @@ class _Heats:
     def run(self, heat: Sequence[_Entry]) -> None:
         by_workload: dict[int, list[_Entry]] = defaultdict(list)
         for entry in heat:
-            busiest = {own: self.runner.reaching(own.variants[0].region)[0] for own in entry.shortlists}
+            busiest = {own: self.runner.reaching(own.region)[0] for own in entry.shortlists}
             for index in set(busiest.values()):
                 there = [own for own in entry.shortlists if busiest[own] == index]
                 by_workload[index].append(_Entry(entry.number, there))

@@ -61,6 +61,7 @@ def _blank(region: Region, workload: int) -> ProbeSite:
         local=[],
         calls=region.activity.by_workload.get(workload, 0),
         is_threaded=region.activity.is_threaded,
+        is_varied_inside=False,
         variations=Variations(taped=False, bounded=True, has_layers=False, changes_python=False),
     )
 

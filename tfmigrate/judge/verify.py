@@ -292,4 +292,5 @@ def _coverage(reference: Recording, converted: Recording, region: str) -> Covera
     calls = [call for call in reference.own_calls(region) if (region, call["index"]) in converted.calls]
     nan = sum(map(recording.gave_only_nan, calls))
     varied = [call for call in reference.varied_calls(region) if not recording.gave_only_nan(call)]
-    return Coverage(calls_compared=len(calls) - nan, calls_nan=nan, inputs_varied=len(varied))
+    nested = reference.totals["nested_calls"].get(region, 0)
+    return Coverage(calls_compared=len(calls) - nan + nested, calls_nan=nan, inputs_varied=len(varied))

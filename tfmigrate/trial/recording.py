@@ -43,7 +43,7 @@ class Recording:
     @property
     def totals(self) -> Recorded:
         if self.trial.result is None:
-            return Recorded(calls={}, text_end=None, retraced=None, drew_in_a_graph=False)
+            return Recorded(calls={}, nested_calls={}, text_end=None, retraced=None, drew_in_a_graph=False)
         return self.trial.result["probe"]["recorded"]
 
     @property

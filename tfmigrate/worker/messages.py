@@ -80,6 +80,9 @@ class ProbeSite(TypedDict):
     local: list[str]  # those inputs and outputs that the statements' own scope can rebind
     calls: int  # in the baseline
     is_threaded: bool  # its calls come from other threads
+    is_varied_inside: (
+        bool  # a call from another region is eager in both versions, so its inputs can be varied
+    )
     variations: Variations
 
 
@@ -246,6 +249,7 @@ class RecordedCall(TypedDict):
 
 class Recorded(TypedDict):
     calls: dict[str, int]
+    nested_calls: dict[str, int]  # inside the recorded calls of other regions
     text_end: int | None  # where the workload's own stdout ends
     retraced: str | None  # the region for which the trial ended in "retracing"
     drew_in_a_graph: bool

@@ -55,11 +55,14 @@ class Recorder(RegionProbe):
         self.in_calls: dict[str, float] = collections.defaultdict(float)
         self.bytes: collections.Counter[str] = collections.Counter()
         self.traced: collections.Counter[str] = collections.Counter()
+        self.sharing = max(sum(bool(site["calls"]) for site in self.sites.values()), 1)
         self.full: set[str] = set()
         self.in_step = True
         self.retraced: str | None = None
         self.text_end: int | None = None
         self.last_call: dict[str, Any] = {}
+        self.is_recording = False  # a call of the workload's own
+        self.nested_in_recorded: collections.Counter[str] = collections.Counter()
         self.noise = np.random.Generator(np.random.PCG64(0))
         self.started = _clock()
         self.drew_in_a_graph = False
@@ -83,6 +86,11 @@ class Recorder(RegionProbe):
         result = self._recorded_call(region, self.calls[region], function, bound)
         self._stop_if_done()
         return result
+
+    def nested_call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        if self.is_recording and self.sites[region]["is_varied_inside"]:
+            with contextlib.suppress(TypeError):
+                self.last_call[region] = (function, inspect.signature(function).bind(*args, **kwargs))
 
     def _recorded_call(self, region: str, index: CallIndex, function: Any, bound: Any) -> Any:
         names = self.sites[region]["outputs"]
@@ -133,10 +141,10 @@ class Recorder(RegionProbe):
         if self.reference is not None:
             return (region, index) in self.reference
         recorded = index - self.settings["first_calls"].get(region, 1)
-        is_large = self.bytes[region] > MAX_BYTES / len(self.sites)
+        is_large = self.bytes[region] > MAX_BYTES / self.sharing
         is_slow = self.spent[region] > _MAX_SECONDS_RECORDING
         if recorded >= _ENOUGH_SLOW_CALLS:
-            is_slow |= self.in_calls[region] + self.spent[region] > _MAX_SECONDS_RECORDING / len(self.sites)
+            is_slow |= self.in_calls[region] + self.spent[region] > _MAX_SECONDS_RECORDING / self.sharing
         if recorded >= MAX_CALLS or (recorded >= MIN_CALLS and (is_large or is_slow)):
             self.full.add(region)
         return recorded >= 0 and region not in self.full
@@ -174,6 +182,7 @@ class Recorder(RegionProbe):
             self._nudge(inputs)
         start, traces = self._stream_sizes(), self.traces.count
         draws = self.pool.reads_in_graphs
+        nested, self.is_recording = self.nested_calls.copy(), isinstance(index, int)
         recording = _clock() - began
         try:
             with internals.seed_sequence_kept():
@@ -184,6 +193,9 @@ class Recorder(RegionProbe):
         finally:
             seconds = _clock() - began - recording
             self.in_calls[region] += seconds
+            if self.is_recording:
+                self.nested_in_recorded += self.nested_calls - nested
+            self.is_recording = False
             began = _clock()
             text = list(zip(start, self._stream_sizes()))
             traces = self.traces.count - traces
@@ -301,6 +313,7 @@ class Recorder(RegionProbe):
         return {
             "recorded": Recorded(
                 calls=dict(self.calls),
+                nested_calls=dict(self.nested_in_recorded),
                 text_end=self.text_end,
                 retraced=self.retraced,
                 drew_in_a_graph=self.drew_in_a_graph,

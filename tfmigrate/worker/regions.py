@@ -66,6 +66,9 @@ class RegionProbe(Probe):
     def statements(self, region: str, frame: FrameType) -> contextlib.AbstractContextManager[None]:
         raise NotImplementedError
 
+    def nested_call(self, region: str, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        """Before a call that comes inside another region's."""
+
     def instrument(self, tree: ast.Module, name: str) -> ast.Module:
         # Loops that the first run left early are left at the same point.
         caps = {line: cap for path, line, cap in self.job["caps"] if path == name}
@@ -123,9 +126,11 @@ class RegionProbe(Probe):
 
         if not tf.executing_eagerly() and inspect.isfunction(target):
             return internals.call_while_tracing(target, args, kwargs)
-        if not self._watching(region):
-            return invoke(*args, **kwargs)
         invoke.__wrapped__ = getattr(target, "python_function", target)  # type: ignore[attr-defined]
+        if not self._watching(region):
+            if self.busy and tf.executing_eagerly():
+                self.nested_call(region, invoke, args, kwargs)
+            return invoke(*args, **kwargs)
         with self._inside(region):
             return self.call(region, invoke, args, kwargs)
 
