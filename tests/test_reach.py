@@ -822,3 +822,33 @@ def test_a_name_that_is_an_alias_twice_and_a_deprecated_function(project):
     """
     project.converts_faithfully(source + TRAINING + loop)
     assert tapes_are_in_graphs(project.read())
+
+
+HELPERS = """
+    import tf_keras
+
+    def blend(parts, weights):
+        if len(weights) == 1:
+            return parts[0] * weights[0] + parts[1]
+        return blend(parts=parts[::2], weights=weights[:-1]) * blend(parts=parts[1::2], weights=weights[:-1])
+
+    def fitted(x, shape):
+        rank = len(shape) if isinstance(shape, (list, tuple)) else shape.num_elements()
+        count = tf.size(shape) if OTHER else rank
+        if isinstance(count, int):
+            assert count == 2
+        with tf_keras.backend.name_scope("fit"):
+            return tf.reshape(x, shape) if x.shape.dims[-1].is_compatible_with(1) else x
+
+    for x in data:
+        with tf.GradientTape() as tape:
+            image = tf.keras.layers.Resizing(2, 2)(tf.reshape(x * gain, [1, 4, 3, 1]))
+            loss = tf.reduce_mean(blend(tf.unstack(fitted(image, (4, 1))), [0.5, 0.25]))
+        optimizer.apply_gradients([(tape.gradient(loss, gain), gain)])
+        print(f"{loss:.4f}")
+"""
+
+
+def test_helpers_that_ask_for_types_and_halve_lists_leave_the_tape_in_a_graph(project):
+    project.converts_faithfully(TRAINING + HELPERS)
+    assert tapes_are_in_graphs(project.read())

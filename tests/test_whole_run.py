@@ -304,3 +304,19 @@ def test_a_program_that_counts_on_its_loops_end_is_not_blamed_for_a_shortened_ru
     """)
     with project.observed() as runner:
         assert runner.baselines[0].is_whole
+
+
+def test_a_slot_that_holds_only_rounding_is_no_difference(project):
+    source = """
+        weight, slot = tf.Variable(1.0), tf.Variable(0.0)
+
+        def step(x):
+            slot.assign(1e-11 * weight)
+            return tf.reduce_sum(x * weight)
+
+        for _ in range(3):
+            step(tf.ones(2))
+        slot.assign(3e-11)
+    """
+    assert not evidence(project, source, DECORATOR, ("3e-11", "-5e-11")).differences
+    assert "at the end of the run" in rejection(project, source, DECORATOR, ("3e-11", "3e-6"))

@@ -1,4 +1,5 @@
-"""Code that the workload never ran is no obstacle, if the graph's caller can tell when a call would run it."""
+"""Code that the workload never ran is no obstacle, if the graph's caller can tell when a call would run it,
+or if no run can."""
 
 from __future__ import annotations
 
@@ -6,13 +7,16 @@ import ast
 from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.state import lifetime, reachability
+from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import outside
 from tfmigrate.boundary.carriers import building
 from tfmigrate.boundary.cores import Core
 from tfmigrate.boundary.spans import Span
 from tfmigrate.rewrite.edit import EagerWhen
-from tfmigrate.rules.base import Detour, Hazard
+from tfmigrate.rules.base import Detour, Hazard, Note
 
 _WHY = "Such a call runs code that a graph cannot hold."
 
@@ -31,9 +35,26 @@ def offered(scene: Scene, hazard: Hazard) -> Hazard:
     if not fact.taped and not (fact.via and scene.has_run(own) and scene.weight(own)):
         return hazard
     guards = _guards_that_kept_it_out(scene, fact)
-    return (
-        replace(hazard, repair=Detour(guards)) if guards and not _may_run_more_often(scene, fact) else hazard
-    )
+    guards = () if guards and _may_run_more_often(scene, fact) else guards
+    barrier = _barrier(scene, fact)
+    return replace(hazard, repair=Detour(guards, barrier)) if guards or barrier else hazard
+
+
+def _steps(scene: Scene, fact: facts.Fact) -> list[tuple[Scope, ast.AST]]:
+    """The calls that lead to it, and itself, each with the function that it stands in."""
+    span = Span(scene, [fact.top])
+    functions = [frame.function for frame in (span.root, *span.frame_of(fact).chain)]
+    return list(zip(functions, (*fact.via, fact.node), strict=True))
+
+
+def _barrier(scene: Scene, fact: facts.Fact) -> Site | None:
+    """Callers outside the project may bring objects with other settings."""
+    analysis = scene.region.analysis
+    if lifetime.is_public(analysis, scene.region.scope):
+        return None
+    steps = ((function.module, node) for function, node in _steps(scene, fact))
+    unrun = (step for step in steps if not analysis.observations.times_run(*step))
+    return next(filter(None, (reachability.barrier(analysis, *step) for step in unrun)), None)
 
 
 def _may_run_more_often(scene: Scene, fact: facts.Fact) -> bool:
@@ -57,9 +78,9 @@ def _ends_that_pass(fact: facts.Fact) -> bool:
 
 def _guards_that_kept_it_out(scene: Scene, fact: facts.Fact) -> tuple[facts.Guard, ...]:
     """All that lead to the first step on its way that never ran, if a Python `if` stands before that step."""
-    observations, span = scene.region.analysis.observations, Span(scene, [fact.top])
-    functions = [frame.function for frame in (span.root, *span.frame_of(fact).chain)]
-    for depth, (function, node) in enumerate(zip(functions, (*fact.via, fact.node), strict=True)):
+    observations, steps = scene.region.analysis.observations, _steps(scene, fact)
+    functions = [function for function, _ in steps]
+    for depth, (function, node) in enumerate(steps):
         if observations.times_run(function.module, node):
             continue
         guards = [
@@ -73,7 +94,14 @@ def _guards_that_kept_it_out(scene: Scene, fact: facts.Fact) -> tuple[facts.Guar
     return ()
 
 
-def eager_when(scene: Scene, core: Core, fact: facts.Fact, detour: Detour) -> EagerWhen | None:
-    """None if the caller has no words for one of the conditions."""
-    conditions = outside.conditions(scene, core, replace(fact, guards=detour.guards))
-    return EagerWhen(outside.all_of(conditions), _WHY) if conditions else None
+def taken(scene: Scene, core: Core, fact: facts.Fact, detour: Detour) -> EagerWhen | Note | None:
+    """None if the caller has no words for one of the conditions, and some run may meet them."""
+    if conditions := detour.guards and outside.conditions(scene, core, replace(fact, guards=detour.guards)):
+        return EagerWhen(outside.all_of(conditions), _WHY)
+    if detour.barrier is None:
+        return None
+    module, test = detour.barrier
+    return Note(
+        f"`{module.as_written(test)}` at {module.place(test)} comes out the same for every call in the project. "
+        "A graph could not hold the code that its other result leads to, so convert again if you change that."
+    )

@@ -14,7 +14,8 @@ from tfmigrate.boundary.partition import partition
 from tfmigrate.plan import detours, hazards
 from tfmigrate.plan.hazards import Found
 from tfmigrate.rewrite.edit import EagerWhen, Edit
-from tfmigrate.rules.base import Detour, Note, Pass
+from tfmigrate.rewrite.refusal import Refusal
+from tfmigrate.rules.base import Detour, Note, Pass, Repair
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,11 @@ def _fit_cores(scene: Scene, layout: Layout, found: list[Found]) -> list[Found]:
         core.unsteady = unsteady
         inside = [item for item in carried if _is_in(scene, core, item)]
         for item in inside + hazards.at_boundary(scene, core):
-            fits = _take(scene, core, item)
-            fitted.append(item if fits else replace(item, hazard=replace(item.hazard, repair=None)))
+            repair = item.hazard.repair
+            if isinstance(repair, Detour):
+                repair = detours.taken(scene, core, item.hazard.fact, repair)
+            repair = repair if _take(scene, core, repair) else None
+            fitted.append(replace(item, hazard=replace(item.hazard, repair=repair)))
     return fitted
 
 
@@ -92,13 +96,8 @@ def _is_in(scene: Scene, core: Core, item: Found) -> bool:
     return any(scene.module.contains(statement, item.hazard.fact.anchor) for statement in core.statements)
 
 
-def _take(scene: Scene, core: Core, item: Found) -> bool:
+def _take(scene: Scene, core: Core, repair: Repair | Refusal | None) -> bool:
     """Record a repair in the core, if it can have it."""
-    repair = item.hazard.repair
-    if isinstance(repair, Detour):
-        repair = detours.eager_when(scene, core, item.hazard.fact, repair)
-        if repair is None:
-            return False
     if isinstance(repair, Convert):
         core.arguments.setdefault(repair.name, repair)
     elif isinstance(repair, Note):

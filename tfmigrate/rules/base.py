@@ -34,9 +34,10 @@ class Note:
 
 @dataclass(frozen=True)
 class Detour:
-    """A call runs eagerly if these conditions would lead it to the code."""
+    """A call runs eagerly if these conditions would lead it to the code. `barrier` is a test that lets no run get there."""
 
     guards: tuple[Guard, ...]
+    barrier: Site | None = None
 
 
 Repair = Edit | Pass | Convert | Restore | Key | EagerWhen | Note | Detour

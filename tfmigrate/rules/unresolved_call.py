@@ -54,8 +54,8 @@ def _only_walks_a_nest(scene: Scene, again: facts.Enter) -> bool:
     call, observations = again.node, scene.region.analysis.observations
     if again.problem != "recursion" or not isinstance(call, ast.Call) or again.staged:
         return False
-    counts = any(isinstance(part, ast.BinOp) for given in call.args for part in ast.walk(given))
-    if counts or call.keywords or not observations.of_function(again.function).runs:
+    counts = any(isinstance(part, ast.BinOp) for part in ast.walk(call))
+    if counts or not observations.of_function(again.function).runs:
         return False
     entries = [
         own for own in scene.walk.of(facts.Enter) if own.function is again.function and own.node in again.via

@@ -121,7 +121,7 @@ def _is_unread(scene: Scene, fact: facts.Fact) -> bool:
 def _is_tensorflow_context(scene: Scene, fact: facts.Syntax) -> bool:
     name = scene.project.resolve(fact.module, fact.node.func) if isinstance(fact.node, ast.Call) else None
     return bool(fact.value and fact.value.only(Kind.TAPE)) or (name or "").startswith(
-        ("tensorflow.", "contextlib.null")
+        ("tensorflow.", "contextlib.null", "keras.name_scope", "keras.backend.name_scope")
     )
 
 

@@ -106,6 +106,7 @@ INDEX_ARGUMENTS = {
 _STATELESS_LAYERS = re.compile(
     r"\w*(Pooling|Pool|Padding|Cropping|UpSampling)\dD|Flatten|Reshape|Permute|RepeatVector|Rescaling|Identity|Lambda"
     r"|Activation|ReLU|LeakyReLU|ELU|Softmax|Add|Subtract|Multiply|Average|Maximum|Minimum|Dot|Concatenate"
+    r"|Resizing|CenterCrop|UnitNormalization|ThresholdedReLU"
 )
 _RANDOM_LAYERS = re.compile(r"\w*Dropout(\dD)?|GaussianNoise|Random(Flip|Rotation|Zoom|Crop|Translation)")
 SET_BY_COMPILE = _words("optimizer loss metrics compute_loss compiled_loss compiled_metrics")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,3 +54,10 @@ def are_mostly_nan(leaves: Sequence[Leaf]) -> bool:
     floats = [leaf for leaf in leaves if is_float(leaf)]
     nan = sum(math.prod(leaf["shape"]) for leaf in floats if leaf.get("is_nan"))
     return 2 * nan > sum(math.prod(leaf["shape"]) for leaf in floats)
+
+
+def floor(like: NDArray[Any], others: Iterable[NDArray[Any]]) -> float:
+    """What would be lost if added to a variable of the same shape. A gradient that should be zero leaves that in a slot."""
+    if like.dtype.kind != "f":
+        return 0.0
+    return float(np.finfo(like.dtype).eps) * min(max(map(magnitude, others), default=0.0), 1.0)

@@ -148,6 +148,9 @@ class Comparison:
         allowed = self._noise(call, part, label)
         if want.dtype.kind in "fc":
             allowed = allowed * _NOISE_FACTOR + self._allowance(call, part, label, want)
+        if part == "before":
+            alike = (own for own in call[part].values() if "digest" in own and own["shape"] == [*want.shape])
+            allowed += arrays.floor(want, map(self._reference.array, alike))
         if call["index"] == "no rows":
             # The largest of nothing is minus infinity, or whatever the graph optimiser makes of that.
             got = np.where(np.isfinite(want), got, want)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,13 @@ class Stored:
         return arrays.read(self.folder, self.leaf)
 
 
-def compare(what: str, label: str, sides: Sides[Stored | None], tolerance: float) -> Agreement:
-    """`label` is the array's own name, and `what` that under which it is said to be left out."""
+def compare(
+    what: str, label: str, sides: Sides[Stored | None], tolerance: float, beside: Iterable[Stored] = ()
+) -> Agreement:
+    """`label` is the array's own name, and `what` that under which it is said to be left out.
+
+    For a variable, `beside` holds all of the original's.
+    """
     want, got = sides.want, sides.got
     assert want and got
     if want.contents == got.contents:
@@ -42,6 +48,10 @@ def compare(what: str, label: str, sides: Sides[Stored | None], tolerance: float
     size = arrays.magnitude(wanted)
     rounding = tolerance * size if wanted.dtype.kind in "fc" else 0.0
     if arrays.largest_gap(wanted, gotten) <= DRIFT_FACTOR * rounding:
+        return Agreement()
+    if arrays.largest_gap(wanted, gotten) <= arrays.floor(
+        wanted, (own.read() for own in beside if want.is_like(own))
+    ):
         return Agreement()
     if any(_gap(want, wanted, repeat) > rounding for repeat in sides.repeats):
         return agreement.without(what, "unrepeatable")

@@ -77,13 +77,16 @@ def _in_variables(ends: Sides[End], tolerance: float) -> Iterator[Agreement]:
     """They are matched by name, shape and order of creation, where both runs made equally many."""
     if left_out := ends.want.manifest["variables_left_out"]:
         yield agreement.without(f"{left_out:,} of the variables", "too large")
+    every = [Stored(ends.want.trial.folder, leaf) for group in ends.want.variables.values() for leaf in group]
     for name, group in ends.want.variables.items():
         if len(group) != len(ends.got.variables.get(name, [])):
             yield agreement.without(name, "no twin")
             continue
         for index in range(len(group)):
             label = f"{name} #{index + 1}" if index else name
-            yield end_arrays.compare("the final variables", label, _variable(ends, name, index), tolerance)
+            yield end_arrays.compare(
+                "the final variables", label, _variable(ends, name, index), tolerance, every
+            )
 
 
 def _variable(ends: Sides[End], name: str, index: int) -> Sides[Stored | None]:

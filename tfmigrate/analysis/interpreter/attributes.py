@@ -212,6 +212,8 @@ def _of_tensor(w: Walker, node: ast.Attribute, holder: Value) -> Value | None:
         return values.of(Kind.DTYPE, like=holder.like, dtypes=holder.dtypes)
     if name in ("ndim", "rank", "ndims"):
         return values.of(Kind.INT)
+    if holder.only(Kind.SHAPE) and name == "dims":
+        return holder.but(path=None)
     if holder.only(Kind.DTYPE):
         return _of_dtype(name)
     if holder.may_be(Kind.ARRAY) and name in ("T", "size", "real", "imag"):

@@ -1,33 +1,36 @@
-"""Where a test has shown that a name or an attribute is not None."""
+"""Where a test has shown that a name or an attribute is not None, or is no tensor."""
 
 from __future__ import annotations
 
 import ast
 
-from tfmigrate.analysis.interpreter.values import Kind, Value
+from tfmigrate.analysis.interpreter.values import TENSORS, Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, position
 
+_PYTHONS = frozenset({"bool", "int", "float", "str", "list", "tuple", "dict"})
+
 
 def narrowed(module: Module, node: ast.Name | ast.Attribute, value: Value) -> Value:
-    if Kind.NONE not in value.kinds or len(value.kinds) == 1 or not _is_tested(module, node):
-        return value
-    return value.but(kinds=value.kinds - {Kind.NONE})
+    for kinds in (frozenset({Kind.NONE}), TENSORS):
+        if value.kinds & kinds and value.kinds - kinds and _is_tested(module, node, kinds is TENSORS):
+            value = value.but(kinds=value.kinds - kinds)
+    return value
 
 
-def _is_tested(module: Module, node: ast.expr) -> bool:
+def _is_tested(module: Module, node: ast.expr, for_tensors: bool) -> bool:
     inner: ast.AST = node
     for outer in (*module.enclosing(node), None):
         if isinstance(inner, ast.stmt):
             block = module.block(inner)
             for earlier in reversed(block[: block.index(inner)]):
-                if _ends_none(earlier, node):
+                if not for_tensors and _ends_none(earlier, node):
                     return True
                 if _stores(earlier, node):
                     return False
         if outer is None:
             break
-        if _guards(outer, inner, node):
+        if _guards(outer, inner, node, for_tensors):
             return True
         if isinstance(outer, ast.For | ast.While) and _stores(outer, node):
             break
@@ -35,16 +38,18 @@ def _is_tested(module: Module, node: ast.expr) -> bool:
     return False
 
 
-def _guards(outer: ast.AST, inner: ast.AST, subject: ast.expr) -> bool:
-    """`inner` runs only where a test of `outer` has ruled None out."""
+def _guards(outer: ast.AST, inner: ast.AST, subject: ast.expr, for_tensors: bool) -> bool:
+    """`inner` runs only where a test of `outer` has ruled None, or a tensor, out."""
     match outer:
         case ast.If(test, body) if inner is not test:
-            return _rules_out(test, subject, inner in body)
+            return _rules_out(test, subject, inner in body, for_tensors)
         case ast.IfExp(test, body) if inner is not test:
-            return _rules_out(test, subject, inner is body)
+            return _rules_out(test, subject, inner is body, for_tensors)
         case ast.BoolOp(operator, parts):
             earlier = [part for part in parts if position(part) < position(inner)]
-            return any(_rules_out(part, subject, isinstance(operator, ast.And)) for part in earlier)
+            return any(
+                _rules_out(part, subject, isinstance(operator, ast.And), for_tensors) for part in earlier
+            )
     return False
 
 
@@ -60,15 +65,18 @@ def _ends_none(statement: ast.stmt, subject: ast.expr) -> bool:
     return flow.leaves(statement.body)
 
 
-def _rules_out(test: ast.expr, subject: ast.expr, holds: bool) -> bool:
+def _rules_out(test: ast.expr, subject: ast.expr, holds: bool, for_tensors: bool = False) -> bool:
     match test:
-        case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [ast.Constant(None)]):
-            return isinstance(operator, ast.IsNot) == holds and _is_same(left, subject)
         case ast.UnaryOp(ast.Not(), operand):
-            return _rules_out(operand, subject, not holds)
+            return _rules_out(operand, subject, not holds, for_tensors)
         case ast.BoolOp(operator, parts) if isinstance(operator, ast.And) == holds:
-            return any(_rules_out(part, subject, holds) for part in parts)
-    return holds and _is_same(test, subject)
+            return any(_rules_out(part, subject, holds, for_tensors) for part in parts)
+        case ast.Call(ast.Name("isinstance"), [asked, types]) if for_tensors:
+            names = {getattr(own, "id", None) for own in getattr(types, "elts", [types])}
+            return holds and names <= _PYTHONS and _is_same(asked, subject)
+        case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [ast.Constant(None)]) if not for_tensors:
+            return isinstance(operator, ast.IsNot) == holds and _is_same(left, subject)
+    return holds and not for_tensors and _is_same(test, subject)
 
 
 def _stores(statement: ast.AST, subject: ast.expr) -> bool:

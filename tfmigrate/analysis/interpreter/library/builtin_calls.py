@@ -106,19 +106,26 @@ def _scalar(call: LibraryCall) -> Value:
 
 
 def _question(call: LibraryCall) -> Value:
-    """What an op has just made is none of Python's own types, and cannot be called, whatever the run."""
+    """What an op has just made is none of Python's own types, and cannot be called, whatever the run.
+
+    A list or a tuple that the region writes out is one.
+    """
     first, answer = _first(call), _scalar(call)
-    if (
-        not first.only(Kind.TENSOR)
-        or not first.producer
-        or first.doubtful
-        or not isinstance(call.node, ast.Call)
-    ):
+    if first.doubtful or not isinstance(call.node, ast.Call):
         return answer
     asked = [own for node in call.node.args[1:] for own in getattr(node, "elts", [node])]
-    others = _PYTHONS if first.forms else (*_PYTHONS, *_NOT_DENSE)
-    is_none_of_them = all(call.w.project.resolve(call.w.module, own) in others for own in asked)
-    return answer.but(constant=False) if is_none_of_them else answer
+    names = {call.w.project.resolve(call.w.module, own) or "" for own in asked}
+    if first.only(Kind.TENSOR) and first.producer:
+        others = _PYTHONS if first.forms else (*_PYTHONS, *_NOT_DENSE)
+        return answer.but(constant=False) if names <= set(others) else answer
+    is_written_out = first.fresh and first.items is not None and not first.refs and not first.path
+    if (
+        is_written_out
+        and (first.only(Kind.TUPLE) or first.only(Kind.LIST))
+        and f"builtins.{min(first.kinds)}" in names
+    ):
+        return answer.but(constant=True)
+    return answer
 
 
 def _collection(call: LibraryCall) -> Value:
