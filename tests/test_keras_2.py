@@ -127,3 +127,29 @@ def test_dropout_that_a_model_has_turned_on_for_good_draws_in_any_mode(project):
         SAMPLER.format(default=False, given="x, training=False").replace("\n    net = Net()", model)
     )
     assert "get_seed" in project.variants("job.py::scores")[0]
+
+
+def test_a_dict_that_a_layer_keeps_behind_a_proxy_is_a_dict(project):
+    source = """
+    class Routed(tf_keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.gains = {}
+            self.gains[0, 1] = 2.0
+
+        def call(self, x):
+            return tf.tanh(x * self.gains.get((0, 1), 1.0))
+
+    routed = Routed()
+
+    def step(x):
+        return tf.reduce_sum(routed(model(x)) * 3.0)
+
+    for turn in range(5):
+        print(f"{step(tf.ones([2, 3])):.4f}")
+        if sys.argv[1:]:
+            {later}
+    """
+    project.converts_faithfully(MODEL + source.replace("{later}", "pass"))
+    assert "@tf.function\ndef step" in project.read()
+    project.stays_faithful(MODEL + source.replace("{later}", "routed.gains[0, 1] = 0.5"))

@@ -84,6 +84,7 @@ class Describer:
 
     def describe(self, value: Any, depth: int = 0) -> tuple[Any, ...]:
         """A hashable `(kind, detail)`. Project code is named by file and line, libraries by dotted name."""
+        value = internals.unwrapped(value)
         kind = kind_of(value)
         detail: Any = None
         if kind in ("tensor", "variable", "keras variable", "array"):
@@ -145,6 +146,7 @@ def _is_rebuilt_as_it_was(cls: type) -> bool:
 
 def trace_key(value: Any, depth: int = 0) -> Any:
     """Equal for two values that `tf.function` would give one trace."""
+    value = internals.unwrapped(value)
     kind = kind_of(value)
     if kind in ("tensor", "variable", "keras variable", "array"):
         return _shape(value)
