@@ -146,3 +146,28 @@ ARRAY_BATCH = """
 def test_a_new_batch_of_arrays_goes_in_by_its_fields_unless_numpy_works_on_one(project, weight, is_whole):
     project.converts_faithfully(ARRAY_BATCH.format(weight=weight))
     assert ("= Batch(**batch)" in project.read()) == is_whole
+
+
+def test_a_loops_batch_goes_in_by_its_fields_though_python_takes_an_array_of_one(project):
+    source = """
+        import dataclasses
+
+        @dataclasses.dataclass
+        class Batch:
+            x: tf.Tensor
+            y: tf.Tensor
+
+        def scores(batch):
+            return tf.nn.softmax(tf.tanh(batch.x) * 2.0 + batch.y)
+
+        def evaluate(batches):
+            wanted = []
+            for batch in batches:
+                best = tf.reduce_max(scores(batch) * 3.0) + 1.0
+                wanted.append((batch.y.numpy(), float(best)))
+            return wanted
+
+        print(evaluate([Batch(tf.range(3.0) * turn, tf.ones(3)) for turn in range(12)])[-1])
+    """
+    project.converts_faithfully(source)
+    assert "_step(vars(batch))" in project.read()

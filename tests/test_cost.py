@@ -1,6 +1,7 @@
 """The estimate of a command's seconds, on timings that races have given. No test here runs TensorFlow."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -82,3 +83,10 @@ def test_a_saving_that_was_timed_gets_the_doubt_about_what_is_left():
     step, timed = part(8000, 0.01, 30, 1.0), part(180, 0.01, 20, 0.1)
     assert not cost.slight(100, [step], {"timed": timed})
     assert cost.slight(100, [step], {"untimed": Part(180, 1.8, cost.at_best(0.01))})
+
+
+def test_a_part_inside_an_earlier_one_comes_off_that_ones_seconds():
+    step, update = part(120, 0.125, 1.7, 0), replace(part(60, 0.13, 6.5, 0), overlaps=True)
+    assert cost.seconds(16, [step, update]).expected == pytest.approx(1 + 15 / 1.7 - 7.8 + 1.2)
+    average = replace(part(60, 0.011, 6, 0.1), overlaps=True)
+    assert not cost.slight(16, [step, update], {"average": average})

@@ -227,7 +227,8 @@ class _Builder:
             leaf.only(Kind.TENSOR, Kind.ARRAY) or (leaf.only(_PLAIN) and not value.varies) for leaf in leaves
         ):
             raise Refusal(read.module, read.node, "{code} would not arrive in the graph as what it is.")
-        self.casts += self._arrays([use for use in uses if use.value.may_be(Kind.ARRAY)])
+        if value.holds(Kind.ARRAY):  # and not a tensor, of which the shell may make one
+            self.casts += self._arrays([use for use in uses if use.value.may_be(Kind.ARRAY)])
         return outside, inside
 
     def _arrays(self, uses: list[facts.Use]) -> Iterator[facts.Use]:

@@ -49,10 +49,11 @@ class Part:
     seen: float
     timing: Timing
     compiles: bool = False
+    overlaps: bool = False  # it runs inside an earlier part or around one, whose seconds hold some of those seen
 
     @property
     def saved(self) -> float:
-        return self.calls * self.timing.eager_seconds - seconds(0, [self]).expected
+        return self.calls * self.timing.eager_seconds - _alone(self, runs=1).expected
 
     @property
     def unconverted(self) -> Part:
@@ -66,13 +67,14 @@ def seconds(work: float, parts: Iterable[Part] = (), runs: float = 1) -> Seconds
     """Of a command whose baseline shows this much work, with these parts converted, if it were `runs` times as long."""
     parts = list(parts)
     rest = work - sum(part.seen for part in parts)
-    expected, low, high = (runs * max(rest + sign * _BASELINE_ERROR * work, 0) for sign in (0, -1, 1))
+    least = -sum(part.seen for part in parts if part.overlaps)
+    expected, low, high = (runs * max(rest + sign * _BASELINE_ERROR * work, least) for sign in (0, -1, 1))
     for part in parts:
         eager, tracing = runs * part.calls * part.timing.eager_seconds, part.timing.tracing_seconds
         expected += eager / part.timing.speedup + tracing
         low += eager / part.timing.high + tracing
         high += eager / part.timing.low + tracing * (_MOST_COMPILATIONS if part.compiles else 1)
-    return Seconds(expected, low, high)
+    return Seconds(*(max(own, 0) for own in (expected, low, high)))
 
 
 def at_best(eager: float, coverage: float = 1, traces: int = 0, is_a_graph: bool = True) -> Timing:
@@ -137,5 +139,5 @@ def slight(work: float, done: Sequence[Part], new: Mapping[Key, Part]) -> dict[K
     return found
 
 
-def _alone(part: Part) -> Seconds:
-    return seconds(0, [part], _RUNS_COMPARED)
+def _alone(part: Part, runs: float = _RUNS_COMPARED) -> Seconds:
+    return seconds(0, [replace(part, overlaps=False)], runs)

@@ -30,16 +30,13 @@ class Ledger:
         return self.runner.baselines[workload].seconds_in_loops * self.stretch(workload)
 
     def part(self, region: Region, timing: Timing, workload: int, compiles: bool = False) -> Part:
-        activity = region.activity
-        calls = activity.by_workload.get(workload, 0) * self.stretch(workload)
-        if timed := self.runner.timeit_seconds(region):
-            calls = max(calls, activity.runs * self.horizon / timed)
+        activity, calls = region.activity, self.calls_in(region, workload)
         earlier = list(self.entries)
         earlier = earlier[: earlier.index(region)] if region in earlier else earlier
         # The baseline no longer shows a region that runs inside an earlier change, or around one.
         is_changed = any(_overlap(region, other) for other in earlier)
         each = timing.eager_seconds if is_changed else activity.seconds / activity.runs
-        return Part(calls, calls * each, timing, compiles)
+        return Part(calls, calls * each, timing, compiles, is_changed)
 
     def whole(self, region: Region, timing: Timing, compiles: bool = False) -> Part:
         """Over all the workloads."""
@@ -47,7 +44,12 @@ class Ledger:
         return Part(sum(own.calls for own in parts), sum(own.seen for own in parts), timing, compiles)
 
     def calls(self, region: Region) -> float:
-        return self.whole(region, self.at_best(region)).calls
+        return sum(self.calls_in(region, index) for index in self.runner.reaching(region))
+
+    def calls_in(self, region: Region, workload: int) -> float:
+        calls = region.activity.by_workload.get(workload, 0) * self.stretch(workload)
+        timed = self.runner.timeit_seconds(region)
+        return max(calls, region.activity.runs * self.horizon / timed) if timed else calls
 
     def done(self, workload: int) -> list[Part]:
         own = (region for region in self.entries if workload in self.runner.reaching(region))
