@@ -852,3 +852,43 @@ HELPERS = """
 def test_helpers_that_ask_for_types_and_halve_lists_leave_the_tape_in_a_graph(project):
     project.converts_faithfully(TRAINING + HELPERS)
     assert tapes_are_in_graphs(project.read())
+
+
+CONFIGURED = """
+    class Block(tf.keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.scales, self.add = [0.5, 2.0], tf.keras.layers.Add()
+
+        def call(self, x, cache=None):
+            if cache is not None:
+                cache["last"] = x.numpy()
+            if isinstance(x, tf.keras.initializers.Initializer):
+                x = x.__class__.from_config(x.get_config())
+            return self.add([x * tf.reduce_prod(self.scales), x])
+
+        def get_config(self):
+            config = super().get_config()
+            config["scales"] = self.scales
+            config["kind"] = "sum"
+            return config
+
+    block = Block()
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(block(x * gain)))
+        optimizer.apply_gradients([(tape.gradient(loss, gain), gain)])
+        print(f"{loss:.4f}")
+"""
+
+
+def test_what_only_keras_could_give_or_take_leaves_the_tape_in_a_graph(project):
+    unasked = CONFIGURED.replace("x.__class__.from_config(x.get_config())", "x.__class__.zeros()")
+    project.converts_faithfully(TRAINING + unasked)
+    assert tapes_are_in_graphs(project.read())
+
+
+def test_a_config_that_the_project_asks_for_may_be_changed(project):
+    project.stays_faithful(
+        TRAINING + CONFIGURED + "        if OTHER: block.get_config()['scales'][0] = 3.0\n"
+    )

@@ -49,7 +49,9 @@ class Part:
     seen: float
     timing: Timing
     compiles: bool = False
-    overlaps: bool = False  # it runs inside an earlier part or around one, whose seconds hold some of those seen
+    overlaps: bool = (
+        False  # it runs inside an earlier part or around one, whose seconds hold some of those seen
+    )
 
     @property
     def saved(self) -> float:

@@ -125,7 +125,8 @@ def _call_keras(w: Walker, node: ast.AST, callee: Value, arguments: Arguments) -
 def _as_keras_passes(arguments: Arguments) -> Arguments:
     """Keras converts NumPy inputs, and fills in `training` and `mask` itself."""
     converted = [values.TENSOR if value.only(Kind.ARRAY) else value for value in arguments.positional]
-    return Arguments(converted, arguments.keywords, {}, arguments.spread or values.of(Kind.BOOL, Kind.NONE))
+    spread = arguments.spread or values.of(Kind.BOOL, Kind.NONE)
+    return Arguments(converted, arguments.keywords, {}, spread, is_from_keras=arguments.spread is None)
 
 
 def _construct(w: Walker, node: ast.AST, cls: Scope, arguments: Arguments) -> Value:

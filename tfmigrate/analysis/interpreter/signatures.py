@@ -78,7 +78,8 @@ def bind(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: Ar
     for parameter in named:
         if parameter.arg in names:
             continue
-        names[parameter.arg] = _left_out(w, function, parameter, arguments.spread)
+        is_left_alone = arguments.is_from_keras and not _may_come_from_keras(w, parameter.arg)
+        names[parameter.arg] = _left_out(w, function, parameter, None if is_left_alone else arguments.spread)
         if applications:
             anywhere = w.analysis.value_of_parameter(function, parameter)
             names[parameter.arg] = values.join(anywhere, values.known(names[parameter.arg]))
@@ -88,6 +89,11 @@ def bind(w: Walker, node: ast.AST, function: Scope, callee: Value, arguments: Ar
         extra = [value for name, value in arguments.keywords.items() if name not in declared]
         names[spec.kwarg.arg] = values.container(Kind.DICT, values.join_all(extra) if extra else None)
     return names
+
+
+def _may_come_from_keras(w: Walker, name: str) -> bool:
+    """Keras 3 can be told to hand further arguments down, as it does `training`."""
+    return name.endswith(("training", "mask")) or w.module.mentions("_register_call_context_args")
 
 
 def _is_by_name(node: ast.AST, function: Scope) -> bool:

@@ -40,6 +40,7 @@ class Arguments:
     # The nodes that gave them, by position or keyword.
     nodes: Mapping[int | str, ast.AST] = field(default_factory=dict)
     spread: Value | None = None  # anything that `*args` or `**kwargs` may add
+    is_from_keras: bool = False  # `spread` is what Keras fills in, which is only a mode or a mask
 
     def each(self) -> list[tuple[int | str, Value]]:
         return [*enumerate(self.positional), *self.keywords.items()]

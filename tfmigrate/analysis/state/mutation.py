@@ -10,13 +10,13 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tfmigrate.analysis.interpreter import calls, values
+from tfmigrate.analysis.interpreter import calls, fields, values
 from tfmigrate.analysis.interpreter.facts import Read
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word
 from tfmigrate.analysis.program.project import call_of
-from tfmigrate.analysis.state import computed_names, escape, lifetime, patches
+from tfmigrate.analysis.state import callers, computed_names, escape, lifetime, patches
 from tfmigrate.analysis.state.answers import Answer, Verdict, worst
 from tfmigrate.analysis.state.answers import Site as Site
 from tfmigrate.analysis.state.escape import Change, Findings
@@ -99,6 +99,8 @@ def keys_read(module: Module, node: ast.AST) -> tuple[str, ...]:
 
 def _timed(region: Region, change: Change) -> Verdict:
     module, node = change.site
+    if not change.is_sure and _is_only_saved(region, change.site):
+        return Verdict(Answer.STEADY)
     if change.is_lasting:
         answer = Answer.NOT_KNOWN if region.timing.may_outlast(module, node) else Answer.STEADY
     else:
@@ -112,7 +114,16 @@ def _verdict(answer: Answer, site: Site) -> Verdict:
 
 
 def _lost(region: Region, found: Findings) -> Iterator[Verdict]:
-    return (Verdict(Answer.NOT_KNOWN, site) for site in found.lost)
+    return (Verdict(Answer.NOT_KNOWN, site) for site in found.lost if not _is_only_saved(region, site))
+
+
+def _is_only_saved(region: Region, site: Site) -> bool:
+    """It goes into the result of a `get_config` that only Keras asks for, and Keras changes nothing in that."""
+    module, method = site[0], site[0].scope_of(site[1]).host
+    if method.name != "get_config" or not callers.is_hook(method):
+        return False
+    asked = region.project.attributes(module, method.name)
+    return all(region.project.class_of_super(home, use.value) for home, use in asked)
 
 
 def _rebindings(region: Region, read: Read, owner: Scope, name: str) -> Iterator[Verdict]:
@@ -324,10 +335,18 @@ def late_rebuilds(region: Region) -> Iterator[tuple[Module, ast.Call, Value]]:
             holder = region.analysis.value_of(module, node.value) if call else values.NOTHING
             if call is None or not holder.may_be(Kind.LAYER) or _is_in_a_build(region, module, call):
                 continue
-            if _is_just_made(region, module, call, node.value):
+            if _is_just_made(region, module, call, node.value) or _has_its_own(region, module, holder, word):
                 continue
             if _timed(region, Change((module, call), node.value, is_sure=True)).site:
                 yield module, call, holder
+
+
+def _has_its_own(region: Region, module: Module, holder: Value, word: str) -> bool:
+    """An attribute of that name, as in `self.add = layers.Add()`, which hides any method of Keras's."""
+    classes = region.project.classes(holder.refs)
+    if not classes or len(classes) < len(holder.refs) or holder.doubtful:
+        return False
+    return all(fields.stores(region.analysis, module, frozenset({cls.ref}), word) for cls in classes)
 
 
 def _is_in_a_build(region: Region, module: Module, call: ast.Call) -> bool:

@@ -26,6 +26,9 @@ _PYTHONS = (
     *(f"builtins.{name}" for name in ("list", "tuple", "dict", "str", "int", "float")),
 )
 _NOT_DENSE = ("tensorflow.SparseTensor", "tensorflow.sparse.SparseTensor", "tensorflow.RaggedTensor")
+_NO_TENSORS = tuple(
+    f"keras.{part}." for part in ("layers", "models", "initializers", "regularizers", "losses")
+)
 _FORMATTING = ("str", "repr", "format")
 _ITERATING = (*_COLLECTIONS, "zip", "enumerate", "map", "filter", "sum", "any", "all")
 # A builtin leaves the work to these methods, where the project's class has them.
@@ -117,7 +120,11 @@ def _question(call: LibraryCall) -> Value:
     names = {call.w.project.resolve(call.w.module, own) or "" for own in asked}
     if first.only(Kind.TENSOR) and first.producer:
         others = _PYTHONS if first.forms else (*_PYTHONS, *_NOT_DENSE)
-        return answer.but(constant=False) if names <= set(others) else answer
+        return (
+            answer.but(constant=False)
+            if all(own in others or own.startswith(_NO_TENSORS) for own in names)
+            else answer
+        )
     is_written_out = first.fresh and first.items is not None and not first.refs and not first.path
     if (
         is_written_out
