@@ -5,10 +5,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from conftest import REPOSITORY, assert_same_text
 
-from tfmigrate.judge import forecast
+from tfmigrate.judge import forecast, verify
 from tfmigrate.results import Forecast, Place, RegionTime
+from tfmigrate.trial.compare import Difference
 
 
 def converted(project, *arguments):
@@ -51,3 +53,52 @@ def test_changes_are_chosen_again_if_the_timed_run_is_slower_with_them(project, 
     monkeypatch.setattr(forecast, "of_workloads", slower_at_first)
     outcome = project.write("def step(x):\n    return tf.tanh(x * x)\n\nstep(tf.ones(2))").convert()
     assert horizons[1:] == [0.5] and not outcome.workloads
+
+
+NESTED = """
+    weights, history = [tf.Variable(tf.ones(3)) for _ in range(24)], []
+
+    class Average:
+        def __init__(self):
+            self.shadows, self.count = [tf.Variable(tf.zeros(3)) for _ in weights], 0
+
+        def update(self, rate):
+            for shadow, weight in zip(self.shadows, weights):
+                shadow.assign_sub(rate * (shadow - tf.tanh(tf.sin(weight) * 2.0 + 1.0)))
+            self.count += 1
+
+    average = Average()
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.add_n([tf.reduce_sum(tf.square(tf.tanh(weight * x))) for weight in weights])
+        for weight, gradient in zip(weights, tape.gradient(loss, weights)):
+            weight.assign_sub(0.01 * gradient)
+        history.append(float(loss))
+        average.update(tf.constant(0.1))  # tfmigrate: ignore
+
+    for turn in range(250):
+        step(tf.ones(3))
+    print(f"{history[-1]:.3f} {average.shadows[0][0]:.3f} {average.count}")
+"""
+
+
+@pytest.mark.parametrize("faulty", [None, "Average.update"])
+def test_rounds_are_verified_at_once_and_one_by_one_if_that_fails(project, monkeypatch, faulty):
+    compare, seen = verify.compare, []
+
+    def spied(runner, change):
+        seen.append([region.name for region in change.regions])
+        if faulty in seen[-1]:
+            return verify.Evidence([Difference(f"job.py::{faulty}", "it differs")])
+        return compare(runner, change)
+
+    monkeypatch.setattr(verify, "compare", spied)
+    outcome = project.converts_faithfully(NESTED, min_speedup=1.1, only=("step", "update"))
+    assert seen[0] == ["step", "Average.update"]
+    assert seen[1:2] == ([["step"]] if faulty else [])
+    assert [own.region for own in outcome.conversions] == (["step"] if faulty else seen[0])
+    assert all(
+        own.coverage.calls_compared >= 20 and own.coverage.inputs_varied for own in outcome.conversions
+    )
+    assert ("_update_graph" in project.read()) == (not faulty)

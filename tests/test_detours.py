@@ -75,6 +75,16 @@ def test_code_behind_a_setting_that_no_call_gives_is_no_obstacle(project):
     assert sum("comes out the same for every call" in note for note in conversion.notes) == 2
 
 
+def test_a_decorator_may_give_a_setting(project):
+    configured = """
+    def configured(cls):
+        cls.__init__.__defaults__ = (OTHER,)
+        return cls
+    """
+    source = LAYERS.format(**AS_WRITTEN).replace("class Net", "@configured\n    class Net")
+    project.stays_faithful(TRAINING + configured + source)
+
+
 @pytest.mark.parametrize(
     "change",
     [

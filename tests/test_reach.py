@@ -885,7 +885,7 @@ CONFIGURED = """
 def test_what_only_keras_could_give_or_take_leaves_the_tape_in_a_graph(project):
     unasked = CONFIGURED.replace("x.__class__.from_config(x.get_config())", "x.__class__.zeros()")
     project.converts_faithfully(TRAINING + unasked)
-    assert tapes_are_in_graphs(project.read())
+    assert tapes_are_in_graphs(project.read()) and project.read().count("scales") == unasked.count("scales")
 
 
 def test_a_config_that_the_project_asks_for_may_be_changed(project):

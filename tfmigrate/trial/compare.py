@@ -148,13 +148,14 @@ class Comparison:
         allowed = self._noise(call, part, label)
         if want.dtype.kind in "fc":
             allowed = allowed * _NOISE_FACTOR + self._allowance(call, part, label, want)
-        if part == "before":
-            alike = (own for own in call[part].values() if "digest" in own and own["shape"] == [*want.shape])
-            allowed += arrays.floor(want, map(self._reference.array, alike))
         if call["index"] == "no rows":
             # The largest of nothing is minus infinity, or whatever the graph optimiser makes of that.
             got = np.where(np.isfinite(want), got, want)
-        return arrays.worst(want, got, allowed)
+        problem = arrays.worst(want, got, allowed)
+        if not problem or part != "before":
+            return problem
+        alike = (own for own in call[part].values() if "digest" in own and own["shape"] == [*want.shape])
+        return arrays.worst(want, got, allowed + arrays.floor(want, map(self._reference.array, alike)))
 
     def _allowance(self, call: RecordedCall, part: Part, label: str, want: NDArray[Any]) -> float:
         precision = _PRECISION.get(call[part][label]["dtype"], _FLOAT32_PRECISION)

@@ -11,7 +11,7 @@ from typing import Any
 from tfmigrate.analysis.interpreter import signatures
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module, Scope, last_word
 from tfmigrate.analysis.state import callers, computed_names, escape, lifetime
 from tfmigrate.semantics import catalog
 
@@ -23,15 +23,10 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
 }  # fmt: skip
 # Each of these makes objects with settings that no call in the source shows.
 _LOADERS = (
-    "load_model",
-    "from_config",
-    "model_from_json",
-    "deserialize",
-    "unpickle",
-    "pickle",
-    "joblib",
-    "dill",
-)
+    "load_model", "from_config", "model_from_json", "deserialize", "pickle", "cloudpickle", "joblib", "dill",
+    "instantiate", "import_module", "__subclasses__",
+)  # fmt: skip
+_PLAIN_DECORATORS = ("staticmethod", "classmethod", "property", "abstractmethod")
 _ONLY_LOOKING = ast.Attribute | ast.Compare | ast.FormattedValue
 _PLAIN_BASES = (".Layer", ".Model", ".Module", ".Wrapper", "builtins.object", "abc.ABC")
 _SET_BY_KERAS = ("trainable", "built", "stop_training", "stateful", *catalog.SET_BY_COMPILE)
@@ -129,13 +124,17 @@ class Literals:
         return found
 
     def has_other_makers(self, function: Scope) -> bool:
-        """Code outside the project, or a saved file, may give it arguments."""
-        is_loaded = function.owner_class and (
-            self._makes_by_type(function.module)
-            or any(self._project.mentioning(function.module, own) for own in _LOADERS)
+        """A decorator, a saved file or code outside the project may give it arguments."""
+        module, cls = function.module, function.owner_class
+        is_decorated = bool(cls and cls.decorators) or any(
+            last_word(own) not in _PLAIN_DECORATORS for own in function.decorators
+        )
+        is_loaded = cls and (
+            self._makes_by_type(module) or any(self._project.mentioning(module, own) for own in _LOADERS)
         )
         return (
-            bool(is_loaded)
+            is_decorated
+            or bool(is_loaded)
             or self._may_be_looked_up(function)
             or lifetime.is_public(self._analysis, function)
         )

@@ -16,7 +16,7 @@ from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word
 from tfmigrate.analysis.program.project import call_of
-from tfmigrate.analysis.state import callers, computed_names, escape, lifetime, patches
+from tfmigrate.analysis.state import computed_names, escape, lifetime, patches
 from tfmigrate.analysis.state.answers import Answer, Verdict, worst
 from tfmigrate.analysis.state.answers import Site as Site
 from tfmigrate.analysis.state.escape import Change, Findings
@@ -120,7 +120,10 @@ def _lost(region: Region, found: Findings) -> Iterator[Verdict]:
 def _is_only_saved(region: Region, site: Site) -> bool:
     """It goes into the result of a `get_config` that only Keras asks for, and Keras changes nothing in that."""
     module, method = site[0], site[0].scope_of(site[1]).host
-    if method.name != "get_config" or not callers.is_hook(method):
+    bases = (
+        region.project.bases(method.owner_class) if method.name == "get_config" and method.owner_class else []
+    )
+    if not any(isinstance(base, str) and base.startswith("keras.") for base in bases):
         return False
     asked = region.project.attributes(module, method.name)
     return all(region.project.class_of_super(home, use.value) for home, use in asked)

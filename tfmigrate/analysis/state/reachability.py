@@ -64,9 +64,7 @@ class _Search:
         makers = [callers.of_class(project, own) for own in (cls, *project.subclasses(cls))]
         methods = callers.methods_of(project, [cls])
         is_open = any(own.passed for own in makers) or any(map(self._literals.has_other_makers, methods))
-        return (
-            None if is_open or cls.decorators else self._of_all([use for own in makers for use in own.called])
-        )
+        return None if is_open else self._of_all([use for own in makers for use in own.called])
 
     def _of_all(self, uses: list[tuple[Module, ast.expr]]) -> list[Site] | None:
         found: list[Site] = []
