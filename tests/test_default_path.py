@@ -8,7 +8,7 @@ import sys
 import pytest
 from conftest import REPOSITORY, assert_same_text
 
-from tfmigrate.judge import forecast, verify
+from tfmigrate.judge import forecast, sites, verify
 from tfmigrate.results import Forecast, Place, RegionTime
 from tfmigrate.trial.compare import Difference
 
@@ -89,8 +89,8 @@ def test_rounds_are_verified_at_once_and_one_by_one_if_that_fails(project, monke
 
     def spied(runner, change):
         seen.append([region.name for region in change.regions])
-        if faulty in seen[-1]:
-            return verify.Evidence([Difference(f"job.py::{faulty}", "it differs")])
+        if faulty and any(faulty in name for name in seen[-1]):
+            return verify.Evidence([Difference(sites.name_of(change.regions[-1]), "it differs")])
         return compare(runner, change)
 
     monkeypatch.setattr(verify, "compare", spied)

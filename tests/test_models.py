@@ -133,6 +133,7 @@ ELSEWHERE = (
     "iterator.get_next_as_optional",
     "iterator.send",
     "tuple.as_list",
+    "int.is_compatible_with",
 )
 
 

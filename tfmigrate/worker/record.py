@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import inspect
+import itertools
 import json
 import logging
 import os
@@ -291,9 +292,12 @@ class Recorder(RegionProbe):
             return
         deadline = _clock() + self.settings["vary_seconds"]
         start = [(variable, _value_of(variable)) for variable in self.variables.named().values()]
-        for region, (function, bound) in self.last_call.items():
+        # Other shapes come last: each costs a trace, and an error that one raises may end the variations.
+        for of_shapes, (region, (function, bound)) in itertools.product(
+            (False, True), self.last_call.items()
+        ):
             for name, varied_function, varied in vary.variations(
-                function, bound, self.sites[region], self.variables
+                function, bound, self.sites[region], self.variables, of_shapes
             ):
                 if _clock() > deadline or (
                     self.reference is not None and (region, name) not in self.reference

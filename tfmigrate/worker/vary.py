@@ -19,9 +19,9 @@ _MAX_BYTES = 1 << 26
 
 
 def variations(
-    function: Any, bound: inspect.BoundArguments, site: ProbeSite, variables: Variables
+    function: Any, bound: inspect.BoundArguments, site: ProbeSite, variables: Variables, of_shapes: bool
 ) -> Iterator[tuple[Variation, Any, inspect.BoundArguments]]:
-    """Same-shape variations come first: they cost no trace."""
+    """Either those with other shapes, or those with other values."""
     allowed = site["variations"]
     arrays = {
         name: np.asarray(value)
@@ -38,17 +38,17 @@ def variations(
             arguments[name] = array if type(arguments[name]) is np.ndarray else tf.constant(array)
         return inspect.BoundArguments(bound.signature, arguments)
 
-    if allowed["taped"]:
+    if allowed["taped"] and not of_shapes:
         yield "a gradient taken from outside", _differentiated(function, variables), varied(np.copy, [])
     # Scaling the input of a loop that runs until it converges could keep it running for ever.
     floats = [name for name, array in arrays.items() if array.dtype.kind == "f"]
-    if floats and allowed["bounded"]:
+    if floats and allowed["bounded"] and not of_shapes:
         yield "negated inputs", function, varied(np.negative, floats)
         yield "inputs of zero", function, varied(np.zeros_like, floats)
         yield "inputs 100 times as large", function, varied(lambda array: 100 * array, floats)
     rows = next((len(array) for array in arrays.values() if array.ndim), 0)
     batched = [name for name, array in arrays.items() if array.ndim and len(array) == rows]
-    if rows and allowed["bounded"]:
+    if rows and allowed["bounded"] and of_shapes:
         if rows > 1:
             yield "one row", function, varied(lambda array: array[:1], batched)
         yield "one more row", function, varied(lambda array: np.concatenate([array, array[:1]]), batched)
