@@ -52,6 +52,12 @@ class _Search:
         if function.kind != "function" or self._analysis.observations.of_function(function).runs:
             return None
         self._asked.add(function)
+        found = self._of_ways_into(function)
+        if found is None:
+            self._asked.remove(function)  # or a second way through it would pass for closed
+        return found
+
+    def _of_ways_into(self, function: Scope) -> list[Site] | None:
         if function.owner_class and function.receiver and not function.has_decorator("classmethod"):
             if (found := self._of_class(function.owner_class)) is not None:
                 return found
