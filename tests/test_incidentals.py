@@ -55,6 +55,16 @@ def test_a_column_that_differs_between_two_runs_of_the_original_hides_no_other()
     assert difference(want, "name,took,n\nqq,0.1,5\nrr,0.1,0\n", [repeat])
 
 
+@pytest.mark.parametrize("count", [6, 0])
+def test_a_random_name_that_twice_had_the_same_letters_hides_nothing(count):
+    def text(name, count):
+        return Text(own := f'{{"id": "run-{name}", "count": {count}}}', None, own)
+
+    texts = Sides(text("57450e", 6), text("96605d", count), [text("139f71", count)], [text("90e32e", 6)])
+    found = end_texts.compare("a.json", texts, (), 1e-4)
+    assert '"count": 0' in found.difference if count == 0 else found == without("a.json", "unrepeatable")
+
+
 def test_the_lists_of_one_json_file_are_told_apart():
     text = '{{\n"took": [\n{},\n0.4\n],\n"loss": [\n{},\n0.4\n]}}'
     assert difference(text.format(0.4, 2.5), text.format(0.1, 2.5), [text.format(1.5, 2.5)]) is None

@@ -114,15 +114,17 @@ class _Comparison:
         return printed.tokens(text)[:: self._direction]
 
     def _blank_unrepeatable_fields(self) -> None:
-        """A random name is no reason to leave out what follows it."""
-        for repeat in self._texts.repeats:
-            if not _have_one_layout(self._texts.want, repeat):
-                continue
-            pairs = enumerate(zip(_FIELDS.split(self._texts.want), _FIELDS.split(repeat), strict=True))
-            unsteady = {index for index, (a, b) in pairs if a != b and printed.words(a) != printed.words(b)}
-            if unsteady:
-                self._whys.add("unrepeatable")
-                self._texts = self._texts.each(partial(_blanked, indices=unsteady))
+        """A random name is no reason to leave out what follows it.
+
+        Two such names may have the same letters by chance, so any two runs of one version can show that it is one.
+        """
+        want, got = self._texts.want, self._texts.got
+        repeated = [pair for own in self._texts.repeats for pair in _changed_fields(want, own)]
+        nudged = [pair for own in self._texts.controls for pair in _changed_fields(got, own)]
+        names = {index for index, a, b in (*repeated, *nudged) if printed.words(a) != printed.words(b)}
+        if unsteady := names & {index for index, _, _ in repeated}:
+            self._whys.add("unrepeatable")
+            self._texts = self._texts.each(partial(_blanked, indices=unsteady))
 
     def _courses(self, want: Sequence[Token], got: Sequence[Token]) -> list[tuple[float, WhyNot | None]]:
         """Notes what the further runs move, and gives the token at which each takes another course."""
@@ -172,6 +174,13 @@ class _Comparison:
 
 def _have_one_layout(ours: str, theirs: str) -> bool:
     return _FIELDS.findall(ours) == _FIELDS.findall(theirs)
+
+
+def _changed_fields(ours: str, theirs: str) -> list[tuple[int, str, str]]:
+    if not _have_one_layout(ours, theirs):
+        return []
+    pairs = enumerate(zip(_FIELDS.split(ours), _FIELDS.split(theirs), strict=True))
+    return [(index, a, b) for index, (a, b) in pairs if a != b]
 
 
 def _blanked(text: str, indices: Collection[int]) -> str:

@@ -27,6 +27,7 @@ _LOADERS = (
     "instantiate", "import_module", "__subclasses__",
 )  # fmt: skip
 _PLAIN_DECORATORS = ("staticmethod", "classmethod", "property", "abstractmethod")
+_COMPUTED = ast.UnaryOp | ast.Compare
 _ONLY_LOOKING = ast.Attribute | ast.Compare | ast.FormattedValue
 _PLAIN_BASES = (".Layer", ".Model", ".Module", ".Wrapper", "builtins.object", "abc.ABC")
 _SET_BY_KERAS = ("trainable", "built", "stop_training", "stateful", *catalog.SET_BY_COMPILE)
@@ -39,19 +40,21 @@ class Open(Exception):
 class Literals:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._project = analysis, analysis.project
-        self._open: set[ast.AST] = set()
+        self._open: list[ast.AST] = []
 
     def of(self, module: Module, node: ast.AST | None) -> list[Any]:
-        """Raises `Open`. A setting that is handed round in a circle adds nothing to itself."""
+        """Raises `Open`. A setting that is handed round in a circle adds nothing to itself, unless it is worked on."""
         if node is None:
             raise Open
         if node in self._open:
+            if any(isinstance(own, _COMPUTED) for own in self._open[self._open.index(node) :]):
+                raise Open
             return []
-        self._open.add(node)
+        self._open.append(node)
         try:
             found = list({repr(value): value for value in self._values(module, node)}.values())
         finally:
-            self._open.remove(node)
+            self._open.pop()
         if len(found) > _MOST:
             raise Open
         return found
