@@ -1,4 +1,4 @@
-"""A decoder computes one position a step under XLA, and still fails where it did."""
+"""A decoder is compiled once under XLA, and still fails where it did."""
 
 import pytest
 from conftest import USUAL
@@ -17,11 +17,11 @@ DECODER = """
     class Model(keras.Model):
         def __init__(self):
             super().__init__()
-            self.words = keras.layers.Embedding(9, 4{embedding})
+            self.words = keras.layers.Embedding(9, 4)
             self.places = keras.layers.Embedding(8, 4)
-            self.attention = keras.layers.MultiHeadAttention(2, 2{attention})
-            self.norm = keras.layers.LayerNormalization({norm})
-            self.head = keras.layers.Dense(9{head})
+            self.attention = keras.layers.MultiHeadAttention(2, 2)
+            self.norm = keras.layers.LayerNormalization()
+            self.head = keras.layers.Dense(9)
 
         def call(self, ids):
             count = tf.shape(ids)[1]
@@ -45,17 +45,15 @@ DECODER = """
         print(complete(model, tf.constant(prompt, tf.int32), int(sys.argv[3]) if sys.argv[3:] else 8).numpy())
     print(model(tf.constant([[1, 2, 3]])).shape)
 """
-PLAIN = dict.fromkeys(("embedding", "attention", "norm", "head"), "")
 
 
 def test_a_decoder_is_compiled_once_and_keeps_its_errors(project):
-    project.write(DECODER.format_map(PLAIN))
+    project.write(DECODER)
     bad = [("[[[1,9]]]",), ("[[[-10]]]",), ("[[[1]]]", "10"), ("[[[]]]",)]
     assert all("InvalidArgumentError" in project.failure("other", *arguments) for arguments in bad)
-    project.converts_with(None, "job.py::complete", *USUAL, "last position", "buffer", "xla")
-    shell, _, graph = project.read().partition("@tf.function(jit_compile=True)")
-    assert "tf.pad(" in shell
-    assert "last_only=True" in graph
+    project.converts_with(None, "job.py::complete", *USUAL, "buffer", "xla")
+    shell, decorator, _ = project.read().partition("@tf.function(jit_compile=True)")
+    assert "tf.pad(" in shell and decorator
     assert all("InvalidArgumentError" in project.failure("other", *arguments) for arguments in bad)
 
 
@@ -74,42 +72,6 @@ def test_a_loop_that_rightly_starts_empty_still_does(project):
     """
     project.converts_with(source, "job.py::extend", *USUAL, "buffer", "xla")
     assert "jit_compile=True" in project.read()
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"embedding": ", mask_zero=True"},
-        {"attention": ", dropout=0.1"},
-        {"norm": "1, center=False, scale=False"},
-    ],
-    ids=["a mask", "dropout", "a norm over positions"],
-)
-def test_what_mixes_positions_is_run_on_them_all(project, change):
-    texts = project.write(DECODER.format_map(PLAIN | change)).variants("job.py::complete")
-    narrowed = [text for text in texts if "last_only" in text]
-    assert narrowed
-    assert all("use_causal_mask=True))\n        if last_only:" in text for text in narrowed)
-
-
-def test_a_head_that_may_mix_positions_leaves_nothing_to_narrow(project):
-    source = DECODER.format_map(PLAIN | {"head": ", activation=lambda x: tf.cumsum(x, 1)"})
-    assert not any("last_only" in text for text in project.write(source).variants("job.py::complete"))
-
-
-def test_a_call_that_may_return_early_is_not_narrowed(project):
-    early = "            if self.trainable is None:\n                return h\n            h = self.norm("
-    source = DECODER.format_map(PLAIN).replace("            h = self.norm(", early)
-    texts = project.write(source).variants("job.py::complete")
-    assert texts
-    assert not any("last_only" in text for text in texts)
-
-
-def test_a_result_that_is_also_read_whole_is_not_narrowed(project):
-    source = DECODER.format_map(PLAIN).replace(
-        "scores[:, -1, :]", "scores[:, -1, :] + tf.reduce_mean(scores, 1)"
-    )
-    assert not any("last_only" in text for text in project.write(source).variants("job.py::complete"))
 
 
 def test_a_growing_loop_that_is_too_long_to_unroll_is_converted(project):

@@ -321,6 +321,8 @@ def main() -> None:
     for number in signal.Signals:
         if number.name in ("SIGTERM", "SIGHUP"):  # Windows has only the first
             signal.signal(number, _interrupt)
+    # Syntax trees are many small objects that last, and at Python's own pace of collection a sixth of the time goes to them.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="tfmigrate")
     except CannotProceed as error:

@@ -64,6 +64,8 @@ def convert(
 
     with contextlib.ExitStack() as stack:
         servers = servers or stack.enter_context(Servers(verbose=options.dialogue.is_verbose))
+        for first in runs[:1]:
+            servers.for_workload(first)
         try:
             diagnosis = repairs.diagnose(options, loaded, runs, servers, deadline)
             if diagnosis.of_keras:

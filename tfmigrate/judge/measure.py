@@ -112,11 +112,17 @@ def _at_best(shortlist: Shortlist, number: int) -> Timing:
         return best
     if plan.needs.compiles and plan.outcomes == shortlist.variants[0].outcomes:
         tracing = max(best.tracing_seconds, _COMPILING * timings[0].tracing_seconds)
-        return replace(_at_most(best, _BY_XLA * timings[0].speedup), tracing_seconds=tracing)
+        return replace(_at_most(best, _compiled_at_best(timings[0])), tracing_seconds=tracing)
     # The later variants pull fewer levers.
     if not plan.needs.compiles and any(shortlist.variants[other].needs.compiles for other in timings):
-        return _at_most(best, timings[0].speedup * (1 if plan.needs.traces_often else _WITHOUT_XLA))
+        return _at_most(best, timings[0].speedup * _WITHOUT_XLA)
     return best
+
+
+def _compiled_at_best(plain: Timing) -> float:
+    """The speedup, if all that XLA can shorten is the time in which the graph runs."""
+    running = plain.graph_seconds - plain.shell_seconds
+    return plain.eager_seconds / (plain.shell_seconds + running / _BY_XLA)
 
 
 def _at_most(timing: Timing, speedup: float) -> Timing:
@@ -125,7 +131,7 @@ def _at_most(timing: Timing, speedup: float) -> Timing:
 
 
 def _starts_anew(plan: Plan) -> bool:
-    return plan.needs.traces_often or (plan.needs.compiles and plan.shapes > _FEW_COMPILATIONS)
+    return plan.needs.compiles and plan.shapes > _FEW_COMPILATIONS
 
 
 def _waits(ledger: Ledger, shortlist: Shortlist, number: int) -> bool:
@@ -134,7 +140,7 @@ def _waits(ledger: Ledger, shortlist: Shortlist, number: int) -> bool:
     if plan.needs.compiles and plan.outcomes.isdisjoint(_COMPACT) and 0 not in shortlist.timings:
         if ledger.calls(plan.region) < _CALLS_THAT_REPAY_XLA:
             return True
-    return plan.needs.traces_often or _at_best(shortlist, number).tracing_seconds > RACE_SECONDS / 2
+    return _at_best(shortlist, number).tracing_seconds > RACE_SECONDS / 2
 
 
 def _has_hope(ledger: Ledger, choice: Choice, shortlist: Shortlist, number: int, raced: bool) -> bool:

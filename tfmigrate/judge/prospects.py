@@ -10,6 +10,7 @@ from tfmigrate.judge.measure import Shortlist
 from tfmigrate.judge.standing import Standing, setting_after
 from tfmigrate.levers.base import Lever
 from tfmigrate.results import Timing
+from tfmigrate.rewrite.plans import Plan
 
 _LATE_SECONDS = 2.5  # as far as either side gets in a race
 
@@ -38,9 +39,20 @@ def not_worth_timing(standing: Standing, shortlists: list[Shortlist], is_short: 
 
 def _at_best(standing: Standing, shortlist: Shortlist) -> Timing:
     region, plans = shortlist.region, shortlist.variants
-    coverage = max(plan.coverage for plan in plans)
+    coverage = max(min(plan.coverage, 1 - _part_left_to_python(plan)) for plan in plans)
     is_a_graph = not any(plan.needs.is_plain_python for plan in plans) and not graphs.of(region)
     return standing.measured.get(region.key) or standing.ledger.at_best(region, coverage, is_a_graph)
+
+
+def _part_left_to_python(plan: Plan) -> float:
+    """Of the region's time. A plan's coverage counts ops, and so misses a plot or a file that takes far longer."""
+    region = plan.region
+    if plan.needs.is_plain_python:
+        return 0.0
+    left = {(region.module.path, number) for number, side in plan.sides.items() if side == "python"}
+    line_seconds = region.analysis.observations.line_seconds
+    seconds = sum(line_seconds.get(line, 0.0) for line in left - plan.lines)
+    return min(seconds / max(region.activity.seconds, 1e-9), 1)
 
 
 def look_ahead(standing: Standing, shortlist: Shortlist, levers: Sequence[Lever]) -> None:

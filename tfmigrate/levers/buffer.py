@@ -13,7 +13,7 @@ from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import last_word
 from tfmigrate.analysis.state import counting, spelling
 from tfmigrate.analysis.state.scene import Scene
-from tfmigrate.levers import last_position, xla
+from tfmigrate.levers import xla
 from tfmigrate.levers.base import Examples, Lever, Search
 from tfmigrate.rewrite import loops, naming
 from tfmigrate.rewrite.code import Comment, Part, Slice, assign, code, swapped
@@ -53,8 +53,7 @@ def variants(search: Search) -> Iterator[Plan]:
     scene = Scene.of(search.region, search.setting)
     growths = [growth for growth, room in _growths(scene) if not isinstance(room, Refusal)]
     if growths and search.allows(xla.LEVER):
-        narrowing = [last_position.LEVER] if last_position.applies(search) else []
-        levers = (*search.usual, *narrowing, LEVER, xla.LEVER)
+        levers = (*search.usual, LEVER, xla.LEVER)
         has_one_size = all(_ends_at_one_size(scene, growth) for growth in growths)
         plan = search.plan(*levers, improve=not has_one_size)
         if {LEVER.name, xla.LEVER.name} <= plan.pulled:

@@ -20,7 +20,6 @@ class Needs:
     """What timing and verification have to allow for."""
 
     compiles: bool = False  # its first call may take long, and its random generators are its own
-    traces_often: bool = False  # so it is slow to time, and a last resort
     is_plain_python: bool = False  # it makes no graph, so even the shortest call may gain
 
     def __or__(self, other: Needs) -> Needs:

@@ -216,7 +216,10 @@ def _paired(eager: _Side, graph: _Side) -> list[list[TimedCall]]:
             traces = new["traces"] if is_extra else 0
             is_cold = old["cold"] or new["cold"]
             added = 0.0 if had_callbacks else new["in_callbacks"]
-            paired.append(TimedCall(old["seconds"], new["seconds"], traces, is_cold, old["builds"], added))
+            shell = max(new["seconds"] - new["in_graphs"], 0)
+            paired.append(
+                TimedCall(old["seconds"], new["seconds"], traces, is_cold, old["builds"], added, shell)
+            )
         found.append(paired)
     return found
 

@@ -25,6 +25,7 @@ class TimedCall:
     cold: bool = False
     builds: bool = False  # the original made variables in it
     in_callbacks: float = 0.0  # of the graph's seconds
+    in_shell: float = 0.0  # of them too
 
 
 def estimate(calls: list[TimedCall]) -> Timing | None:
@@ -52,6 +53,7 @@ def estimate(calls: list[TimedCall]) -> Timing | None:
         traces=sum(call.traces for call in calls),
         samples=len(steady),
         callback_seconds=min(statistics.fmean(call.in_callbacks for call in steady), graph),
+        shell_seconds=graph * sum(call.in_shell for call in steady) / sum(call.graph for call in steady),
     )
 
 

@@ -121,6 +121,19 @@ def count_compilations(tally: Tally) -> None:
     GraphFunction.__call__ = counted
 
 
+def time_graphs(note: Callable[[float], None]) -> None:
+    """Give `note` the seconds of each run of a graph, without the binding of its arguments."""
+    call_flat = concrete_function.ConcreteFunction._call_flat
+
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
+        result = call_flat(*args, **kwargs)
+        note(time.perf_counter() - start)
+        return result
+
+    concrete_function.ConcreteFunction._call_flat = timed
+
+
 def watch_callbacks(note: Callable[[float], None]) -> None:
     """Give `note` the seconds of each `tf.py_function` or `tf.numpy_function` that a graph runs."""
     call = script_ops.FuncRegistry.__call__

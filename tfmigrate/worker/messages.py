@@ -313,6 +313,7 @@ class Sample(TypedDict):
     traces: int
     cold: bool  # the first of a turn, which finds the caches as the other side left them
     builds: bool  # it made variables, as the first use of a layer or an optimizer does
+    in_graphs: float  # seconds for which a graph ran
     in_callbacks: float  # seconds for which a graph called back into Python
 
 

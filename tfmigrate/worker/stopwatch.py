@@ -20,6 +20,7 @@ _clock = time.perf_counter
 class _Start(NamedTuple):
     traces: int
     variables: int
+    in_graphs: float
     callbacks: float
     work: float  # processor time
     time: float
@@ -43,7 +44,8 @@ class Stopwatch(RegionProbe):
         self.samples: list[Sample] = []
         self.variables = 0
         internals.watch_variables(self._count_variable)
-        self.callback_seconds = 0.0
+        self.graph_seconds = self.callback_seconds = 0.0
+        internals.time_graphs(self._count_graph)
         internals.watch_callbacks(self._count_callback)
         self._await_turn()
         # The first turn counts from the first call, however long the program takes to get there.
@@ -51,6 +53,9 @@ class Stopwatch(RegionProbe):
 
     def _count_variable(self, _: Any) -> None:
         self.variables += 1
+
+    def _count_graph(self, seconds: float) -> None:
+        self.graph_seconds += seconds
 
     def _count_callback(self, seconds: float) -> None:
         self.callback_seconds += seconds
@@ -69,7 +74,9 @@ class Stopwatch(RegionProbe):
 
     def _start(self) -> _Start:
         work = time.process_time() if self.turn["is_shared"] else 0.0
-        return _Start(self.traces.count, self.variables, self.callback_seconds, work, _clock())
+        return _Start(
+            self.traces.count, self.variables, self.graph_seconds, self.callback_seconds, work, _clock()
+        )
 
     def _timed(self, region: str, start: _Start) -> None:
         if self.settings["device"] != "CPU":
@@ -87,6 +94,8 @@ class Stopwatch(RegionProbe):
             traces=self.traces.count - start.traces,
             cold=not self.samples,
             builds=self.variables > start.variables,
+            # A GPU is still at work when the call returns.
+            in_graphs=self.graph_seconds - start.in_graphs if self.settings["device"] == "CPU" else seconds,
             in_callbacks=self.callback_seconds - start.callbacks,
         )
         self.samples.append(sample)
