@@ -90,3 +90,11 @@ def test_a_part_inside_an_earlier_one_comes_off_that_ones_seconds():
     assert cost.seconds(16, [step, update]).expected == pytest.approx(1 + 15 / 1.7 - 7.8 + 1.2)
     average = replace(part(60, 0.011, 6, 0.1), overlaps=True)
     assert not cost.slight(16, [step, update], {"average": average})
+
+
+@pytest.mark.parametrize(("in_shell", "may_matter"), [(0.1, True), (0.9, False)])
+def test_xla_is_worth_timing_only_where_the_graph_takes_the_time(in_shell, may_matter):
+    plain = part(192, 0.112, 6.1, 0.9)
+    best = cost.compiled_at_best(replace(plain.timing, part_in_shell=in_shell))
+    rival = part(192, 0.112, best, 1.8, compiles=True)
+    assert cost.may_matter(plain.seen, [], rival, plain) is may_matter

@@ -150,6 +150,11 @@ def test_an_estimate_separates_tracing_from_the_steady_state():
     assert (timing.traces, timing.tracing_seconds) == (1, pytest.approx(0.5, rel=0.01))
 
 
+def test_a_few_waits_for_a_core_do_not_move_an_estimate():
+    timing = estimate([TimedCall(0.006, 0.0003 + 0.004 * (i in (30, 70)), int(not i)) for i in range(101)])
+    assert (timing.low, timing.speedup, timing.high) == pytest.approx((20, 20, 20))
+
+
 def test_endless_retracing_counts_as_the_steady_state():
     assert estimate([TimedCall(0.001, 0.05, 1)] * 20).speedup == pytest.approx(0.02)
 

@@ -72,7 +72,7 @@ class Timing:
     traces: int
     samples: int
     callback_seconds: float = 0.0  # of `graph_seconds`
-    shell_seconds: float = 0.0  # of `graph_seconds` too: those in which no graph runs
+    part_in_shell: float = 0.0  # of a converted call, in which no graph runs
 
     @property
     def speedup(self) -> float:

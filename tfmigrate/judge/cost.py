@@ -28,6 +28,7 @@ _BASELINE_ERROR = 0.1
 # Each further change costs a round of trials, and is weighed against the whole command. None starts sooner than this.
 _START_SECONDS = 3.0
 _CALL_SECONDS = 150e-6  # no call into a graph takes less
+_BY_XLA = 8  # the most that it gains over the same graph without it
 _TRACE_IN_CALLS = 7  # an unrolled trace takes about as long as this many eager calls
 
 
@@ -83,6 +84,11 @@ def at_best(eager: float, coverage: float = 1, traces: int = 0, is_a_graph: bool
     """For a plan that has not been timed. `traces` counts those that go through every op of a call."""
     graph = max(eager * (1 - coverage), _CALL_SECONDS if is_a_graph else 0, eager * 1e-6)
     return Timing(eager, graph, eager / graph, eager / graph, traces * _TRACE_IN_CALLS * eager, traces, 0)
+
+
+def compiled_at_best(plain: Timing) -> float:
+    """The speedup with XLA, which shortens only the time in which a graph runs."""
+    return plain.speedup / (plain.part_in_shell + (1 - plain.part_in_shell) / _BY_XLA)
 
 
 def pays(part: Part, least_speedup: float) -> bool:

@@ -23,8 +23,7 @@ from tfmigrate.trial.launch import Failure
 RACE_SECONDS = 5.0
 COMPILE_SECONDS = 25.0
 _FEW_COMPILATIONS = 8  # XLA compiles for each shape, even where one trace serves all
-# The most that a variant is taken to gain over the plainest.
-_BY_XLA, _WITHOUT_XLA = 8, 1.5
+_WITHOUT_XLA = 1.5  # the most that a variant is then taken to gain over the plainest
 _COMPILING = 2  # XLA takes at least this many times as long as the same trace without it
 _CALLS_THAT_REPAY_XLA = 2000  # as a rule
 _ENOUGH_SAMPLES = 10
@@ -112,17 +111,11 @@ def _at_best(shortlist: Shortlist, number: int) -> Timing:
         return best
     if plan.needs.compiles and plan.outcomes == shortlist.variants[0].outcomes:
         tracing = max(best.tracing_seconds, _COMPILING * timings[0].tracing_seconds)
-        return replace(_at_most(best, _compiled_at_best(timings[0])), tracing_seconds=tracing)
+        return replace(_at_most(best, cost.compiled_at_best(timings[0])), tracing_seconds=tracing)
     # The later variants pull fewer levers.
     if not plan.needs.compiles and any(shortlist.variants[other].needs.compiles for other in timings):
         return _at_most(best, timings[0].speedup * _WITHOUT_XLA)
     return best
-
-
-def _compiled_at_best(plain: Timing) -> float:
-    """The speedup, if all that XLA can shorten is the time in which the graph runs."""
-    running = plain.graph_seconds - plain.shell_seconds
-    return plain.eager_seconds / (plain.shell_seconds + running / _BY_XLA)
 
 
 def _at_most(timing: Timing, speedup: float) -> Timing:

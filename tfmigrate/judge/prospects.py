@@ -39,12 +39,12 @@ def not_worth_timing(standing: Standing, shortlists: list[Shortlist], is_short: 
 
 def _at_best(standing: Standing, shortlist: Shortlist) -> Timing:
     region, plans = shortlist.region, shortlist.variants
-    coverage = max(min(plan.coverage, 1 - _part_left_to_python(plan)) for plan in plans)
+    coverage = max(min(plan.coverage, 1 - part_left_to_python(plan)) for plan in plans)
     is_a_graph = not any(plan.needs.is_plain_python for plan in plans) and not graphs.of(region)
     return standing.measured.get(region.key) or standing.ledger.at_best(region, coverage, is_a_graph)
 
 
-def _part_left_to_python(plan: Plan) -> float:
+def part_left_to_python(plan: Plan) -> float:
     """Of the region's time. A plan's coverage counts ops, and so misses a plot or a file that takes far longer."""
     region = plan.region
     if plan.needs.is_plain_python:

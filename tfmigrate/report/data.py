@@ -90,7 +90,7 @@ def _timing(timing: Timing | None) -> dict[str, Any] | None:
     if timing is None:
         return None
     return {
-        **asdict(timing),
+        **{name: value for name, value in asdict(timing).items() if name != "part_in_shell"},
         "speedup": timing.speedup,
         "break_even": timing.break_even if timing.speedup > 1 else None,
     }

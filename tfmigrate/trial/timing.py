@@ -10,6 +10,7 @@ from tfmigrate.results import Timing
 
 _FEWEST_SAMPLES = 5
 _GROUPS = 10
+_TRIMMED = 2  # of them, at each end
 _STEADY_SECONDS = 2e-3  # a few calls of this length outlast a passing disturbance
 # Student's t at 97.5%, by degrees of freedom.
 _T = (math.inf, 12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
@@ -35,9 +36,7 @@ def estimate(calls: list[TimedCall]) -> Timing | None:
         return None
     count = min(len(steady), _GROUPS)
     groups = [steady[i * len(steady) // count : (i + 1) * len(steady) // count] for i in range(count)]
-    ratios = [math.log(_speedup(group)) for group in groups]
-    middle = statistics.fmean(ratios)
-    margin = _T[count - 1] * statistics.stdev(ratios) / math.sqrt(count)
+    middle, margin = _trimmed_mean([math.log(_speedup(group)) for group in groups])
     eager = statistics.fmean(call.eager for call in steady)
     graph = eager / math.exp(middle)
     # The original's first call builds layers too, and that part is no cost of tracing.
@@ -53,8 +52,16 @@ def estimate(calls: list[TimedCall]) -> Timing | None:
         traces=sum(call.traces for call in calls),
         samples=len(steady),
         callback_seconds=min(statistics.fmean(call.in_callbacks for call in steady), graph),
-        shell_seconds=graph * sum(call.in_shell for call in steady) / sum(call.graph for call in steady),
+        part_in_shell=sum(call.in_shell for call in steady) / sum(call.graph for call in steady),
     )
+
+
+def _trimmed_mean(ratios: list[float]) -> tuple[float, float]:
+    """With its margin, by Tukey and McLaughlin. One wait for a core outlasts many calls of a graph."""
+    cut = _TRIMMED if len(ratios) == _GROUPS else 0
+    kept = sorted(ratios)[cut : len(ratios) - cut]
+    spread = statistics.stdev([*kept, *[kept[0], kept[-1]] * cut])
+    return statistics.fmean(kept), _T[len(kept) - 1] * spread * math.sqrt(len(ratios)) / len(kept)
 
 
 def patience_for(calls: list[TimedCall], bar: float) -> float:
