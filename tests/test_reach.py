@@ -892,3 +892,33 @@ def test_a_config_that_the_project_asks_for_may_be_changed(project):
     project.stays_faithful(
         TRAINING + CONFIGURED + "        if OTHER: block.get_config()['scales'][0] = 3.0\n"
     )
+
+
+def test_a_setting_of_a_part_that_build_makes_is_not_read_before_it_is_there(project):
+    source = """
+    class Power(tf.keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.degree = 2
+
+        def call(self, x):
+            return tf.tanh(tf.pow(x, self.degree)) + x
+
+    class Net(tf.keras.layers.Layer):
+        def build(self, shape):
+            self.power = Power()
+
+        def call(self, x):
+            return tf.sin(self.power(x)) * x
+
+    net = Net()
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(net(tf.constant(x) * gain)))
+        optimizer.apply_gradients([(tape.gradient(loss, gain), gain)])
+        print(f"{loss:.4f}")
+        if OTHER:
+            net.power.degree = 3
+    """
+    project.converts_faithfully(TRAINING + source)
+    assert tapes_are_in_graphs(project.read())

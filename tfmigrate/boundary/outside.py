@@ -26,8 +26,8 @@ class _Unnamed(Exception):
 
 
 def lenient(scene: Scene, path: str) -> Part | None:
-    """An expression of the analysis's, which gives None where the region's own tests would have skipped it."""
-    gaps = presence.gaps(scene, path)
+    """An expression of the analysis's, which gives None where it is not built yet, or the region's tests skip it."""
+    gaps = [*presence.gaps(scene, path), *presence.unbuilt(scene, path)]
     if not gaps:
         return templates.path(path)
     first = min(gaps, key=lambda read: len(read.value.path or ""))

@@ -16,7 +16,7 @@ from tfmigrate.judge.pace import Pace, Stage
 from tfmigrate.judge.runner import Runner
 from tfmigrate.judge.shortlists import Brief
 from tfmigrate.judge.standing import Accepted, Standing, setting_after
-from tfmigrate.judge.verdicts import verdict
+from tfmigrate.judge.verdicts import reasons, verdict
 from tfmigrate.options import Choice
 from tfmigrate.plan import switched_off, variants
 from tfmigrate.results import Conversion, Coverage
@@ -199,7 +199,7 @@ class Rounds:
             if own.variants or not own.objection or standing.is_sound_graph(own.region):
                 continue
             finding = verdict(own.region, *own.objection, own.place)
-            standing.findings[own.region.key] = [finding]
+            standing.findings[own.region.key] = reasons(finding, standing.findings.get(own.region.key, ()))
             standing.refusals |= dict.fromkeys(standing.repaired_by(own.region), finding)
             known = standing.setting.untraceable
             is_new = finding.rule == "untraceable" and all(place != finding.place for place, _ in known)

@@ -17,12 +17,10 @@ from tfmigrate.judge.agenda import Agenda
 from tfmigrate.judge.change import Change
 from tfmigrate.judge.ledger import Ledger
 from tfmigrate.judge.runner import Runner, Version
-from tfmigrate.plan import selection
+from tfmigrate.plan import measures, selection
 from tfmigrate.results import Coverage, Finding, Timing
 from tfmigrate.rewrite import apply
 from tfmigrate.rewrite.plans import Plan
-
-_NOTABLE_WEIGHT = 3
 
 
 @dataclass(frozen=True)
@@ -126,7 +124,7 @@ class Standing:
         self.settled -= self.slight
         self.slight = set()
         for plan in plans:
-            is_notable = plan.own_weight_left >= _NOTABLE_WEIGHT
+            is_notable = plan.own_weight_left >= measures.NOTABLE_WEIGHT
             self.findings[plan.region.key] = list(plan.findings) if is_notable else []
 
     def is_news(self, key: RegionKey) -> bool:

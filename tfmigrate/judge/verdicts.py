@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.plan import lessons
 from tfmigrate.results import Finding, Place, Unreached
@@ -30,6 +32,12 @@ def verdict(
     seconds = region.analysis.observations.seconds
     share = min(region.activity.seconds / seconds, 1.0) if seconds and not in_check else 0.0
     return Finding(place or region.place, region.name, rule, message, advice, share=share)
+
+
+def reasons(found: Finding, obstacles: Sequence[Finding]) -> list[Finding]:
+    """That a graph of its lesser part did not pay is no verdict on a region. What keeps the rest eager is."""
+    is_lesser = found.rule == "not-faster" and any(2 * own.share > found.share for own in obstacles)
+    return list(obstacles) if is_lesser else [found]
 
 
 def forced_eager(region: Region) -> Finding:

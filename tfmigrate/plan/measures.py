@@ -15,7 +15,7 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.plan.hazards import Found
 from tfmigrate.results import Finding, Place, Side
 
-_NOTABLE_WEIGHT = 3
+NOTABLE_WEIGHT = 3
 
 
 def coverage(scene: Scene, in_graph: Sequence[ast.stmt]) -> float:
@@ -139,4 +139,4 @@ def _root_of(scene: Scene, followers: list[Found], blocking: list[Found]) -> Fou
 
 def _is_notable(scene: Scene, statement: ast.stmt, weight_in_graph: int) -> bool:
     weight = scene.weight(statement)
-    return weight >= _NOTABLE_WEIGHT and 4 * weight > weight_in_graph and not scene.is_rare(statement)
+    return weight >= NOTABLE_WEIGHT and 4 * weight > weight_in_graph and not scene.is_rare(statement)

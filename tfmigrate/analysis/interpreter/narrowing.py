@@ -3,34 +3,37 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 
 from tfmigrate.analysis.interpreter.values import TENSORS, Kind, Value
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, position
 
 _PYTHONS = frozenset({"bool", "int", "float", "str", "list", "tuple", "dict"})
+# Given a test, a subject and what the test gave: whether that rules some kinds out for the subject.
+_Excludes = Callable[[ast.expr, ast.expr, bool], bool]
 
 
 def narrowed(module: Module, node: ast.Name | ast.Attribute, value: Value) -> Value:
-    for kinds in (frozenset({Kind.NONE}), TENSORS):
-        if value.kinds & kinds and value.kinds - kinds and _is_tested(module, node, kinds is TENSORS):
+    for kinds, excludes in ((frozenset({Kind.NONE}), _excludes_none), (TENSORS, _excludes_tensors)):
+        if value.kinds & kinds and value.kinds - kinds and _is_tested(module, node, excludes):
             value = value.but(kinds=value.kinds - kinds)
     return value
 
 
-def _is_tested(module: Module, node: ast.expr, for_tensors: bool) -> bool:
+def _is_tested(module: Module, node: ast.expr, excludes: _Excludes) -> bool:
     inner: ast.AST = node
     for outer in (*module.enclosing(node), None):
         if isinstance(inner, ast.stmt):
             block = module.block(inner)
             for earlier in reversed(block[: block.index(inner)]):
-                if not for_tensors and _ends_none(earlier, node):
+                if excludes is _excludes_none and _ends_none(earlier, node):
                     return True
                 if _stores(earlier, node):
                     return False
         if outer is None:
             break
-        if _guards(outer, inner, node, for_tensors):
+        if _guards(outer, inner, node, excludes):
             return True
         if isinstance(outer, ast.For | ast.While) and _stores(outer, node):
             break
@@ -38,18 +41,16 @@ def _is_tested(module: Module, node: ast.expr, for_tensors: bool) -> bool:
     return False
 
 
-def _guards(outer: ast.AST, inner: ast.AST, subject: ast.expr, for_tensors: bool) -> bool:
+def _guards(outer: ast.AST, inner: ast.AST, subject: ast.expr, excludes: _Excludes) -> bool:
     """`inner` runs only where a test of `outer` has ruled None, or a tensor, out."""
     match outer:
         case ast.If(test, body) if inner is not test:
-            return _rules_out(test, subject, inner in body, for_tensors)
+            return _rules_out(test, subject, inner in body, excludes)
         case ast.IfExp(test, body) if inner is not test:
-            return _rules_out(test, subject, inner is body, for_tensors)
+            return _rules_out(test, subject, inner is body, excludes)
         case ast.BoolOp(operator, parts):
             earlier = [part for part in parts if position(part) < position(inner)]
-            return any(
-                _rules_out(part, subject, isinstance(operator, ast.And), for_tensors) for part in earlier
-            )
+            return any(_rules_out(part, subject, isinstance(operator, ast.And), excludes) for part in earlier)
     return False
 
 
@@ -57,7 +58,7 @@ def _ends_none(statement: ast.stmt, subject: ast.expr) -> bool:
     """`if x is None:` leaves, or ends by giving `x` what a call makes."""
     if not isinstance(statement, ast.If) or statement.orelse:
         return False
-    if not _rules_out(statement.test, subject, holds=False):
+    if not _rules_out(statement.test, subject, False, _excludes_none):
         return False
     match statement.body[-1]:
         case ast.Assign([target], ast.Call() | ast.List() | ast.Dict()):
@@ -65,18 +66,28 @@ def _ends_none(statement: ast.stmt, subject: ast.expr) -> bool:
     return flow.leaves(statement.body)
 
 
-def _rules_out(test: ast.expr, subject: ast.expr, holds: bool, for_tensors: bool = False) -> bool:
+def _rules_out(test: ast.expr, subject: ast.expr, holds: bool, excludes: _Excludes) -> bool:
     match test:
         case ast.UnaryOp(ast.Not(), operand):
-            return _rules_out(operand, subject, not holds, for_tensors)
+            return _rules_out(operand, subject, not holds, excludes)
         case ast.BoolOp(operator, parts) if isinstance(operator, ast.And) == holds:
-            return any(_rules_out(part, subject, holds, for_tensors) for part in parts)
-        case ast.Call(ast.Name("isinstance"), [asked, types]) if for_tensors:
+            return any(_rules_out(part, subject, holds, excludes) for part in parts)
+    return excludes(test, subject, holds)
+
+
+def _excludes_none(test: ast.expr, subject: ast.expr, holds: bool) -> bool:
+    match test:
+        case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [ast.Constant(None)]):
+            return isinstance(operator, ast.IsNot) == holds and _is_same(left, subject)
+    return holds and _is_same(test, subject)
+
+
+def _excludes_tensors(test: ast.expr, subject: ast.expr, holds: bool) -> bool:
+    match test:
+        case ast.Call(ast.Name("isinstance"), [asked, types]):
             names = {getattr(own, "id", None) for own in getattr(types, "elts", [types])}
             return holds and names <= _PYTHONS and _is_same(asked, subject)
-        case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [ast.Constant(None)]) if not for_tensors:
-            return isinstance(operator, ast.IsNot) == holds and _is_same(left, subject)
-    return holds and not for_tensors and _is_same(test, subject)
+    return False
 
 
 def _stores(statement: ast.AST, subject: ast.expr) -> bool:

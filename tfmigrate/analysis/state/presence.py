@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
@@ -13,14 +13,32 @@ from tfmigrate.analysis.state import callers
 from tfmigrate.analysis.state.scene import Scene
 
 _TESTS = ast.If | ast.IfExp | ast.BoolOp | ast.Match | ast.Try
+_MAKERS = (*callers.CONSTRUCTORS, "build")
 
 
 def gaps(scene: Scene, path: str | None) -> list[facts.Read]:
     """The steps of an expression at the region's entry that may fail, and that the region takes only behind a test."""
-    reads = [read for read in scene.walk.of(facts.Read) if _leads_to(read.value.path, path)]
+    reads = _steps(scene, path)
     always = {read.value.path for read in reads if not is_behind_a_test(read)}
     steps = {read.value.path: read for read in reads if read.value.path not in always}
     return [read for read in steps.values() if may_fail(scene, read)]
+
+
+def unbuilt(scene: Scene, path: str | None) -> list[facts.Read]:
+    """The steps to what Keras has `build` make in a layer's first call, which may be the region's."""
+    return [read for read in _steps(scene, path) if _may_wait_for_build(scene, read)]
+
+
+def _steps(scene: Scene, path: str | None) -> list[facts.Read]:
+    return [read for read in scene.walk.of(facts.Read) if _leads_to(read.value.path, path)]
+
+
+def _may_wait_for_build(scene: Scene, read: facts.Read) -> bool:
+    if not read.via or read.holder is None or not isinstance(read.node, ast.Attribute):
+        return False
+    project = scene.project
+    layers = (cls for cls in project.classes(read.holder.refs) if project.method(cls, "build"))
+    return any(may_lack(project, cls, read.node.attr, callers.CONSTRUCTORS) for cls in layers)
 
 
 def is_there(scene: Scene, node: ast.AST) -> bool:
@@ -73,8 +91,8 @@ def _is_main_test(test: ast.expr) -> bool:
     return any(getattr(part, "id", "") == "__name__" for part in ast.walk(test))
 
 
-def may_lack(project: Project, cls: Scope, name: str) -> bool:
-    """The class stores the attribute, but not on every path through a constructor."""
+def may_lack(project: Project, cls: Scope, name: str, makers: Collection[str] = _MAKERS) -> bool:
+    """The class stores the attribute, but not on every path through one of these methods."""
     family = [base for base in project.bases(cls) if isinstance(base, Scope)]
     stores = {
         base.module.statement(node)
@@ -98,7 +116,6 @@ def may_lack(project: Project, cls: Scope, name: str) -> bool:
                 return sets(project.method(cls, helper))
         return statement in stores
 
-    makers = (*callers.CONSTRUCTORS, "build")
     return not any(sets(project.method(base, maker)) for base in family for maker in makers)
 
 
