@@ -101,3 +101,59 @@ def test_a_decorator_may_give_a_setting(project):
 )
 def test_a_setting_that_another_run_can_give_still_counts(project, change):
     project.stays_faithful("\n    import functools" + TRAINING + LAYERS.format(**AS_WRITTEN | change))
+
+
+FOR_TRAINING = """
+    import functools
+
+    tf.random.set_seed(1)
+
+    def shaken(h, training):
+        if training and len(h.shape) > 0:
+            h += tf.random.uniform([3], seed=1)
+        return h
+
+    class Noise(tf.keras.layers.Layer):
+        def call(self, h, training=False):
+            if not training:
+                return tf.tanh(shaken(h, training))
+            while h.numpy().max() > 0.1:
+                h = h * 0.5
+            return h
+
+    class Net(tf.keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.noise = Noise()
+
+        def call(self, h):
+            return self.noise(h)
+
+    net = Net()
+    model = {model}
+    for x in data:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(tf.constant(x) * gain{mode}) - 1.0))
+        optimizer.apply_gradients([(tape.gradient(loss, gain), gain)])
+        print(f"{{loss:.4f}}")
+"""
+
+
+@pytest.mark.parametrize("mode", ["", ", training=False"])
+def test_code_for_training_is_no_obstacle_to_a_step_that_never_asks_for_it(project, mode):
+    project.converts_faithfully(TRAINING + FOR_TRAINING.format(model="net", mode=mode))
+    assert tapes_are_in_graphs(project.read())
+
+
+@pytest.mark.parametrize(
+    ("model", "mode"),
+    [
+        ("net", ", training=OTHER"),
+        ("net", ", **{'training': OTHER}"),
+        ("functools.partial(net, training=OTHER)", ""),
+        ("lambda h: net(h, training=OTHER)", ""),
+        ("tf.keras.Sequential([net])", ", training=OTHER"),
+    ],
+)
+def test_a_mode_that_another_run_can_give_still_counts(project, model, mode):
+    project.stays_faithful(TRAINING + FOR_TRAINING.format(model=model, mode=mode))

@@ -922,3 +922,10 @@ def test_a_setting_of_a_part_that_build_makes_is_not_read_before_it_is_there(pro
     """
     project.converts_faithfully(TRAINING + source)
     assert tapes_are_in_graphs(project.read())
+
+
+@pytest.mark.parametrize("made", ["MaxNorm(0.9)", "MinMaxNorm(0.2, 0.4, 0.5)", "NonNeg()", "UnitNorm()"])
+def test_a_constraint_may_be_made_where_it_is_applied(project, made):
+    result = f"tf.keras.constraints.{made}(self.dense(x))"
+    project.converts_faithfully(LAYER.format(result=result, later="pass"))
+    assert tapes_are_in_graphs(project.read())

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.program.module import Scope
-from tfmigrate.analysis.state import lifetime, reachability
+from tfmigrate.analysis.state import lifetime, modes, reachability
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import outside
@@ -36,7 +36,7 @@ def offered(scene: Scene, hazard: Hazard) -> Hazard:
         return hazard
     guards = _guards_that_kept_it_out(scene, fact)
     guards = () if guards and _may_run_more_often(scene, fact) else guards
-    barrier = _barrier(scene, fact)
+    barrier = modes.barrier(scene, fact) or _barrier(scene, fact)
     return replace(hazard, repair=Detour(guards, barrier)) if guards or barrier else hazard
 
 
@@ -102,6 +102,6 @@ def taken(scene: Scene, core: Core, fact: facts.Fact, detour: Detour) -> EagerWh
         return None
     module, test = detour.barrier
     return Note(
-        f"`{module.as_written(test)}` at {module.place(test)} comes out the same for every call in the project. "
+        f"`{module.as_written(test)}` at {module.place(test)} comes out the same for every call that leads there from here. "
         "A graph could not hold the code that its other result leads to, so convert again if you change that."
     )

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from tfmigrate.analysis.interpreter import facts, signatures, values
 from tfmigrate.analysis.program.module import Scope
-from tfmigrate.analysis.state import layers
+from tfmigrate.analysis.state import layers, reachability
+from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.scene import Scene
 
 _FLAG = "training"
@@ -32,23 +33,56 @@ def is_inference(scene: Scene, call: facts.Call) -> bool:
         return False
     if _FLAG in call.keywords and call.keywords[_FLAG].constant is False:
         return True
-    way = _way_to(scene, call)
-    if way is None or scene.region.may_run_inside(*_OF_LAYERS) or scene.setting.aim.in_keras:
+    calls = _calls_to(scene, call)
+    if len(calls) < len(call.via) or not isinstance(call.node, ast.Call) or _may_get_a_mode_unseen(scene):
         return False
     # Left to themselves, the layers that augment data do train.
     augments = any(".Random" in part.name for part in layers.parts(analysis, call))
-    return not augments and not scene.project.mentioning(scene.module, "set_learning_phase") and _is_off(way)
+    return not augments and _is_off(_Step(call.node, call.scope, None, calls[-1] if calls else None))
 
 
-def _way_to(scene: Scene, call: facts.Call) -> _Step | None:
-    step = None
-    for depth, node in enumerate(call.via):
-        entered = [own for own in scene.found(facts.Enter, [call.top]) if own.node is node]
-        callees = {(own.scope, own.function) for own in entered if own.via == call.via[:depth]}
-        if len(callees) != 1 or not isinstance(node, ast.Call):
+def barrier(scene: Scene, fact: facts.Fact) -> Site | None:
+    """A test of `training`, which is off on the region's way to this fact and would have to be on."""
+    if _may_get_a_mode_unseen(scene) or layers.fixes_a_mode(scene.region.analysis, scene.module):
+        return None
+    for step, node in zip(_calls_to(scene, fact), (*fact.via[1:], fact.node), strict=False):
+        assert step.callee
+        module = step.callee.module
+        if step.callee.decorators or module.scope_of(node) is not step.callee:
             return None
-        step = _Step(node, *callees.pop(), step)
-    return _Step(call.node, call.scope, None, step) if isinstance(call.node, ast.Call) else None
+        for test, holds in reachability.tests_before(module, node):
+            if any(own.id == _FLAG and _is_false(step.callee, step, own) for own in _needed(test, holds)):
+                return module, test
+    return None
+
+
+def _needed(test: ast.expr, holds: bool) -> list[ast.Name]:
+    """The names that have to be true for the test to give this."""
+    match test:
+        case ast.UnaryOp(ast.Not(), operand):
+            return _needed(operand, not holds)
+        case ast.BoolOp(operator, parts) if isinstance(operator, ast.And) == holds:
+            return [name for part in parts for name in _needed(part, holds)]
+    return [test] if holds and isinstance(test, ast.Name) else []
+
+
+def _may_get_a_mode_unseen(scene: Scene) -> bool:
+    is_in_a_layer = scene.region.may_run_inside(*_OF_LAYERS) or scene.setting.aim.in_keras
+    partials = (call for _, call in scene.project.calls_to(scene.module, "functools.partial"))
+    is_bound = any(own.arg in (_FLAG, None) for call in partials for own in call.keywords)
+    return is_in_a_layer or is_bound or bool(scene.project.mentioning(scene.module, "set_learning_phase"))
+
+
+def _calls_to(scene: Scene, fact: facts.Fact) -> list[_Step]:
+    """From the region down, as far as each has one callee."""
+    steps: list[_Step] = []
+    for depth, node in enumerate(fact.via):
+        entered = [own for own in scene.found(facts.Enter, [fact.top]) if own.node is node]
+        callees = {(own.scope, own.function) for own in entered if own.via == fact.via[:depth]}
+        if len(callees) != 1 or not isinstance(node, ast.Call):
+            break
+        steps.append(_Step(node, *callees.pop(), steps[-1] if steps else None))
+    return steps
 
 
 def _is_off(step: _Step | None) -> bool:
@@ -63,27 +97,30 @@ def _is_off(step: _Step | None) -> bool:
     if step.callee and parameter:
         return _is_given_false(step, step.callee, parameter)
     if given := next((own.value for own in step.node.keywords if own.arg == _FLAG), None):
-        return _is_false(step, given)
+        return _is_false(step.caller, step.outer, given)
     return (step.callee is not None or len(step.node.args) < 2) and _is_off(step.outer)
 
 
 def _is_given_false(step: _Step, callee: Scope, parameter: ast.arg) -> bool:
     if given := signatures.argument_for(callee, parameter, step.node):
-        return _is_false(step, given)
-    is_from_keras = callee.name == "call" and parameter.arg == _FLAG
+        return _is_false(step.caller, step.outer, given)
+    is_from_keras = parameter.arg == _FLAG  # a `Lambda` gives it to any function
     default = signatures.default_of(callee, parameter)
-    is_off_by_default = _is_false(step, default) if isinstance(default, ast.Constant) else default is None
+    is_off_by_default = (
+        _is_false(step.caller, step.outer, default) if isinstance(default, ast.Constant) else default is None
+    )
     return is_off_by_default and (_is_off(step.outer) if is_from_keras else default is not None)
 
 
-def _is_false(step: _Step, given: ast.expr) -> bool:
+def _is_false(function: Scope, call: _Step | None, given: ast.expr) -> bool:
+    """Of an expression in a function, as this call of it has it."""
     match given:
         case ast.Constant(value):
-            return value is False or (value is None and _is_off(step.outer))
-        case ast.Name(name) if step.outer and not _is_spread(step.outer.node):
-            match step.caller.bindings.get(name):
+            return value is False or (value is None and _is_off(call))
+        case ast.Name(name) if call and not _is_spread(call.node):
+            match function.bindings.get(name):
                 case [ast.arg() as parameter]:
-                    return _is_given_false(step.outer, step.caller, parameter)
+                    return _is_given_false(call, function, parameter)
     return False
 
 

@@ -27,7 +27,7 @@ class _Search:
         self._asked: set[Scope] = set()
 
     def barriers(self, module: Module, node: ast.AST) -> list[Site] | None:
-        for test, holds in _tests_before(module, node):
+        for test, holds in tests_before(module, node):
             if self._is_never(module, test, holds):
                 return [(module, test)]
         return self._of_function(module.scope_of(node).host)
@@ -81,7 +81,7 @@ class _Search:
         return found if uses else None
 
 
-def _tests_before(module: Module, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
+def tests_before(module: Module, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
     """In its own function, each with what it has to give."""
     inner = node
     for outer in (*module.enclosing(node), None):
