@@ -393,7 +393,7 @@ def test_a_run_that_was_cut_short_is_expected_to_make_the_calls_that_its_loop_ha
     assert 400 <= expected < 450 if is_known else expected > 450
 
 
-def test_a_loop_of_a_few_lengths_is_tried_rolled_and_unrolled(project):
+def test_a_loop_of_many_lengths_is_traced_for_all_of_them_at_once(project):
     project.write("""
         def step(x):
             h = tf.zeros([])
@@ -405,8 +405,7 @@ def test_a_loop_of_a_few_lengths_is_tried_rolled_and_unrolled(project):
             step(tf.ones(length))
     """)
     plans = project.variants("job.py::step")
-    assert "reduce_retracing=True" in plans[0]
-    assert "@tf.function\ndef step" in plans[-1]
+    assert plans and all("reduce_retracing=True" in plan for plan in plans)
 
 
 LOADER = """
