@@ -151,6 +151,8 @@ def test_code_for_training_is_no_obstacle_to_a_step_that_never_asks_for_it(proje
         ("net", ", training=OTHER"),
         ("net", ", **{'training': OTHER}"),
         ("functools.partial(net, training=OTHER)", ""),
+        ("functools.partial(lambda h, noisy=False: net(h, training=noisy), noisy=OTHER)", ""),
+        ("tf.keras.layers.Lambda(lambda h: net(h))", ", training=OTHER"),
         ("lambda h: net(h, training=OTHER)", ""),
         ("tf.keras.Sequential([net])", ", training=OTHER"),
     ],

@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass
 
 from tfmigrate.analysis.interpreter import facts, signatures, values
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.module import Module, Scope, last_word
 from tfmigrate.analysis.state import layers, reachability
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.scene import Scene
@@ -68,9 +68,15 @@ def _needed(test: ast.expr, holds: bool) -> list[ast.Name]:
 
 def _may_get_a_mode_unseen(scene: Scene) -> bool:
     is_in_a_layer = scene.region.may_run_inside(*_OF_LAYERS) or scene.setting.aim.in_keras
-    partials = (call for _, call in scene.project.calls_to(scene.module, "functools.partial"))
-    is_bound = any(own.arg in (_FLAG, None) for call in partials for own in call.keywords)
+    partials = scene.project.calls_to(scene.module, "functools.partial")
+    is_bound = any(_may_bind_a_mode(scene, *site) for site in partials)
     return is_in_a_layer or is_bound or bool(scene.project.mentioning(scene.module, "set_learning_phase"))
+
+
+def _may_bind_a_mode(scene: Scene, module: Module, partial: ast.Call) -> bool:
+    """The project's own functions may take it under any name."""
+    name = scene.project.resolve(module, partial.args[0]) if partial.args else None
+    return name is None or "::" in name or any(own.arg in (_FLAG, None) for own in partial.keywords)
 
 
 def _calls_to(scene: Scene, fact: facts.Fact) -> list[_Step]:
@@ -90,7 +96,14 @@ def _is_off(step: _Step | None) -> bool:
     if step is None:
         return True
     if step.callee and step.callee.name != "call":
-        return _is_off(step.outer)
+        # If it is not named, the call may be of a layer of Keras's, which hands its mode on to what it holds.
+        is_named = step.callee.name == last_word(step.node.func)
+        return _is_off(step.outer) and (is_named or _turns_it_off(step))
+    return _turns_it_off(step)
+
+
+def _turns_it_off(step: _Step) -> bool:
+    """Or leaves it off."""
     if _is_spread(step.node):
         return False
     parameter = step.callee and next((own for own in step.callee.parameters if own.arg == _FLAG), None)
@@ -98,7 +111,8 @@ def _is_off(step: _Step | None) -> bool:
         return _is_given_false(step, step.callee, parameter)
     if given := next((own.value for own in step.node.keywords if own.arg == _FLAG), None):
         return _is_false(step.caller, step.outer, given)
-    return (step.callee is not None or len(step.node.args) < 2) and _is_off(step.outer)
+    taken = len(signatures.slots(step.callee)) if step.callee else 1
+    return len(step.node.args) <= taken and _is_off(step.outer)
 
 
 def _is_given_false(step: _Step, callee: Scope, parameter: ast.arg) -> bool:
