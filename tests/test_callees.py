@@ -171,3 +171,36 @@ def test_a_loops_batch_goes_in_by_its_fields_though_python_takes_an_array_of_one
     """
     project.converts_faithfully(source)
     assert "_step(vars(batch))" in project.read()
+
+
+def test_a_batch_of_many_shapes_does_not_go_in_as_a_dict(project):
+    source = """
+        import dataclasses
+
+        @dataclasses.dataclass
+        class Batch:
+            x: tf.Tensor
+            y: tf.Tensor
+
+        def scores(batch):
+            return tf.nn.softmax(tf.tanh(batch.x) * 2.0 + tf.reduce_sum(batch.y))
+
+        def step(batch):
+            return tf.reduce_max(scores(batch) * 3.0) + 1.0
+
+        for size in range(1, 13):
+            print(f"{step(Batch(tf.range(size * 1.0), tf.ones(size + 2))):.4f}")
+    """
+    project.converts_faithfully(source)
+    assert "(tuple(vars(batch).items()))" in project.read()
+
+
+def test_tensorflow_tells_shapes_apart_by_their_hash_in_pairs_and_not_in_a_dict(project):
+    source = """
+        from tensorflow.core.function.trace_type import from_value
+
+        batches = [{"x": tf.ones(size)} for size in range(1, 9)]
+        for form in (dict, lambda batch: tuple(batch.items())):
+            print(len({hash(from_value(form(batch))) for batch in batches}))
+    """
+    assert project.write(source).output().split() == ["1", "8"]

@@ -45,6 +45,13 @@ def test_the_plainer_plan_wins_under_any_usual_noise():
     assert orders == {(0, 1)}
 
 
+def test_a_race_in_a_quieter_moment_does_not_make_its_plan_the_faster():
+    raced = [part(10**6, 0.00805, 22.76, 0.1, spread=1.06), part(10**6, 0.00654, 21.45, 0.7, spread=1.06)]
+    assert cost.in_order(raced) == [1, 0]
+    timings = cost.at_one_pace([own.timing for own in raced])
+    assert cost.in_order([replace(raced[0], timing=timing) for timing in timings]) == [0, 1]
+
+
 def test_a_compiled_plan_wins_only_in_a_run_that_repays_its_compiling():
     def plans(calls):
         return [part(calls, 0.05, 20, 1.0), part(calls, 0.05, 33, 3.0, compiles=True)]

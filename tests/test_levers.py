@@ -389,7 +389,7 @@ def test_a_run_that_was_cut_short_is_expected_to_make_the_calls_that_its_loop_ha
     with project.observed() as runner:
         (baseline,), (activity,) = runner.baselines, runner.observations.activity.values()
     assert not baseline.is_whole
-    expected = activity.runs * baseline.expected_stretch(1800)
+    expected = baseline.expected_runs(activity.runs, activity.left_out[0], 1800)
     assert 400 <= expected < 450 if is_known else expected > 450
 
 

@@ -1,7 +1,14 @@
 """A first run is not stopped in one phase of training while the tapes of later phases are still to come."""
 
+import pytest
+
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.state.region import Region
 from tfmigrate.commands import sources
 from tfmigrate.judge import training_loops
+from tfmigrate.judge.agenda import Agenda
+from tfmigrate.judge.ledger import Ledger
+from tfmigrate.plan import selection
 
 PHASES = """
     w = tf.Variable(1.0)
@@ -58,4 +65,41 @@ def test_a_library_that_calls_a_function_without_end_is_stopped(project):
     """
     with project.write(source).observed(budget=45) as runner:
         (baseline,) = runner.baselines
-    assert baseline.trial.ending == "enough" and baseline.observation["stretch"] is None
+    assert baseline.trial.ending == "enough" and not baseline.observation["has_length"]
+
+
+EPOCHS = """
+    import time
+
+    w = tf.Variable(1.0)
+
+    def step():
+        time.sleep(0.05)
+        with tf.GradientTape() as tape:
+            loss = w * w
+        return tape.gradient(loss, w)
+
+    def score():
+        return tf.tanh(w) * 2.0
+
+    for epoch in range(10):
+        for _ in range(80):
+            step()
+    for _ in range(30):
+        score()
+"""
+
+
+def test_an_epoch_is_left_once_it_has_shown_enough_and_only_its_own_calls_have_more_to_come(project):
+    with project.write(EPOCHS).observed() as runner:
+        ledger, analysis = Ledger(runner, 1800), Analysis(runner.original, runner.observations)
+        step, score = (Region.find(analysis, f"job.py::{name}") for name in ("step", "score"))
+        assert 80 < step.activity.runs < 160
+        assert ledger.calls(step) == pytest.approx(800, rel=0.15)
+        assert ledger.calls(score) == score.activity.runs == 30
+        assert list(runner.baselines[0].caps.values()) == [2]
+
+        agenda = Agenda(runner, project.options(min_speedup=1.1).choice)
+        hot = selection.hot_regions(analysis, ["job.py"])
+        planned = [region.name for region in hot if agenda.is_worth_planning(region)]
+        assert "step" in planned and not any("epoch" in name for name in planned)

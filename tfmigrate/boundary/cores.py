@@ -20,6 +20,7 @@ class Convert:
     name: str
     template: Template
     undone: Part | None = None
+    annotation: str = ""  # of what is passed, where the argument's own type does not tell
 
     def of(self, value: Part) -> Part:
         has_hole = "{value}" in self.template.pattern

@@ -62,7 +62,8 @@ def of_result(scene: Scene, core: Core) -> Part:
 
 def _of_input(host: Scope, core: Core, name: str, value: Value) -> Part:
     if name in core.arguments:
-        return code("dict" if value.only(Kind.DICT, Kind.OBJECT) else "list" if value.item else "tf.Tensor")
+        usual = "dict" if value.only(Kind.DICT, Kind.OBJECT) else "list" if value.item else "tf.Tensor"
+        return code(core.arguments[name].annotation or usual)
     own = next((parameter.annotation for parameter in host.parameters if parameter.arg == name), None)
     return own if own and len(host.bindings[name]) == 1 else _of(value)
 

@@ -14,13 +14,15 @@ from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import conversions
 from tfmigrate.boundary.cores import Convert
 from tfmigrate.rewrite import naming
-from tfmigrate.rewrite.code import Keyword, Part, Text, assign, attribute, code, library
+from tfmigrate.rewrite.code import Comment, Keyword, Part, Text, assign, attribute, code, library
 from tfmigrate.rewrite.edit import Edit
 from tfmigrate.rewrite.refusal import Refusal, refusing
 
 _PLAIN = values.NUMBERS | {Kind.STR, Kind.NONE}
 _RUN_WHEN_MADE = ("__init__", "__post_init__", "__new__", "__setattr__", "__slots__")
 _DEEPEST = 5
+# TensorFlow hashes a dict by its keys alone, and so compares each call with up to 1,024 earlier ones.
+_WHY_PAIRS = "In a dict, each new shape would slow down all later calls."
 
 
 @dataclass
@@ -29,6 +31,7 @@ class _Tree:
     made_again: Part
     classes: set[str] = field(default_factory=set)  # of its records
     casts: list[facts.Use] = field(default_factory=list)  # where an array meets a tensor of another dtype
+    is_in_pairs: bool = False
 
 
 def is_passed_by_fields(scene: Scene, value: Value | None) -> bool:
@@ -54,7 +57,10 @@ def by_fields(scene: Scene, name: str) -> Convert | Edit | Refusal | None:
         return tree
     if tree.casts:
         return conversions.casts(scene, tree.casts, "cast an array where it meets a tensor")
-    return Convert(name, code("{leaves}", leaves=tree.taken_apart), assign(name, tree.made_again))
+    leaves, undone = code("{leaves}", leaves=tree.taken_apart), assign(name, tree.made_again)
+    if tree.is_in_pairs:
+        return Convert(name, leaves, (Comment(_WHY_PAIRS), undone), "tuple")
+    return Convert(name, leaves, undone)
 
 
 def _root(scene: Scene, holder: Value | None) -> str | None:
@@ -90,9 +96,15 @@ def _of_argument(scene: Scene, name: str) -> _Tree | None:
     if not any(read.via or (is_nest and (read.taped or read.guards)) for read in fields):
         return None
     builder = _Builder(scene, reads[0], fields)
-    taken_apart, made_again = builder.both(value, name, name, 0)
+    is_in_pairs = value.only(Kind.OBJECT) and any(
+        read.value.varies and read.value.holds(Kind.TENSOR, Kind.ARRAY) for read in fields
+    )
+    inside = code("dict({pairs})", pairs=name) if is_in_pairs else name
+    taken_apart, made_again = builder.both(value, name, inside, 0)
+    if is_in_pairs:
+        taken_apart = code("tuple({fields}.items())", fields=taken_apart)
     builder.require_only_read(name)
-    return _Tree(taken_apart, made_again, builder.classes, builder.casts)
+    return _Tree(taken_apart, made_again, builder.classes, builder.casts, is_in_pairs)
 
 
 class _Builder:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from tfmigrate.analysis.interpreter import facts
+from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region, RegionKey, graph_decorator
 from tfmigrate.judge import cost
@@ -12,6 +14,8 @@ from tfmigrate.judge.runner import Runner
 from tfmigrate.options import Choice
 from tfmigrate.plan import selection
 from tfmigrate.rewrite.plans import Plan
+
+_MANY = 10
 
 
 @dataclass
@@ -39,7 +43,8 @@ class Agenda:
         if _is_defined_in_a_graph(region) or self._runs_in_graphs(region):
             return False
         if self.choice.min_speedup > 0:
-            return self._is_repeated(region) and self.runner.share(region) >= cost.LEAST_SHARE
+            is_hot = self._is_repeated(region) and self.runner.share(region) >= cost.LEAST_SHARE
+            return is_hot and not self._only_drives_steps(region)
         if region.activity.runs > 1:
             return True
         # What ran once may be called again elsewhere, if it takes arguments and has work left.
@@ -55,6 +60,14 @@ class Agenda:
             self.runner.baselines[index].trial.ending == "finished" for index in self.runner.reaching(region)
         )
         return region.activity.runs > (2 if is_whole else 1)
+
+    def _only_drives_steps(self, region: Region) -> bool:
+        """As an epoch does. It is the slowest to plan, and has too few calls to be timed."""
+        if region.activity.runs >= _MANY:
+            return False
+        calls = (call for call in region.walk.of(facts.Call) if call.result.only(Kind.TAPE))
+        counts = [self.runner.observations.times_run(call.module, call.node) for call in calls]
+        return any(counts) and all(count >= _MANY * region.activity.runs for count in counts if count)
 
     def _runs_in_graphs(self, region: Region) -> bool:
         host = Region(region.analysis, region.scope)

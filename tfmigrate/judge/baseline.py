@@ -57,9 +57,9 @@ class Baseline:
     @property
     def stretch(self) -> float:
         """How many times longer the whole run is, as far as its loops' lengths tell."""
-        if self.spent_budget:
+        if self.spent_budget or not self.observation["has_length"]:
             return math.inf
-        return self.observation["stretch"] or math.inf
+        return 1 + self.observation["seconds_left_out"] / self.seconds
 
     def whole_seconds(self, stretch: float) -> float:
         """Of a run that goes on for `stretch` times as long in its loops."""
@@ -69,6 +69,11 @@ class Baseline:
         if self.is_whole:
             return 1
         return max(min(self.stretch, horizon / self.seconds), 1)
+
+    def expected_runs(self, seen: float, left_out: float, horizon: float) -> float:
+        """Of a function or a loop. Only what ran inside a loop that was cut short has more to come."""
+        stretch, rest = self.expected_stretch(horizon), self.observation["seconds_left_out"]
+        return seen + left_out * (stretch - 1) * self.seconds / rest if rest else seen * stretch
 
     def is_outgrown_by(self, peak_bytes: int) -> bool:
         return peak_bytes > MAX_MEMORY_GROWTH * self.peak_bytes

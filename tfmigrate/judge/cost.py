@@ -86,6 +86,12 @@ def at_best(eager: float, coverage: float = 1, traces: int = 0, is_a_graph: bool
     return Timing(eager, graph, eager / graph, eager / graph, traces * _TRACE_IN_CALLS * eager, traces, 0)
 
 
+def at_one_pace(timings: Sequence[Timing]) -> list[Timing]:
+    """Of one region, from several races. The machine's speed drifts between them, and only the ratios carry over."""
+    eager = min((timing.eager_seconds for timing in timings), default=0)
+    return [replace(own, eager_seconds=eager, graph_seconds=eager / own.speedup) for own in timings]
+
+
 def compiled_at_best(plain: Timing) -> float:
     """The speedup with XLA, which shortens only the time in which a graph runs."""
     return plain.speedup / (plain.part_in_shell + (1 - plain.part_in_shell) / _BY_XLA)

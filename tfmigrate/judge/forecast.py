@@ -66,23 +66,22 @@ def _of_workload(
 ) -> Forecast | None:
     baseline = runner.baselines[index]
     own = [item for item in accepted if index in runner.reaching(item.plan.region)]
-    stretch = baseline.expected_stretch(horizon)
     if not own:
-        seconds = baseline.import_seconds + baseline.whole_seconds(stretch)
+        seconds = baseline.import_seconds + baseline.whole_seconds(baseline.expected_stretch(horizon))
         return Forecast(baseline.workload.command, seconds, seconds, baseline.is_whole)
     may_end_soon = _may_end_soon(rounds.standing.ledger, index)
     if may_end_soon or not any(item.sequel for item in own):
         limit = runner.limits.budget * (_WHOLE_RUN if may_end_soon else _SAMPLE)
         timing = rounds.pace.during(Stage.FORECAST, f"Timing the whole of {baseline.workload.command}")
         with contextlib.suppress(OutOfTime), timing:
-            return _from_the_clock(runner, rounds.standing.project, own, index, stretch, limit)
+            return _from_the_clock(rounds.standing.ledger, rounds.standing.project, own, index, limit)
     return _from_the_races(rounds.standing.ledger, own, index)
 
 
 def _from_the_clock(
-    runner: Runner, project: Project, own: Sequence[Accepted], index: int, stretch: float, limit: float
+    ledger: Ledger, project: Project, own: Sequence[Accepted], index: int, limit: float
 ) -> Forecast | None:
-    baseline = runner.baselines[index]
+    runner, baseline = ledger.runner, ledger.runner.baselines[index]
     plain = [item for item in own if not item.sequel]
     change = Change(Version(runner.original), Version(project), [item.plan.region for item in plain])
     copy = replace(change.as_written(runner).copies(runner, index)[1], caps=())
@@ -95,10 +94,11 @@ def _from_the_clock(
     after, longer = clocked["seconds"], 1.0
     is_whole = trial.ending == "finished"
     if not is_whole:
-        longer = _longer_by(plain, clocked, index, stretch)
+        longer = _longer_by(ledger, plain, clocked, index)
         after = clocked["once"] + (after - clocked["once"]) * longer
     calls = [
-        _calls(item, index, stretch) if item.sequel else longer * _made(item, own, clocked) for item in own
+        ledger.calls_in(item.plan.region, index) if item.sequel else longer * _made(item, own, clocked)
+        for item in own
     ]
     saved = sum(map(_saved_by_the_race, own, calls))
     regions = _by_region(own, calls, after)
@@ -147,10 +147,6 @@ def _name(item: Accepted) -> str:
     return sites.name_of(item.plan.region)
 
 
-def _calls(item: Accepted, index: int, stretch: float) -> float:
-    return item.plan.region.activity.by_workload[index] * stretch
-
-
 def _saved_by_the_race(item: Accepted, calls: float) -> float:
     assert item.timing
     return cost.Part(calls, 0, item.timing).saved
@@ -166,9 +162,11 @@ def _made(item: Accepted, accepted: Sequence[Accepted], clocked: Clocked) -> flo
     return calls
 
 
-def _longer_by(accepted: Sequence[Accepted], clocked: Clocked, index: int, stretch: float) -> float:
+def _longer_by(ledger: Ledger, accepted: Sequence[Accepted], clocked: Clocked, index: int) -> float:
     busiest = max(accepted, key=lambda item: clocked["spent"].get(_name(item), 0))
-    return max(_calls(busiest, index, stretch) / max(clocked["calls"].get(_name(busiest), 0), 1), 1)
+    return max(
+        ledger.calls_in(busiest.plan.region, index) / max(clocked["calls"].get(_name(busiest), 0), 1), 1
+    )
 
 
 def _from_the_races(ledger: Ledger, accepted: Sequence[Accepted], index: int) -> Forecast:
@@ -185,8 +183,5 @@ def _may_end_soon(ledger: Ledger, index: int) -> bool:
     """A loop of unknown length may be a short one."""
     runner = ledger.runner
     baseline = runner.baselines[index]
-    if baseline.stretch > ledger.stretch(index) and baseline.observation["stretch"] is None:
-        return True
     least = cost.seconds(ledger.work(index), ledger.done(index)).low
-    # Where a loop was left early, it is not known in which of them the time goes.
-    return least < runner.limits.budget * (4 * _WHOLE_RUN if baseline.caps else _SHORT_RUN)
+    return not baseline.observation["has_length"] or least < runner.limits.budget * _SHORT_RUN

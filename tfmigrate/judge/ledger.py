@@ -47,7 +47,10 @@ class Ledger:
         return sum(self.calls_in(region, index) for index in self.runner.reaching(region))
 
     def calls_in(self, region: Region, workload: int) -> float:
-        calls = region.activity.by_workload.get(workload, 0) * self.stretch(workload)
+        seen, left_out = (
+            own.get(workload, 0) for own in (region.activity.by_workload, region.activity.left_out)
+        )
+        calls = self.runner.baselines[workload].expected_runs(seen, left_out, self.horizon)
         timed = self.runner.timeit_seconds(region)
         return max(calls, region.activity.runs * self.horizon / timed) if timed else calls
 

@@ -94,7 +94,8 @@ def rank(
 
 def _parts(ledger: Ledger, shortlist: Shortlist) -> dict[int, Part]:
     region, plans = shortlist.region, shortlist.variants
-    timings = sorted(shortlist.timings.items())
+    numbers = sorted(shortlist.timings)
+    timings = zip(numbers, cost.at_one_pace([shortlist.timings[own] for own in numbers]), strict=True)
     return {number: ledger.whole(region, timing, plans[number].needs.compiles) for number, timing in timings}
 
 
@@ -246,7 +247,10 @@ def race_changes(
 
 
 def _is_settled(timing: Timing | None, bar: float, was_alone: bool) -> bool:
-    return timing is not None and (was_alone or timing.samples >= _ENOUGH_SAMPLES or timing.high < bar)
+    if timing is None:
+        return False
+    is_far_ahead = timing.samples >= _ENOUGH_SAMPLES / 2 and timing.low > 2 * bar
+    return was_alone or timing.samples >= _ENOUGH_SAMPLES or timing.high < bar or is_far_ahead
 
 
 def _keep_what_pays(ledger: Ledger, choice: Choice, shortlist: Shortlist) -> None:

@@ -53,6 +53,7 @@ class WholeRun:
         self._old, self._new = change.copies(runner, workload)
         self._affordable = runner.limits.budget * _WHOLE_RUN
         self._early: TrialProcess | None = None
+        self._early_original: TrialProcess | None = None
         self._controls: list[End] = []
         self._repeats: list[End] = []
         self._settings = WatchSettings(
@@ -67,19 +68,27 @@ class WholeRun:
 
     @contextlib.contextmanager
     def started_early(self) -> Iterator[WholeRun]:
-        """The guarded run goes on beside the recordings, where there is room for both."""
-        if self._runner.room_for_trials() > 1:
+        """The guarded run goes on beside the recordings where there is room, and so does the original's."""
+        room = self._runner.room_for_trials()
+        if room > 1:
             self._early = self._start(self._new, self._guard_settings(stop_at_stale=True))
+        needs_the_original = bool(self._settings["pool"]) if self._baseline.is_whole else self._is_short
+        if room > 2 and needs_the_original and self._key not in self._runner.whole_runs:
+            self._early_original = self._start(self._old, self._settings)
         try:
             yield self
         finally:
             self._stop_early()
 
     def _stop_early(self) -> None:
-        if self._early:
-            self._early.stop()
-            self._early.wait(_SLACK_SECONDS).discard()
-            self._early = None
+        for process in filter(None, (self._early, self._early_original)):
+            process.stop()
+            process.wait(_SLACK_SECONDS).discard()
+        self._early = self._early_original = None
+
+    @property
+    def _is_short(self) -> bool:
+        return self._baseline.whole_seconds(self._baseline.stretch) <= self._affordable
 
     def guards_only(self, seconds: float) -> Seen:
         """To the run's end, or for this long."""
@@ -129,8 +138,9 @@ class WholeRun:
             "stop_at_stale": stop_at_stale,
         }
         if not self._baseline.is_whole:
-            is_short = self._baseline.whole_seconds(self._baseline.stretch) <= self._affordable
-            settings["seconds"] = self._affordable if is_short else self._runner.limits.budget * _GUARDED_RUN
+            settings["seconds"] = (
+                self._affordable if self._is_short else self._runner.limits.budget * _GUARDED_RUN
+            )
         return settings
 
     def _start(self, copy: ScratchCopy, settings: WatchSettings) -> TrialProcess:
@@ -219,7 +229,9 @@ class WholeRun:
     def _original(self) -> Trial:
         """Every variant that is tried against one version shares its run."""
         if self._key not in self._runner.whole_runs:
-            self._runner.whole_runs[self._key] = self._run(self._old, self._settings)
+            process = self._early_original or self._start(self._old, self._settings)
+            self._early_original = None
+            self._runner.whole_runs[self._key] = process.wait(self._settings["limit"] + _SLACK_SECONDS)
         return self._runner.whole_runs[self._key]
 
     @property

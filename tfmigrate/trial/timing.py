@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from tfmigrate.results import Timing
 
 _FEWEST_SAMPLES = 5
+_CALLS_FOR_A_TRACE = 20  # with more, the steady state shows between the traces
 _GROUPS = 10
-_TRIMMED = 2  # of them, at each end
+_TRIMMED = 0.2  # of them, at each end
 _STEADY_SECONDS = 2e-3  # a few calls of this length outlast a passing disturbance
 # Student's t at 97.5%, by degrees of freedom.
 _T = (math.inf, 12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
@@ -58,7 +59,7 @@ def estimate(calls: list[TimedCall]) -> Timing | None:
 
 def _trimmed_mean(ratios: list[float]) -> tuple[float, float]:
     """With its margin, by Tukey and McLaughlin. One wait for a core outlasts many calls of a graph."""
-    cut = _TRIMMED if len(ratios) == _GROUPS else 0
+    cut = int(_TRIMMED * len(ratios))
     kept = sorted(ratios)[cut : len(ratios) - cut]
     spread = statistics.stdev([*kept, *[kept[0], kept[-1]] * cut])
     return statistics.fmean(kept), _T[len(kept) - 1] * spread * math.sqrt(len(ratios)) / len(kept)
@@ -67,14 +68,15 @@ def _trimmed_mean(ratios: list[float]) -> tuple[float, float]:
 def patience_for(calls: list[TimedCall], bar: float) -> float:
     """How many times the usual length a race may last."""
     settled = _settled(calls)
-    is_settling = any(call.traces for call in _later_half(calls))
+    traces_often = _CALLS_FOR_A_TRACE * sum(bool(call.traces) for call in calls) > len(calls)
+    is_settling = traces_often and any(call.traces for call in _later_half(calls))
     # A call that follows a compilation finds every cache cold, so the best one says most.
     has_promise = len(settled) < _FEWEST_SAMPLES or any(call.eager > bar * call.graph for call in settled)
     if is_settling and has_promise:
         return 7 if settled else 3
     timing = estimate(calls)
     is_undecided = timing is None or timing.low <= bar < timing.speedup
-    return 3 if is_undecided else 1
+    return 2 if is_undecided else 1
 
 
 def is_clear(calls: list[TimedCall], bar: float) -> bool:

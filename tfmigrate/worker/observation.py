@@ -29,6 +29,7 @@ class _SometimesSeen(TypedDict, total=False):
     called_back: list[
         tuple[str, list[int]]
     ]  # of a model's steps: where each function starts that Keras called
+    runs_left_out: float  # that it would still have made, had no loop been left early or stopped
     forced_eager: int  # its runs under `tf.config.run_functions_eagerly(True)`
     work: dict[Work, float]  # the seconds of the samples that found it running, by what was being done
     own_seconds: float  # of those that found no other function or loop running inside it
@@ -92,7 +93,8 @@ class _SometimesObserved(TypedDict, total=False):
 
 class Observation(_SometimesObserved):
     seconds: float
-    stretch: float | None  # how many times longer the run would have been, had no loop been left early
+    seconds_left_out: float  # that it would still have taken, had no loop been left early or stopped
+    has_length: bool  # or else those are a guess
     has_keras_2_optimizer: bool
     has_keras_2_layer: bool
     sites: list[SiteSeen]

@@ -20,6 +20,7 @@ import tensorflow as tf
 
 from . import internals
 from .describe import Describer, contents_key, kind_of, trace_key
+from .left_out import LeftOut, Mark
 from .messages import Ending, Job, ObserveSettings, ProbeResult
 from .observation import LineSeen, Observation
 from .observe_probes import Block, Instrumenter, Site
@@ -39,6 +40,10 @@ _DRIVEN_PART = 0.25
 _clock = time.perf_counter
 
 
+class _Leave(BaseException):
+    """Ends a loop from within one of its inner loops."""
+
+
 class Visit:
     """One call of a function, or one execution of a loop."""
 
@@ -49,6 +54,11 @@ class Visit:
         self.started, self.ops_before = observer.now(), observer.ops.count
         self.iteration_started = self.started
         self.calm = (0, self.started)  # the iterations and the time at which new code was last seen
+        self.is_left = False
+        # A mark takes too long for each visit of a short loop. Without its own, a visit counts from an earlier one.
+        may_be_long = block.entries == 1 or block.seconds > _QUIET_SECONDS / 4 * block.entries
+        outer = observer.visits[-1].mark if observer.visits else Mark()
+        self.mark: Mark = observer.left_out.mark() if block.kind == "loop" and may_be_long else outer
 
     def iterations_done(self, now: float) -> float:
         """The present one counts by its time, beside that of the others."""
@@ -57,7 +67,13 @@ class Visit:
             return 0
         return ended + min((now - self.iteration_started) * ended / seconds, 1)
 
-    def stretch(self, length: int, now: float) -> float:
+    def leave_out_the_rest(self) -> None:
+        now, length = self.observer.now(), self.block.length
+        self.observer.left_out.add(
+            self.mark, now - self.started, self._stretch(length, now) if length else None
+        )
+
+    def _stretch(self, length: int, now: float) -> float:
         """The iterations to come go at the pace of the last ones, if a warm-up was quicker."""
         done, seconds = max(self.iterations_done(now), 1), max(now - self.started, 1e-9)
         calm = done - self.calm[0]
@@ -67,11 +83,14 @@ class Visit:
     def __enter__(self) -> None:
         self.observer.visits.append(self)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object = None, *_: object) -> bool:
         visits = self.observer.visits
         if self in visits:
             visits.remove(self)
             self.account(any(visit.block is self.block for visit in visits))
+            if self.is_left:
+                self.leave_out_the_rest()
+        return self.is_left and error is _Leave
 
     def account(self, recursive: bool = False) -> None:
         self.block.longest = max(self.block.longest, self.iterations)
@@ -135,8 +154,8 @@ class Observer(Probe):
         self.written = Written(self.job, self.folder, self.final)
         self.ops = internals.count_ops()
         self.work = WorkSampler(self.files, self.ops)
-        self.left_of_call: float | None = None  # how many times longer it would have been, if it was stopped
         self._steps = [Block(own["path"], own["end"], "steps") for own in self.settings["eager_models"]]
+        self.left_out = LeftOut(lambda: (*self.blocks, *self._steps))
         if self._steps:
             internals.wrap_keras_steps(self._keras_step)
         self.started = self.last_news = self.now()
@@ -231,7 +250,7 @@ class Observer(Probe):
         now = self.now()
         is_most_of_it = block.seconds > _DRIVEN_PART * (now - self.started)
         if is_most_of_it and not self.awaited and now - self.last_news > self.settings["patience"] / 2:
-            self.left_of_call = math.inf
+            self.left_out.add(Mark(), now - self.started, None)
             self.lines = {}  # the loops that it has inside are not the part of the run that goes on
             self.finish("enough")
 
@@ -262,7 +281,7 @@ class Observer(Probe):
         """One that is about to end may be followed by more that is worth seeing."""
         steps = (plan.get("epochs") or math.inf) * (plan.get("steps") or math.inf)
         if block.seconds * (steps / block.runs - 1) > self.settings["patience"]:
-            self.left_of_call = steps / block.runs
+            self.left_out.add(Mark(), block.seconds, steps / block.runs if math.isfinite(steps) else None)
             self.finish("enough")
 
     def _count_run(self, block: Block) -> None:
@@ -295,22 +314,11 @@ class Observer(Probe):
         self.work.headers.add((block.path, block.start[0]))
         return items
 
-    def _stretch(self) -> float | None:
-        """At most how many times longer the run would have been, had no loop been left early."""
-
-        def left_out(block: Block, done: float) -> float:
-            return max(block.length / max(done, 1), 1) if block.length else math.inf
-
+    def _leave_out_open_loops(self) -> None:
+        """Once the outermost has gone round, its own pace tells what the inner ones have left."""
         loops = [visit for visit in list(self.visits) if visit.block.kind == "loop"]
-        stopped = self.left_of_call or 1
-        if loops:
-            length = loops[0].block.length
-            stopped = loops[0].stretch(length, self.now()) if length else math.inf
-        capped = [left_out(block, block.cap) for block in self.blocks if block.cap is not None]
-        if loops and loops[0].iterations < 2:
-            capped += [left_out(visit.block, visit.iterations - 1) for visit in loops[1:]]
-        stretch = stopped * math.prod(capped)
-        return stretch if math.isfinite(stretch) else None
+        for visit in reversed(loops if loops and loops[0].iterations < 2 else loops[:1]):
+            visit.leave_out_the_rest()
 
     def again(self, index: int) -> bool:
         """Called at the top of each iteration. False leaves the loop, to reach the code after it."""
@@ -319,6 +327,7 @@ class Observer(Probe):
         if visit is None or threading.get_ident() != self.thread:
             return True
         if block.cap is not None and visit.iterations >= block.cap:
+            visit.is_left = True
             return False
         now = self.now()
         if now - self.last_news > _QUIET_SECONDS and self._has_shown_enough(visit, now):
@@ -326,8 +335,11 @@ class Observer(Probe):
             has_gone_round = visit is outermost or outermost.iterations > 1
             if has_gone_round and not self._is_worth_going_on(outermost, now):
                 self.finish("enough")
-            elif self._may_leave(visit, outermost, now):
-                block.cap = visit.iterations
+            elif self.settings["leaves_loops"] and (has_gone_round or self._is_very_long(visit, now)):
+                left = outermost if has_gone_round else visit
+                left.block.cap, left.is_left = left.iterations, True
+                if left is not visit:
+                    raise _Leave
                 return False
         if visit.calm[1] < self.last_news:
             visit.calm = (visit.iterations, now)
@@ -345,10 +357,9 @@ class Observer(Probe):
         seconds, length = now - outermost.started, outermost.block.length or math.inf
         return seconds * (length / max(outermost.iterations, 1) - 1) <= self.settings["patience"]
 
-    def _may_leave(self, visit: Visit, outermost: Visit, now: float) -> bool:
-        """An inner loop often fills something that the code after it counts on, so it has to be very long."""
-        is_in_the_way = visit is outermost or now - visit.started > 4 * _QUIET_SECONDS
-        return self.settings["leaves_loops"] and is_in_the_way
+    def _is_very_long(self, inner: Visit, now: float) -> bool:
+        """An inner loop often fills something that the code after it counts on."""
+        return now - inner.started > 4 * _QUIET_SECONDS
 
     def _has_shown_enough(self, visit: Visit, now: float) -> bool:
         elapsed = now - visit.started
@@ -395,6 +406,7 @@ class Observer(Probe):
         self.overhead += _clock() - began
 
     def result(self) -> ProbeResult:
+        self._leave_out_open_loops()
         for visit in list(self.visits):
             visit.account()
         while self.timing:
@@ -404,7 +416,8 @@ class Observer(Probe):
             seconds=self.now() - self.started,
             seconds_sampled=self.work.seconds,
             seconds_sampled_in_loops=self.work.seconds_in_loops,
-            stretch=self._stretch(),
+            seconds_left_out=self.left_out.seconds,
+            has_length=self.left_out.has_length,
             has_keras_2_optimizer=self.describer.met_keras_2_optimizer,
             has_gpu=bool(tf.config.get_visible_devices("GPU")),
             has_numpy_1=np.__version__.startswith("1."),

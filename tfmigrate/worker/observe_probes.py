@@ -67,6 +67,7 @@ class Block:
     forced_eager: int = 0
     in_threads: int = 0
     cap: int | None = None
+    runs_left_out: float = 0.0
     met_after: float = 0.0
     timeit_seconds: float = 0.0
     length: int | None = None  # of what the loop last went over, if that can be told
@@ -91,6 +92,8 @@ class Block:
             cap=self.cap,
             callers=sorted(self.callers),
         )
+        if self.runs_left_out:
+            seen["runs_left_out"] = self.runs_left_out
         if self.forced_eager:
             seen["forced_eager"] = self.forced_eager
         if self.in_threads:

@@ -40,6 +40,9 @@ class Activity:
     forced_eager: int = 0  # runs under `tf.config.run_functions_eagerly(True)`
     callers: set[str] = field(default_factory=set)
     by_workload: dict[int, int] = field(default_factory=dict)
+    left_out: dict[int, float] = field(
+        default_factory=dict
+    )  # the runs that each workload would still have made
     work: dict[Work, float] = field(default_factory=dict)  # seconds, as sampled
     own_seconds: float = 0.0
     is_threaded: bool = False  # only other threads than the main one ran it
@@ -262,6 +265,7 @@ class Observations:
         for kind, seconds in block.get("work", {}).items():
             activity.work[kind] = activity.work.get(kind, 0.0) + seconds
         activity.by_workload[workload] = block["runs"]
+        activity.left_out[workload] = block.get("runs_left_out", 0.0)
         for caller_path, caller_line, through_library in block["callers"]:
             caller = project.modules[caller_path]
             for call in nodes.calls_on(caller, caller_line):
