@@ -67,12 +67,7 @@ def _ends_none(statement: ast.stmt, subject: ast.expr) -> bool:
 
 
 def _rules_out(test: ast.expr, subject: ast.expr, holds: bool, excludes: _Excludes) -> bool:
-    match test:
-        case ast.UnaryOp(ast.Not(), operand):
-            return _rules_out(operand, subject, not holds, excludes)
-        case ast.BoolOp(operator, parts) if isinstance(operator, ast.And) == holds:
-            return any(_rules_out(part, subject, holds, excludes) for part in parts)
-    return excludes(test, subject, holds)
+    return any(excludes(part, subject, truth) for part, truth in flow.implied(test, holds))
 
 
 def _excludes_none(test: ast.expr, subject: ast.expr, holds: bool) -> bool:

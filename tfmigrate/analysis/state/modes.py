@@ -6,6 +6,7 @@ import ast
 from dataclasses import dataclass
 
 from tfmigrate.analysis.interpreter import facts, signatures, values
+from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module, Scope, last_word
 from tfmigrate.analysis.state import layers, reachability
 from tfmigrate.analysis.state.answers import Site
@@ -43,27 +44,18 @@ def is_inference(scene: Scene, call: facts.Call) -> bool:
 
 def barrier(scene: Scene, fact: facts.Fact) -> Site | None:
     """A test of `training`, which is off on the region's way to this fact and would have to be on."""
-    if _may_get_a_mode_unseen(scene) or layers.fixes_a_mode(scene.region.analysis, scene.module):
-        return None
     for step, node in zip(_calls_to(scene, fact), (*fact.via[1:], fact.node), strict=False):
         assert step.callee
         module = step.callee.module
         if step.callee.decorators or module.scope_of(node) is not step.callee:
             return None
         for test, holds in reachability.tests_before(module, node):
-            if any(own.id == _FLAG and _is_false(step.callee, step, own) for own in _needed(test, holds)):
-                return module, test
+            needed = (part for part, truth in flow.implied(test, holds) if truth)
+            flags = (part for part in needed if isinstance(part, ast.Name) and part.id == _FLAG)
+            if any(_is_false(step.callee, step, flag) for flag in flags):
+                is_fixed = layers.fixes_a_mode(scene.region.analysis, scene.module)
+                return None if is_fixed or _may_get_a_mode_unseen(scene) else (module, test)
     return None
-
-
-def _needed(test: ast.expr, holds: bool) -> list[ast.Name]:
-    """The names that have to be true for the test to give this."""
-    match test:
-        case ast.UnaryOp(ast.Not(), operand):
-            return _needed(operand, not holds)
-        case ast.BoolOp(operator, parts) if isinstance(operator, ast.And) == holds:
-            return [name for part in parts for name in _needed(part, holds)]
-    return [test] if holds and isinstance(test, ast.Name) else []
 
 
 def _may_get_a_mode_unseen(scene: Scene) -> bool:

@@ -127,6 +127,17 @@ def jumps(statement: ast.stmt) -> list[ast.stmt]:
     return found
 
 
+def implied(test: ast.expr, holds: bool) -> Iterator[tuple[ast.expr, bool]]:
+    """The parts of a test whose truth follows from its own, each with that truth."""
+    match test:
+        case ast.UnaryOp(ast.Not(), operand):
+            yield from implied(operand, not holds)
+        case ast.BoolOp(operator, parts) if isinstance(operator, ast.And) == holds:
+            yield from (own for part in parts for own in implied(part, holds))
+        case _:
+            yield test, holds
+
+
 def is_inert(statement: ast.stmt) -> bool:
     is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     return is_text or isinstance(statement, ast.Global | ast.Nonlocal | ast.Pass)
