@@ -60,6 +60,13 @@ def test_a_compiled_plan_wins_only_in_a_run_that_repays_its_compiling():
     assert cost.in_order(plans(50_000)) == [1, 0]
 
 
+@pytest.mark.parametrize(("samples", "order"), [(60, [1, 0]), (10, [0, 1])])
+def test_compiling_for_many_shapes_is_trusted_once_the_race_has_seen_them_repeat(samples, order):
+    compiled = part(12_000, 0.07, 53, 13.5, compiles=True)
+    compiled = replace(compiled, timing=replace(compiled.timing, traces=22, samples=samples))
+    assert cost.in_order([part(12_000, 0.07, 27, 0.7), compiled]) == order
+
+
 def test_an_unrolled_loop_is_not_worth_tracing_beside_a_batched_one():
     batched = part(900, 2.0, 1670, 0.14)
     unrolled = Part(900, 1800, cost.at_best(2.0, traces=1))

@@ -5,6 +5,8 @@ import json
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge import large_ops
+from tfmigrate.judge.change import Change
+from tfmigrate.judge.runner import Version
 
 JOB = """
     def step(x):
@@ -50,6 +52,27 @@ def test_a_run_is_expected_to_go_on_at_the_pace_that_followed_its_warm_up(projec
     with project.observed() as runner:
         (baseline,) = runner.baselines
     assert 15 < baseline.whole_seconds(baseline.stretch) < 40
+
+
+def test_compiling_for_a_new_shape_is_not_taken_for_the_pace_of_the_run(project):
+    project.write("""
+        @tf.function(jit_compile=True, reduce_retracing=True)
+        def graph(batch):
+            return tf.reduce_sum(tf.tanh(batch["x"]))
+
+        def step(x):
+            return graph({"x": x})
+
+        for size in range(1, 7):
+            step(tf.ones(size))
+    """)
+    with project.observed() as runner:
+        region = Region.find(Analysis(runner.original, runner.observations), "job.py::step")
+        _, copy = Change(Version(runner.original), Version(runner.original), [region]).copies(runner, 0)
+        process = runner.launcher.start(runner.baselines[0].workload, copy, {"mode": "clock", "seconds": 60})
+        clocked = process.wait(120).result["probe"]["clocked"]
+    assert clocked["calls"] == {"job.py::step": 6}
+    assert clocked["once"] >= clocked["spent"]["job.py::step"]
 
 
 def test_a_few_large_ops_need_no_timing(project):

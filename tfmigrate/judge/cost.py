@@ -23,6 +23,8 @@ _CLEARLY = 1.15
 _RUNS_COMPARED = 2
 # A race sees a run's first shapes, and XLA compiles again for each later one and in each graph that calls this.
 _MOST_COMPILATIONS = 3
+# Where it has seen many, each twice on average, few are left to come.
+MANY_SHAPES, _ONCE_SHAPES_REPEAT = 8, 1.25
 # Of the baseline's seconds, which are sampled, and slowed by its probes.
 _BASELINE_ERROR = 0.1
 # Each further change costs a round of trials, and is weighed against the whole command. None starts sooner than this.
@@ -76,8 +78,13 @@ def seconds(work: float, parts: Iterable[Part] = (), runs: float = 1) -> Seconds
         eager, tracing = runs * part.calls * part.timing.eager_seconds, part.timing.tracing_seconds
         expected += eager / part.timing.speedup + tracing
         low += eager / part.timing.high + tracing
-        high += eager / part.timing.low + tracing * (_MOST_COMPILATIONS if part.compiles else 1)
+        high += eager / part.timing.low + tracing * (_most_compiling(part.timing) if part.compiles else 1)
     return Seconds(*(max(own, 0) for own in (expected, low, high)))
+
+
+def _most_compiling(timing: Timing) -> float:
+    """In a whole run, as a multiple of what a race saw."""
+    return _ONCE_SHAPES_REPEAT if MANY_SHAPES < timing.traces < timing.samples else _MOST_COMPILATIONS
 
 
 def at_best(eager: float, coverage: float = 1, traces: int = 0, is_a_graph: bool = True) -> Timing:

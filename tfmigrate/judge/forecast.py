@@ -27,7 +27,7 @@ from tfmigrate.worker.messages import Clocked, ClockSettings
 # Parts of the budget: the longest run that is waited for, the longest that is where a sample would tell its
 # length, and such a sample.
 _WHOLE_RUN = 1 / 8
-_SHORT_RUN = 1 / 12
+_SHORT_RUN = 1 / 25
 _SAMPLE = 1 / 100
 
 
@@ -184,4 +184,6 @@ def _may_end_soon(ledger: Ledger, index: int) -> bool:
     runner = ledger.runner
     baseline = runner.baselines[index]
     least = cost.seconds(ledger.work(index), ledger.done(index)).low
-    return not baseline.observation["has_length"] or least < runner.limits.budget * _SHORT_RUN
+    # A sample would not get to what comes after a loop that was left early.
+    longest = runner.limits.budget * (4 * _WHOLE_RUN if baseline.caps else _SHORT_RUN)
+    return not baseline.observation["has_length"] or least < longest

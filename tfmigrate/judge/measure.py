@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,6 @@ from tfmigrate.trial.launch import Failure
 
 RACE_SECONDS = 5.0
 COMPILE_SECONDS = 25.0
-_FEW_COMPILATIONS = 8  # XLA compiles for each shape, even where one trace serves all
 _WITHOUT_XLA = 1.5  # the most that a variant is then taken to gain over the plainest
 _COMPILING = 2  # XLA takes at least this many times as long as the same trace without it
 _CALLS_THAT_REPAY_XLA = 2000  # as a rule
@@ -125,7 +125,8 @@ def _at_most(timing: Timing, speedup: float) -> Timing:
 
 
 def _starts_anew(plan: Plan) -> bool:
-    return plan.needs.compiles and plan.shapes > _FEW_COMPILATIONS
+    """XLA compiles for each shape, even where one trace serves all."""
+    return plan.needs.compiles and plan.shapes > cost.MANY_SHAPES
 
 
 def _waits(ledger: Ledger, shortlist: Shortlist, number: int) -> bool:
@@ -144,7 +145,8 @@ def _has_hope(ledger: Ledger, choice: Choice, shortlist: Shortlist, number: int,
     if _starts_anew(plan) and plan.region.activity.is_threaded:
         return False  # a service would make some request wait for each new size
     holders = [part for part in _parts(ledger, shortlist).values() if cost.pays(part, choice.min_speedup)]
-    if best.tracing_seconds > 2 * RACE_SECONDS and (holders or _starts_anew(plan)):
+    longest = COMPILE_SECONDS if _starts_anew(plan) else 2 * RACE_SECONDS if holders else math.inf
+    if best.tracing_seconds > longest:
         return False
     rival = ledger.whole(plan.region, best, plan.needs.compiles)
     return cost.pays(rival, choice.min_speedup) and all(

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, Callable
 
+from . import internals
 from .messages import Clocked, ClockSettings, Ending, Job, ProbeResult
 from .regions import RegionProbe
 
@@ -24,6 +25,7 @@ class Clock(RegionProbe):
 
     def start(self) -> None:
         super().start()
+        internals.count_compilations(self.traces)
         self.started = _clock()
         self.before_first_call = 0.0
         self.spent: dict[str, float] = collections.defaultdict(float)

@@ -112,7 +112,8 @@ def count_compilations(tally: Tally) -> None:
     def counted(self: Any, *args: Any, **kwargs: Any) -> Any:
         if not self._jit_compile or not self._reduce_retracing:
             return call(self, *args, **kwargs)
-        key, before = (id(self), *(tuple(getattr(arg, "shape", ())) for arg in args)), tally.count
+        shapes = (str(getattr(leaf, "shape", "")) for leaf in tf.nest.flatten((args, kwargs)))
+        key, before = (id(self), *shapes), tally.count
         result = call(self, *args, **kwargs)
         tally.count += key not in seen and tally.count == before
         seen.add(key)
