@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tfmigrate.trial import end_texts
+from tfmigrate.trial import end_texts, printed
 from tfmigrate.trial.agreement import Agreement, Sides, without
 from tfmigrate.trial.end_texts import Text
 
@@ -83,3 +83,10 @@ def test_the_end_of_a_long_text_is_compared_and_its_middle_is_named(tmp_path):
     )
     assert end_texts.compare("log", Sides(text(6, 6), text(0, 6)), (), 1e-4) == without("log", "too large")
     assert end_texts.compare("log", Sides(text(6, 6), text(6, 6)), (), 1e-4) == Agreement()
+
+
+def test_a_compilers_message_in_a_call_leaves_no_blank_line():
+    message = (
+        "I0000 00:00:17.0   168 subprocess_compilation.cc:349] ptxas warning : Registers are spilled\n\n"
+    )
+    assert printed.without_logs(f"a\n{message}b\n\n") == "a\nb\n\n"

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.judge import large_ops
@@ -52,6 +54,21 @@ def test_a_run_is_expected_to_go_on_at_the_pace_that_followed_its_warm_up(projec
     with project.observed() as runner:
         (baseline,) = runner.baselines
     assert 15 < baseline.whole_seconds(baseline.stretch) < 40
+
+
+def test_a_slow_first_step_neither_ends_the_first_run_nor_sets_its_pace(project):
+    project.write("""
+        import time
+
+        for step in range(1000):
+            time.sleep(0.02 + 3 * (step == 0))
+            tf.ones(2) + 1
+    """)
+    with project.observed() as runner:
+        (baseline,), (activity,) = runner.baselines, runner.observations.activity.values()
+    assert activity.runs > 25
+    assert baseline.expected_runs(activity.runs, activity.left_out[0], 1800) == pytest.approx(1000, rel=0.1)
+    assert 20 < baseline.whole_seconds(baseline.stretch) < 50
 
 
 def test_compiling_for_a_new_shape_is_not_taken_for_the_pace_of_the_run(project):

@@ -28,14 +28,19 @@ class LeftOut:
     def mark(self) -> Mark:
         return Mark(self.seconds, {id(block): _runs(block) for block in self._blocks()})
 
-    def add(self, since: Mark, seconds: float, stretch: float | None) -> None:
-        """All that has happened in these seconds since the mark would have gone on for `stretch` times as long."""
+    def add(self, since: Mark, seconds: float, stretch: float | None, least_runs: float = 1) -> None:
+        """All that has happened in these seconds since the mark would have gone on for `stretch` times as long.
+
+        After a slow start, the runs grow by more than the seconds: by `least_runs` times.
+        """
         seconds = max(seconds + self.seconds - since.seconds_left_out, 1e-3)
         if stretch is None:
             self.has_length, stretch = False, 1 + _SECONDS_OF_UNKNOWN_LENGTH / seconds
         self.seconds += (stretch - 1) * seconds
         for block in self._blocks():
-            block.runs_left_out += (stretch - 1) * (_runs(block) - since.runs.get(id(block), 0))
+            block.runs_left_out += (max(stretch, least_runs) - 1) * (
+                _runs(block) - since.runs.get(id(block), 0)
+            )
 
 
 def _runs(block: Block) -> float:

@@ -53,6 +53,7 @@ class Visit:
         self.iterations_before = observer.iterations
         self.started, self.ops_before = observer.now(), observer.ops.count
         self.iteration_started = self.started
+        self.first_seconds = 0.0  # of the first iteration, in which a GPU takes seconds to load its kernels
         self.calm = (0, self.started)  # the iterations and the time at which new code was last seen
         self.is_left = False
         # A mark takes too long for each visit of a short loop. Without its own, a visit counts from an earlier one.
@@ -69,15 +70,16 @@ class Visit:
 
     def leave_out_the_rest(self) -> None:
         now, length = self.observer.now(), self.block.length
-        self.observer.left_out.add(
-            self.mark, now - self.started, self._stretch(length, now) if length else None
-        )
+        stretch = self._stretch(length, now) if length else None
+        least_runs = (length or 0) / max(self.iterations_done(now), 1)
+        self.observer.left_out.add(self.mark, now - self.started, stretch, least_runs)
 
     def _stretch(self, length: int, now: float) -> float:
         """The iterations to come go at the pace of the last ones, if a warm-up was quicker."""
         done, seconds = max(self.iterations_done(now), 1), max(now - self.started, 1e-9)
         calm = done - self.calm[0]
-        pace = max(seconds / done, (now - self.calm[1]) / calm if calm >= 1 else 0)
+        usual = (seconds - self.first_seconds) / (done - 1) if done >= _RUNS_TO_TIME else seconds / done
+        pace = max(usual, (now - self.calm[1]) / calm if calm >= 1 else 0)
         return 1 + max(length - done, 0) * pace / seconds
 
     def __enter__(self) -> None:
@@ -330,6 +332,8 @@ class Observer(Probe):
             visit.is_left = True
             return False
         now = self.now()
+        if visit.iterations == 1:
+            visit.first_seconds, visit.calm = now - visit.started, (1, now)
         if now - self.last_news > _QUIET_SECONDS and self._has_shown_enough(visit, now):
             outermost = next(visit for visit in self.visits if visit.block.kind == "loop")
             has_gone_round = visit is outermost or outermost.iterations > 1
@@ -363,7 +367,8 @@ class Observer(Probe):
 
     def _has_shown_enough(self, visit: Visit, now: float) -> bool:
         elapsed = now - visit.started
-        if elapsed < _QUIET_SECONDS or self.ops.count == visit.ops_before or visit.iterations < 2:
+        is_new = visit.iterations < 2 or elapsed - visit.first_seconds < _QUIET_SECONDS
+        if is_new or self.ops.count == visit.ops_before:
             return False
         if self._awaits_a_tape(visit.block, now):
             return False
