@@ -136,7 +136,7 @@ class TrialProcess:
         if again := self.again(trial):
             return again.wait(seconds)
         self.log(trial.tail("stderr", 20_000))
-        ending = trial.failure.summary if trial.failure else trial.ending
+        ending = trial.failure.summary if trial.result and trial.failure else trial.ending
         self.log(f"The {self.mode} trial ended after {time.monotonic() - self.started:.1f} s: {ending}")
         return trial
 
