@@ -90,3 +90,10 @@ def test_a_compilers_message_in_a_call_leaves_no_blank_line():
         "I0000 00:00:17.0   168 subprocess_compilation.cc:349] ptxas warning : Registers are spilled\n\n"
     )
     assert printed.without_logs(f"a\n{message}b\n\n") == "a\nb\n\n"
+
+
+@pytest.mark.parametrize(
+    "line", ["2027-01-01 10:00:00,004 INFO n 6", "I0101 00:00:00.1 977 train.py:48] n 6"]
+)
+def test_a_blank_line_after_the_programs_own_log_still_counts(line):
+    assert printed.without_logs(f"a\n{line}\n\nb\n") == "a\n\nb\n"

@@ -23,11 +23,9 @@ class Ledger:
     horizon: float
     entries: dict[Region, Timing] = field(default_factory=dict)  # in the order of their acceptance
 
-    def stretch(self, workload: int) -> float:
-        return self.runner.baselines[workload].expected_stretch(self.horizon)
-
     def work(self, workload: int) -> float:
-        return self.runner.baselines[workload].seconds_in_loops * self.stretch(workload)
+        baseline = self.runner.baselines[workload]
+        return baseline.seconds_in_loops * baseline.expected_stretch(self.horizon)
 
     def part(self, region: Region, timing: Timing, workload: int, compiles: bool = False) -> Part:
         activity, calls = region.activity, self.calls_in(region, workload)

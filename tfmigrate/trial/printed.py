@@ -10,8 +10,12 @@ from typing import NamedTuple
 
 _NUMBER = re.compile(r"(?<![A-Za-z_])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _TENSOR = re.compile(r"tf\.Tensor\(\s*(.*?), shape=\([^)]*\), dtype=\w+\)", re.DOTALL)
-# A message that passes on a compiler's output, as on a GPU, ends with a blank line.
-_LOG_LINE = re.compile(r"^(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d \d\d:|WARNING: All log).*\n{0,2}", re.MULTILINE)
+# A native message that passes on a compiler's output, as on a GPU, ends with a blank line.
+_LOG_LINE = re.compile(
+    r"^(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d [\d:.]+: [IWEF] )[^]\n]*\.cc:\d+\].*\n{0,2}"
+    r"|^(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d \d\d:|WARNING: All log).*\n?",
+    re.MULTILINE,
+)
 _SCRATCH = re.compile(r"/\d+/tree\b|0x[0-9a-f]{6,}")
 _LETTER = re.compile(r"[^\W\d]")
 _LONG_LINE = 32  # numbers
