@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.values import Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import position
+from tfmigrate.analysis.program.nodes import position
 from tfmigrate.rewrite.code import Part, Template
 from tfmigrate.rewrite.edit import EagerWhen
 

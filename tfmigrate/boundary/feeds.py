@@ -11,7 +11,9 @@ from tfmigrate.analysis.interpreter.library import dtypes
 from tfmigrate.analysis.interpreter.signatures import argument_for
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import footprint, tapes
 from tfmigrate.boundary import conversions, outward, stages
 from tfmigrate.boundary.pieces import Piece

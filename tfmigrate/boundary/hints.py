@@ -6,7 +6,7 @@ import ast
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary.cores import Core
 from tfmigrate.rewrite.code import Annotated, Part, code

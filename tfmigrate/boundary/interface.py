@@ -8,7 +8,7 @@ from collections.abc import Collection
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, end_position, position
+from tfmigrate.analysis.program.nodes import Loop, end_position, position
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import trees
 from tfmigrate.boundary.cores import Core, Input

@@ -11,7 +11,9 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.signatures import argument_for, default_of, is_starred
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, is_mangled, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import is_mangled, last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import lifetime
 from tfmigrate.boundary import stages
 from tfmigrate.boundary.spans import Frame, Span

@@ -13,7 +13,9 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.facts import Fact, Guard
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import failures, footprint
 from tfmigrate.analysis.state.footprint import Footprint
 from tfmigrate.boundary.spans import Frame

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, is_mangled, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import is_mangled, last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import exposure
 from tfmigrate.analysis.state.graphs import Option
 from tfmigrate.analysis.state.scene import Scene

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.rewrite.code import Comment, Part, code

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
-from tfmigrate.analysis.program.module import end_position, position
+from tfmigrate.analysis.program.nodes import end_position, position
 from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import gradients

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Comprehension, Loop, Module, end_position, own_expressions
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Comprehension, Loop, end_position, own_expressions
 from tfmigrate.analysis.state import presence
 from tfmigrate.boundary import outward
 from tfmigrate.boundary.outward import Outward

@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.facts import Fact, Guard
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.scene import Scene
 
 

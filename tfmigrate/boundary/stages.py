@@ -9,7 +9,8 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Scope, position, root_name
+from tfmigrate.analysis.program.nodes import Loop, position, root_name
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import footprint
 from tfmigrate.boundary import spans
 from tfmigrate.boundary.spans import Span

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Scope, last_word
+from tfmigrate.analysis.program.nodes import last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import keys
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import conversions

@@ -10,7 +10,7 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Function, Loop, end_position, last_word, position
+from tfmigrate.analysis.program.nodes import Function, Loop, end_position, last_word, position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph

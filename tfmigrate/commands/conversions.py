@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tfmigrate.analysis.program.module import end_position, position
+from tfmigrate.analysis.program.nodes import end_position, position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.region import KerasSteps
 from tfmigrate.judge import sites

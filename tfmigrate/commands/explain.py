@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
-from tfmigrate.analysis.program.module import end_position, first_line
+from tfmigrate.analysis.program.nodes import end_position, first_line
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region

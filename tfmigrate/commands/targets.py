@@ -7,7 +7,9 @@ import re
 from dataclasses import dataclass
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
-from tfmigrate.analysis.program.module import Loop, Module, Scope, end_position, first_line
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop, end_position, first_line
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.commands import config, explanations
 from tfmigrate.errors import CannotProceed

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from tfmigrate.analysis.interpreter import facts
-from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state.region import Region
 
 _NEARLY_ALL, _FEW_OPS, _ENOUGH_SAMPLED_SECONDS = 0.9, 8, 0.5

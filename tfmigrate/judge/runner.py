@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
-from tfmigrate.analysis.program.module import end_position, position
+from tfmigrate.analysis.program.nodes import end_position, position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tfmigrate.analysis.program.module import Loop
+from tfmigrate.analysis.program.nodes import Loop
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.analysis.state.scene import Setting

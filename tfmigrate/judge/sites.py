@@ -7,7 +7,7 @@ import ast
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, end_position, position
+from tfmigrate.analysis.program.nodes import Loop, end_position, position
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import KerasSteps, Region, RegionKey
 from tfmigrate.analysis.state.scene import Scene, Setting

@@ -10,8 +10,10 @@ from functools import cache
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop
 from tfmigrate.analysis.program.project import Project, Use
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.worker.messages import TrainingLoop
 

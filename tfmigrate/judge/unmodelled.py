@@ -9,7 +9,8 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Module, end_position, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import end_position, position
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.judge.baseline import Baseline
 from tfmigrate.judge.runner import Runner, Version

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import counting, spelling
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers import xla

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import call_of
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import definitions
 from tfmigrate.analysis.state.region import KerasSteps
 

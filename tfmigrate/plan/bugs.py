@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.interpreter.interpret import Analysis
-from tfmigrate.analysis.program.module import last_word, own_expressions
+from tfmigrate.analysis.program.nodes import last_word, own_expressions
 from tfmigrate.analysis.state import graphs, switches
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.graphs import Graph

@@ -7,7 +7,7 @@ import ast
 from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import lifetime, modes, reachability
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.scene import Scene

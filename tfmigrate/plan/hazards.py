@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from tfmigrate.analysis.interpreter.facts import Enter, Fact
-from tfmigrate.analysis.program.module import Module, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import position
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary.cores import Core

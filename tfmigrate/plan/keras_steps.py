@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, handed, values
 from tfmigrate.analysis.interpreter.handed import Role
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import exposure, mutation
 from tfmigrate.analysis.state.region import KerasSteps, Region
 from tfmigrate.analysis.state.scene import Aim, Scene, Setting

@@ -9,7 +9,8 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.observed import loop_key
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, end_position, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop, end_position, position
 from tfmigrate.analysis.state.region import Region, RegionKey
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.plan.hazards import Found

@@ -12,8 +12,10 @@ from tfmigrate.analysis.interpreter.interpret import Analysis, looks_hot
 from tfmigrate.analysis.interpreter.observed import loop_key
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, Scope, is_mangled
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop, is_mangled
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.region import KerasSteps, Region, RegionKey
 from tfmigrate.plan import hazards

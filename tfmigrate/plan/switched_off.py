@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import compile_calls
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state import graphs, switches
 from tfmigrate.analysis.state.region import KerasSteps, Region

@@ -15,8 +15,10 @@ from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module, Scope, end_position, last_word, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import end_position, last_word, position
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, cell_uses, graphs
 from tfmigrate.analysis.state.cell_uses import CellUse
 from tfmigrate.analysis.state.graphs import Graph

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Literal
 
-from tfmigrate.analysis.program.module import Module, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import position
 from tfmigrate.rewrite import code as templates
 from tfmigrate.rewrite import imports
 from tfmigrate.rewrite.code import Gap, Given, Inner, Part, code

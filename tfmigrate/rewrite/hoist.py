@@ -9,7 +9,7 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import position
+from tfmigrate.analysis.program.nodes import position
 from tfmigrate.analysis.state import footprint, tapes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, order

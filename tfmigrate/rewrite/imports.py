@@ -7,7 +7,8 @@ import itertools
 import sys
 from typing import Literal
 
-from tfmigrate.analysis.program.module import Module, end_position, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import end_position, position
 
 _USUAL_SPELLINGS = {"tensorflow": ("tf", "tensorflow"), "numpy": ("np", "numpy")}
 

@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word, root_name
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop, last_word, root_name
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import counting, lifetime
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.code import (

@@ -11,7 +11,8 @@ from collections.abc import Collection, Iterable
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.scene import Scene
 
 _FOR_CALLS = {

@@ -7,7 +7,8 @@ import ast
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Comprehension, Loop, Module, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Comprehension, Loop, position
 from tfmigrate.analysis.state import footprint, presence
 from tfmigrate.analysis.state.scene import Scene
 

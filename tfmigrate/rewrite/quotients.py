@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import dataflow, exactness, lifetime, thresholds
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.exactness import Grain, Grains

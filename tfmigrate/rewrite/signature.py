@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 
 
 def direct_calls(project: Project, function: Scope) -> list[tuple[Module, ast.Call]] | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import re
 
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import graph_helpers, graphs
 from tfmigrate.analysis.state.graphs import Graph, Maker
 from tfmigrate.analysis.state.region import Region

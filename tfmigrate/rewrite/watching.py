@@ -7,7 +7,9 @@ import ast
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import position
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.code import code
 from tfmigrate.rewrite.edit import Draft, Edit

@@ -8,7 +8,9 @@ import re
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word, root_name
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word, root_name
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import Part, assign, code

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import caches, keys, mutation, noted_sizes, presence
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.scene import Scene

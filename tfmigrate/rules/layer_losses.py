@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import position
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary.cores import Core

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, last_word, root_name
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word, root_name
 from tfmigrate.analysis.state import caches, callers, lifetime, noted_sizes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import lazy

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
-from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.rules.base import Bug, Hazard, Rule

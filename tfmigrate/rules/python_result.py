@@ -9,7 +9,7 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import last_word, position
+from tfmigrate.analysis.program.nodes import last_word, position
 from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import empty_inputs

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, position
+from tfmigrate.analysis.program.nodes import Loop, position
 from tfmigrate.analysis.state.graphs import Maker
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import new_arguments

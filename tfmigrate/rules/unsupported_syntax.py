@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import is_mangled, position
+from tfmigrate.analysis.program.nodes import is_mangled, position
 from tfmigrate.analysis.state import failures
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary import control_flow

@@ -9,8 +9,9 @@ from tfmigrate.analysis.interpreter import operators, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Surroundings, grown
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project, call_of
+from tfmigrate.analysis.program.scopes import Scope
 
 Site = tuple[Module, ast.AST]
 _ADD_ONE = ("append", "appendleft", "add", "insert", "setdefault")

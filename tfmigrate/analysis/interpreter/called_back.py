@@ -9,8 +9,8 @@ from tfmigrate.analysis.interpreter import facts, handed, operators, values
 from tfmigrate.analysis.interpreter.handed import Role
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
-from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.semantics import models
 
 COMPUTED = ("losses", "learning_rate")  # the attributes whose every read calls back

@@ -9,8 +9,9 @@ from tfmigrate.analysis.interpreter.called_back import kind_of_instance as kind_
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Frame, Walker
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Scope, last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 
 MAX_DEPTH = 20
 GRAPH_DECORATOR = "tensorflow.function"

@@ -13,8 +13,8 @@ from tfmigrate.analysis.interpreter.library import by_name
 from tfmigrate.analysis.interpreter.values import CALLABLES, CONTAINERS, Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Walker
 from tfmigrate.analysis.program import loaders
-from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.program.project import canonical
+from tfmigrate.analysis.program.scopes import Scope
 
 _LOOK_UPS = ("get", "pop", "setdefault", "popleft")
 _BY_NAME = ("builtins.eval", "importlib.import_module", "builtins.__import__", "pydoc.locate")

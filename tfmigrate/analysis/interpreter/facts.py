@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from tfmigrate.analysis.interpreter.values import Value
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.semantics.kinds import Effect
 from tfmigrate.semantics.model import RECEIVER, UNKNOWN, Key, Model
 

@@ -9,8 +9,9 @@ from tfmigrate.analysis.interpreter import bindings, values
 from tfmigrate.analysis.interpreter.bindings import Site
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Surroundings
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project, call_of
+from tfmigrate.analysis.program.scopes import Scope
 
 _CONTAINERS = {
     "builtins.list": Kind.LIST,

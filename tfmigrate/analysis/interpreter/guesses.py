@@ -7,8 +7,9 @@ import ast
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.semantics import catalog, models
 
 _SUGGESTED_BY = {

@@ -26,8 +26,10 @@ from tfmigrate.analysis.interpreter.signatures import argument_for as argument_f
 from tfmigrate.analysis.interpreter.solver import Solver
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Budget, Frame, Language, TooLong, Walker
-from tfmigrate.analysis.program.module import Loop, Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 
 _PYTHON = cast(Language, SimpleNamespace(evaluate=expressions.evaluate, run=statements.run, call=calls.call))
 # In expressions. A walk that runs out is incomplete, and a value that does is doubtful.

@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpreter import assignment, facts, operators, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Names, TooLong, Walker, merge
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Comprehension, Loop
+from tfmigrate.analysis.program.nodes import Comprehension, Loop
 
 _COMPREHENSIONS = {ast.ListComp: Kind.LIST, ast.SetComp: Kind.SET, ast.DictComp: Kind.DICT}
 # A value may take an iteration to get from each name to the next, and a few more to nest as deeply as it can.

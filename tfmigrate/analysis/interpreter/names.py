@@ -7,7 +7,7 @@ import ast
 from tfmigrate.analysis.interpreter import attributes, facts, operators, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Frame, Walker
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.scopes import Scope
 
 
 def read(w: Walker, node: ast.Name) -> Value:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from tfmigrate.analysis.interpreter.values import TENSORS, Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import position
 
 _PYTHONS = frozenset({"bool", "int", "float", "str", "list", "tuple", "dict"})
 # Given a test, a subject and what the test gave: whether that rules some kinds out for the subject.

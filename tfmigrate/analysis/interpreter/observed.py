@@ -12,8 +12,10 @@ from typing import Any
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Loop, Module, Scope, end_position, own_expressions, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop, end_position, own_expressions, position
 from tfmigrate.analysis.program.project import Project, canonical
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.worker.observation import BlockSeen, CallSeen, Observation, SiteSeen, Work
 
 FEW_VALUES = 4  # up to this many values or shapes each get a trace of their own

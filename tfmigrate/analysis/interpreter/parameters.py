@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from tfmigrate.analysis.interpreter import fields, guesses, operators, signatures, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Surroundings
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project, Use, call_of
+from tfmigrate.analysis.program.scopes import Scope
 
 # Where no edit rests on it, a sample of the callers will do.
 _SAMPLED_CALLS = 40

@@ -7,7 +7,9 @@ import ast
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.interpreter.walker import Arguments, Names, Surroundings, Walker
-from tfmigrate.analysis.program.module import Function, Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Function
+from tfmigrate.analysis.program.scopes import Scope
 
 
 def _spec(function: Scope) -> ast.arguments:

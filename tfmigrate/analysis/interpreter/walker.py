@@ -12,8 +12,9 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.facts import Guard, Walk
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 
 Names = dict[str, Value]
 

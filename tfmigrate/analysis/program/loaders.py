@@ -7,7 +7,8 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from tfmigrate.analysis.program.module import Module, last_word, root_name
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word, root_name
 from tfmigrate.errors import CannotProceed
 
 # Each, and the position of the argument that says which file.

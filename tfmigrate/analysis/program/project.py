@@ -10,7 +10,9 @@ from collections.abc import Iterable, Iterator, Set
 
 from tfmigrate.analysis.program.imports import Imports, is_library
 from tfmigrate.analysis.program.loaders import Load
-from tfmigrate.analysis.program.module import Module, Scope, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import position
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.errors import CannotProceed
 from tfmigrate.semantics.declarations import Declared
 

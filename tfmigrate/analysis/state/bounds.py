@@ -7,7 +7,8 @@ import ast
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import lifetime, spelling
 from tfmigrate.analysis.state.scene import Scene
 

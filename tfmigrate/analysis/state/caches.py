@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.scene import Scene
 

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Function, Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Function
 from tfmigrate.analysis.program.project import Project, Use
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.semantics import catalog
 
 CONSTRUCTORS = ("__init__", "__post_init__", "__new__")

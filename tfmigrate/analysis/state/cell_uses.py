@@ -10,8 +10,10 @@ from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Comprehension, Loop, Module, Scope, position, root_name
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Comprehension, Loop, position, root_name
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, entrances
 from tfmigrate.semantics import catalog
 from tfmigrate.source import notebook

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import re
 
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import lifetime
 
 _ANY = ".*"

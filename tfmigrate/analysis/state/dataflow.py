@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Function, Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Function, last_word
 from tfmigrate.analysis.program.project import Use, call_of
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers
 from tfmigrate.analysis.state.scene import Scene
 

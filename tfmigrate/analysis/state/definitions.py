@@ -6,7 +6,8 @@ import ast
 
 from tfmigrate.analysis.interpreter.interpret import Analysis, argument_for
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, lifetime
 
 # None stands for a value that no expression of the project's spells out.

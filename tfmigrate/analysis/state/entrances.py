@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project, Use
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers
 from tfmigrate.analysis.state.answers import Site
 

@@ -9,8 +9,10 @@ from enum import IntEnum
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Function, Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Function, last_word
 from tfmigrate.analysis.program.project import call_of
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, dataflow, lifetime
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.semantics import catalog

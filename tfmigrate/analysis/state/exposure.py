@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tfmigrate.analysis.program.module import Scope
 from tfmigrate.analysis.program.project import Project, call_of
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, graphs
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.region import Region, graph_decorator

@@ -8,7 +8,7 @@ import builtins
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import handlers, lifetime
 from tfmigrate.analysis.state.region import Region
 

@@ -11,7 +11,7 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.facts import Fact
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import failures, tapes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.state.sharing import ANY_ARRAY, ANY_CONTAINER, Sharing

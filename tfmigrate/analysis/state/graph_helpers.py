@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from tfmigrate.analysis.interpreter import signatures
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import call_of
+from tfmigrate.analysis.program.scopes import Scope
 
 # A keyword of `tf.function`, or None for `**`, and its value with the file that it is in.
 Given = tuple[str | None, Module, ast.expr]

@@ -14,8 +14,10 @@ from tfmigrate.analysis.interpreter.calls import GRAPH_DECORATOR
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.observed import Observations
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module, Scope, end_position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import end_position
 from tfmigrate.analysis.program.project import Project, Use, call_of
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import graph_helpers
 from tfmigrate.analysis.state.graph_helpers import Given, Helper
 from tfmigrate.analysis.state.region import KerasSteps, Region

@@ -7,8 +7,10 @@ import builtins
 from collections.abc import Iterator
 
 from tfmigrate.analysis.program.flow import managers
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import lifetime
 
 EVERYTHING = "BaseException"

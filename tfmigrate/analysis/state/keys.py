@@ -6,8 +6,9 @@ import ast
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Scope, last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 
 NAMESPACES = ("argparse.Namespace", "types.SimpleNamespace")
 

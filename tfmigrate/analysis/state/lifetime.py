@@ -10,7 +10,9 @@ from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.signatures import argument_for
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Comprehension, Loop, Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Comprehension, Loop
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers
 from tfmigrate.semantics import models
 from tfmigrate.semantics.model import Model

@@ -11,7 +11,9 @@ from typing import Any
 from tfmigrate.analysis.interpreter import signatures
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, computed_names, escape, lifetime
 from tfmigrate.semantics import catalog
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from tfmigrate.analysis.interpreter import facts, signatures, values
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import layers, reachability
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.scene import Scene

@@ -14,8 +14,10 @@ from tfmigrate.analysis.interpreter import calls, fields, values
 from tfmigrate.analysis.interpreter.facts import Read
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop, last_word
 from tfmigrate.analysis.program.project import call_of
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import computed_names, escape, lifetime, patches
 from tfmigrate.analysis.state.answers import Answer, Verdict, worst
 from tfmigrate.analysis.state.answers import Site as Site

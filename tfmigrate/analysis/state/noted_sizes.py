@@ -9,7 +9,8 @@ import ast
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.scene import Scene
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Scope, last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers
 from tfmigrate.analysis.state.scene import Scene
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter import fields, signatures
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, lifetime
 from tfmigrate.analysis.state.answers import Site
 

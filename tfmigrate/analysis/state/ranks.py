@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import definitions
 from tfmigrate.semantics import catalog
 

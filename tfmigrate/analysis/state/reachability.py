@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.literals import Literals, Open

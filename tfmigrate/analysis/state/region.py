@@ -22,8 +22,10 @@ from tfmigrate.analysis.interpreter.observed import (
 )
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop
 from tfmigrate.analysis.program.project import Project, Use
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import entrances, handlers, lifetime
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.entrances import Entrances

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import position
+from tfmigrate.analysis.program.nodes import position
 from tfmigrate.analysis.state import sizes
 from tfmigrate.analysis.state.scene import Scene
 

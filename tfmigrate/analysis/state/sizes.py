@@ -11,7 +11,9 @@ from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.signatures import argument_for, default_of
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop, last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, lifetime
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.semantics import catalog

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import position
 from tfmigrate.analysis.state import lifetime
 
 _MIRRORED: dict[type[ast.cmpop], type[ast.cmpop]] = {

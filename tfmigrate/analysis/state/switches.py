@@ -6,7 +6,8 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter.observed import compile_calls
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project
 
 FLAG = "run_eagerly"

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Value
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import call_of
 from tfmigrate.analysis.state import dataflow, exactness
 from tfmigrate.analysis.state.answers import Site

@@ -11,7 +11,8 @@ from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, entrances, lifetime
 from tfmigrate.analysis.state.answers import Answer, Site
 from tfmigrate.analysis.state.entrances import Entrances

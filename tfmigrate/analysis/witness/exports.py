@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project, Use, call_of
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import exposure, graphs, lifetime
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.graphs import Graph

@@ -10,8 +10,10 @@ from collections.abc import Iterable, Iterator
 from tfmigrate.analysis.interpreter import calls, values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project, Use, call_of
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph, Maker
 

@@ -12,7 +12,8 @@ from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.facts import Walk
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Value
-from tfmigrate.analysis.program.module import Scope, last_word
+from tfmigrate.analysis.program.nodes import last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import graphs, lifetime
 from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.state.region import Region

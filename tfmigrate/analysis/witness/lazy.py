@@ -8,7 +8,9 @@ from collections import defaultdict
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.facts import Fact, Guard, Walk
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import lifetime
 
 # Keras sets this itself once a layer has its weights.

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop
 from tfmigrate.analysis.program.project import call_of
 from tfmigrate.analysis.state import lifetime
 from tfmigrate.analysis.witness.runs import Runs

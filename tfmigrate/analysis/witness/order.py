@@ -9,7 +9,8 @@ from functools import partial
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Scope, last_word
+from tfmigrate.analysis.program.nodes import Loop, last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, lifetime
 from tfmigrate.analysis.state.graphs import Maker
 from tfmigrate.analysis.witness import steps

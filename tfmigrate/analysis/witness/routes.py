@@ -10,8 +10,10 @@ from weakref import WeakKeyDictionary
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project, Use, call_of
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers
 
 _MAX_HANDLES = 60

@@ -9,8 +9,10 @@ from functools import cached_property
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import call_of
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.graphs import Graph, Maker
 from tfmigrate.analysis.witness import lazy, routes, steps

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.facts import Fact, Walk
-from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import call_of
 from tfmigrate.analysis.state import lifetime
 from tfmigrate.analysis.witness import lazy

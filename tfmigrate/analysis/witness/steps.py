@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Use
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, lifetime
 from tfmigrate.analysis.witness import routes
 

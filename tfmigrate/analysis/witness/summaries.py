@@ -6,7 +6,8 @@ import ast
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop, last_word
 from tfmigrate.analysis.witness import order
 from tfmigrate.analysis.witness.inspection import Inspection
 from tfmigrate.analysis.witness.order import Order

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.interpret import Analysis, argument_for
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, definitions, graphs, lifetime, ranks
 from tfmigrate.analysis.state.graphs import Graph
 from tfmigrate.analysis.witness import exports

@@ -6,7 +6,8 @@ import ast
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Comprehension, Loop, Module
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Comprehension, Loop
 from tfmigrate.analysis.program.project import Use
 from tfmigrate.analysis.state import graphs
 from tfmigrate.analysis.state.graphs import Graph, Maker

@@ -10,8 +10,10 @@ from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.facts import Read
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Module, Scope, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import escape, mutation
 from tfmigrate.analysis.witness import lazy, routes, steps
 from tfmigrate.analysis.witness.steps import Path, Step

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop
+from tfmigrate.analysis.program.nodes import Loop
 from tfmigrate.boundary import conversions, feeds, slices, stages
 from tfmigrate.boundary.carriers import building, parameters, ways
 from tfmigrate.boundary.carriers.ways import Carrier, Way

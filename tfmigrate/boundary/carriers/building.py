@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.boundary import slices
 from tfmigrate.boundary.carriers import parameters
 from tfmigrate.boundary.outward import Outward

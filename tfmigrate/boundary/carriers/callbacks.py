@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Loop, Scope
+from tfmigrate.analysis.program.nodes import Loop
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import exposure, failures, footprint, graphs, handlers
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.boundary import conversions, feeds, stages

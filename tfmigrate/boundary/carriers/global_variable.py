@@ -7,8 +7,10 @@ from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Module, Scope, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import position
 from tfmigrate.analysis.program.project import Project, Use
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import exposure, mutation
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.code import Keyword, code, library

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, lifetime
 from tfmigrate.boundary import outward
 from tfmigrate.boundary.pieces import Piece

@@ -7,8 +7,9 @@ import builtins
 
 from tfmigrate.analysis.interpreter.interpret import argument_for
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.rewrite import signature
 from tfmigrate.rewrite.code import Part, assign, swapped
 from tfmigrate.rewrite.edit import Draft, Edit

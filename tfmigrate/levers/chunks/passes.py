@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import end_position, position
+from tfmigrate.analysis.program.nodes import end_position, position
 from tfmigrate.analysis.state import footprint
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.boundary.cores import Core, Layout, statements_of

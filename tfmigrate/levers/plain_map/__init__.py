@@ -9,7 +9,9 @@ from dataclasses import replace
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind
-from tfmigrate.analysis.program.module import Loop, Module, Scope, last_word, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop, last_word, position
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import footprint, graphs
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.analysis.state.scene import Aim, Scene, Setting

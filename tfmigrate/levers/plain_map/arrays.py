@@ -7,7 +7,7 @@ import ast
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.code import Part, code, library, swapped
 from tfmigrate.rewrite.edit import Edit

@@ -8,7 +8,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from tfmigrate.analysis.interpreter.values import Value
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.levers.vectorize.shapes import Batch
 from tfmigrate.rewrite import naming

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import last_word
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import bounds, call_options, counting, layers
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.graphs import Option

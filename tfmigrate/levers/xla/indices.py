@@ -10,7 +10,8 @@ from enum import Enum, auto
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import bounds, definitions, layers, spelling
 from tfmigrate.analysis.state.scene import Scene
 

@@ -6,7 +6,8 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 from tfmigrate.analysis.state import provenance
 from tfmigrate.analysis.state.answers import Site
 from tfmigrate.analysis.state.scene import Scene

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from tfmigrate.analysis.interpreter import facts
 from tfmigrate.analysis.interpreter.signatures import argument_for
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Scope, last_word, position
+from tfmigrate.analysis.program.nodes import last_word, position
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import lifetime
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import order

@@ -13,7 +13,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import libcst as cst
 from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
-from tfmigrate.analysis.program.module import Module, end_position, first_line, own_expressions, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import end_position, first_line, own_expressions, position
 from tfmigrate.rewrite.edit import Unwritable
 from tfmigrate.rewrite.tree import habits
 from tfmigrate.source import notebook

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from tfmigrate.analysis.program.module import Module, end_position, first_line, parse
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import end_position, first_line
+from tfmigrate.analysis.program.parsing import parse
 
 LINE_LIMIT = 100
 # No formatter wraps a comment, and this fits a method's body in 88 columns.

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from tfmigrate.analysis.program.module import Module, position, statement_spot
+from tfmigrate.analysis.program.module import Module, statement_spot
+from tfmigrate.analysis.program.nodes import position
 from tfmigrate.rewrite import code
 from tfmigrate.rewrite.edit import Change, Unwritable
 from tfmigrate.rewrite.tree import habits

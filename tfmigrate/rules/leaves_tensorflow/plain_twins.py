@@ -7,7 +7,7 @@ import ast
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Scope
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite.code import Part, code, library

@@ -12,7 +12,7 @@ import numpy as np
 from tfmigrate.analysis.interpreter import facts, values
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import last_word, position
+from tfmigrate.analysis.program.nodes import last_word, position
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.rewrite import naming, order
 from tfmigrate.rewrite.code import Keyword, Part, Quote, Text, assign, code, library

@@ -6,7 +6,8 @@ import ast
 from collections.abc import Iterator
 
 from tfmigrate.analysis.interpreter import facts
-from tfmigrate.analysis.program.module import Loop, Module
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Loop
 from tfmigrate.analysis.program.project import Project
 from tfmigrate.analysis.state.graphs import Maker
 from tfmigrate.analysis.state.scene import Scene

@@ -10,7 +10,9 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from tfmigrate.analysis.program.flow import managers, names
-from tfmigrate.analysis.program.module import Comprehension, Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Comprehension
+from tfmigrate.analysis.program.scopes import Scope
 
 
 @dataclass(eq=False)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 
 from tfmigrate.analysis.program.flow.names import walk_own
-from tfmigrate.analysis.program.module import Module, last_word
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import last_word
 
 SWALLOWING = frozenset(
     {"suppress", "raises", "assertRaises", "assertRaisesRegex", "assertRaisesOpError", "subTest", "ExitStack"}

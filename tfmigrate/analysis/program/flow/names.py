@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from tfmigrate.analysis.program.module import Comprehension, Function, Loop, last_word
+from tfmigrate.analysis.program.nodes import Comprehension, Function, Loop, last_word
 
 REMEMBERED = 1 << 14
 

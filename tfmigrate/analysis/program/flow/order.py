@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Iterable
 
 from tfmigrate.analysis.program.flow import graph
 from tfmigrate.analysis.program.flow.graph import Point
-from tfmigrate.analysis.program.module import Comprehension, Module, position
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Comprehension, position
 
 
 def after(module: Module, nodes: Collection[ast.AST], until: Iterable[ast.AST] = ()) -> set[ast.AST]:

@@ -9,7 +9,8 @@ from weakref import WeakKeyDictionary
 
 from tfmigrate.analysis.program.flow import graph, names, solve
 from tfmigrate.analysis.program.flow.graph import Graph
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 
 _LOOK_UP_BY_NAME = ("locals", "globals", "vars", "eval", "exec")
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Function, Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Function
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import lifetime
 from tfmigrate.analysis.state.escape.path import SAME, SHARE, Move, key_of
 from tfmigrate.analysis.state.escape.trail import Trail

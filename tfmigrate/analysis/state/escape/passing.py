@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers
 from tfmigrate.analysis.state.escape import callees, variables
 from tfmigrate.analysis.state.escape.callees import LibraryCall

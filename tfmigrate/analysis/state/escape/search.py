@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from tfmigrate.analysis.interpreter.interpret import Analysis
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state.escape import sources, uses, variables
 from tfmigrate.analysis.state.escape.path import Path
 from tfmigrate.analysis.state.escape.trail import Findings, Trail

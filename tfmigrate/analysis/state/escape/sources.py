@@ -7,7 +7,9 @@ import ast
 from tfmigrate.analysis.interpreter import signatures, values
 from tfmigrate.analysis.interpreter.values import Kind, Value
 from tfmigrate.analysis.program import flow
-from tfmigrate.analysis.program.module import Function, Module, Scope
+from tfmigrate.analysis.program.module import Module
+from tfmigrate.analysis.program.nodes import Function
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, lifetime
 from tfmigrate.analysis.state.escape import callees, passing, uses, variables
 from tfmigrate.analysis.state.escape.callees import LibraryCall

@@ -9,8 +9,9 @@ from weakref import WeakKeyDictionary
 from tfmigrate.analysis.interpreter import values
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.interpreter.values import Kind, Value
-from tfmigrate.analysis.program.module import Module, Scope
+from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.project import Project, Use
+from tfmigrate.analysis.program.scopes import Scope
 from tfmigrate.analysis.state import callers, entrances
 from tfmigrate.analysis.state.escape.path import Path
 from tfmigrate.analysis.state.escape.trail import Trail
