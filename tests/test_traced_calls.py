@@ -299,3 +299,35 @@ def test_a_sampler_that_calls_the_project_back_is_converted(project):
     """)
     assert not outcome.conversions[0].is_partial
     assert "@tf.function\ndef fit(" in project.read()
+
+
+def test_a_trace_that_breaks_the_run_does_not_cost_the_later_calls_theirs(project):
+    library = """
+        class Keeper:
+            def __init__(self):
+                self.kept = []
+
+            def keep(self, x):
+                self.kept.append(x + 1.0)
+                return self.kept[-1]
+    """
+    program = """
+        import keeping
+        import kit
+
+        def step(x):
+            return tf.reduce_sum(tf.tanh(kit.mish(x) * 2.0) + 1.0)
+
+        keeper = keeping.Keeper()
+        for turn in range(3):
+            keeper.keep(tf.ones(3))
+        print(tf.add_n(keeper.kept).numpy())
+        for turn in range(3):
+            print(step(tf.ones(3)).numpy())
+    """
+    project.write(program, imports=with_library(project, kit=LIBRARY, keeping=library))
+    with project.observed() as runner:
+        runner = unmodelled.traced(runner, Version(runner.original))
+    kept, mish = runner.baselines[0].observation["calls"]
+    assert "kept" in kept["problem"]
+    assert mish["traced"]["gives"] == "tensors"

@@ -17,9 +17,11 @@ from tfmigrate.judge.runner import Runner, Version
 from tfmigrate.semantics import models
 from tfmigrate.semantics.model import Model
 from tfmigrate.worker.messages import OF_TENSORFLOW, TraceSettings
+from tfmigrate.worker.observation import CallSeen
 
 _SET_UP = ("__init__", "build")
 _SECONDS_FOR_TRACES = 30
+_MAX_RUNS = 3
 
 
 def traced(runner: Runner, version: Version) -> Runner:
@@ -81,10 +83,25 @@ def _with_traces(
     runner: Runner, version: Version, baseline: Baseline, calls: list[tuple[str, list[int]]]
 ) -> Baseline:
     runner.dialogue.progress("Tracing the calls that have no model")
+    seen: list[CallSeen] = []
+    for _ in range(_MAX_RUNS):
+        found, has_failed = _trial(runner, version, baseline, calls)
+        seen += found
+        calls = [call for call in calls if call not in [(own["path"], list(own["span"])) for own in found]]
+        # A trace can leave its tensors where the program reads them later, so the rest get a run without it.
+        if not (has_failed and found and calls):
+            break
+    return replace(baseline, observation={**baseline.observation, "calls": seen})
+
+
+def _trial(
+    runner: Runner, version: Version, baseline: Baseline, calls: list[tuple[str, list[int]]]
+) -> tuple[list[CallSeen], bool]:
+    """What it showed, and whether it failed."""
     seconds = baseline.total_seconds + min(_SECONDS_FOR_TRACES, runner.limits.budget / 6)
     settings = TraceSettings(mode="trace", calls=calls, seconds=seconds)
     process = runner.launcher.start(baseline.workload, runner.copy_of(version, following=baseline), settings)
     trial = process.wait(seconds + runner.patience)
     seen = trial.result["probe"]["traced"] if trial.result else []
     trial.discard()
-    return replace(baseline, observation={**baseline.observation, "calls": seen})
+    return seen, bool(trial.failure)

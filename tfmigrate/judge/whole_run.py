@@ -88,7 +88,10 @@ class WholeRun:
 
     @property
     def _is_short(self) -> bool:
-        return self._baseline.whole_seconds(self._baseline.stretch) <= self._affordable
+        return self._is_affordable(self._baseline.stretch)
+
+    def _is_affordable(self, stretch: float) -> bool:
+        return self._baseline.whole_seconds(stretch) <= self._baseline.total_seconds + self._affordable
 
     def guards_only(self, seconds: float) -> Seen:
         """To the run's end, or for this long."""
@@ -168,8 +171,7 @@ class WholeRun:
             return True
         # Now that one version has finished, its calls tell how much of the run the baseline saw.
         stretches = [watched["calls"].get(site["id"], 0) / max(site["calls"], 1) for site in self._new.sites]
-        stretch = min(self._baseline.stretch, max(stretches, default=1))
-        return self._baseline.whole_seconds(stretch) <= self._baseline.total_seconds + self._affordable
+        return self._is_affordable(min(self._baseline.stretch, max(stretches, default=1)))
 
     def _with_end(self, seen: Seen, got: End) -> Seen:
         # The baseline is a whole run already. It read the real clock, so only its agreement counts.

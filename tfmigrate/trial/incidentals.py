@@ -8,10 +8,7 @@ from collections.abc import Iterable
 
 from tfmigrate.trial import printed
 
-_NATIVE_LOG = re.compile(
-    r"(?:[IWEF]\d{4} [\d:.]+ +\d+|\d{4}-\d\d-\d\d [\d:.]+: [IWEF]) \S+\.(?:cc?|cpp|h|cu):\d+\]"
-    r"|WARNING: All log messages before"
-)
+_NATIVE_LOG = re.compile(f"{printed.NATIVE_LOG}|WARNING: All log messages before")
 # Each drawing of a tqdm bar. A message may follow it on the same line.
 _TQDM = re.compile(
     r"\r[^\r\n]{0,300}?\[[\d:]+(?:<[\d:?]+)?, (?:[^\[\]\r\n]|\[[^\[\]\r\n]*\])*\] *|\r +\r|^\r(?=[^\r\n]*$)",

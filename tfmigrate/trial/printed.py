@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 _NUMBER = re.compile(r"(?<![A-Za-z_])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _TENSOR = re.compile(r"tf\.Tensor\(\s*(.*?), shape=\([^)]*\), dtype=\w+\)", re.DOTALL)
+NATIVE_LOG = r"(?:[IWEF]\d{4} [\d:.]+ +\d+|\d{4}-\d\d-\d\d [\d:.]+: [IWEF]) \S+\.(?:cc?|cpp|h|cu):\d+\]"
 # A native message that passes on a compiler's output, as on a GPU, ends with a blank line.
 _LOG_LINE = re.compile(
-    r"^(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d [\d:.]+: [IWEF] )[^]\n]*\.cc:\d+\].*\n{0,2}"
+    rf"^{NATIVE_LOG}.*\n{{0,2}}"
     r"|^(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d \d\d:|WARNING: All log).*\n?",
     re.MULTILINE,
 )
