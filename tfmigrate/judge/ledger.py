@@ -13,6 +13,7 @@ from tfmigrate.plan import selection
 from tfmigrate.results import Timing
 
 _ENOUGH_SAMPLED_SECONDS = 0.3
+_SLOWED_BY_PROBES = 2  # at most
 
 
 @dataclass
@@ -34,6 +35,9 @@ class Ledger:
         # The baseline no longer shows a region that runs inside an earlier change, or around one.
         is_changed = any(_overlap(region, other) for other in earlier)
         each = timing.eager_seconds if is_changed else activity.seconds / activity.runs
+        if region.loop:
+            # Only the statements that changed are timed, and the rest of the body stays.
+            each = min(each, _SLOWED_BY_PROBES * timing.eager_seconds)
         return Part(calls, calls * each, timing, compiles, is_changed)
 
     def whole(self, region: Region, timing: Timing, compiles: bool = False) -> Part:

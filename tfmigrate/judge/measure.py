@@ -260,14 +260,17 @@ def _keep_what_pays(ledger: Ledger, choice: Choice, shortlist: Shortlist) -> Non
     paying = [number for number, part in parts.items() if cost.pays(part, bar)]
     if not paying and parts:
         fastest = max(parts.values(), key=lambda part: part.timing.speedup)
-        shortlist.objection = "not-faster", _why_not(fastest.timing, bar, fastest.calls)
+        shortlist.objection = "not-faster", _why_not(fastest, bar)
     elif not paying:
         shortlist.objection = shortlist.objection or ("not-faster", "It ran too few times to be timed.")
     shortlist.keep([paying[place] for place in cost.in_order([parts[number] for number in paying])])
 
 
-def _why_not(timing: Timing, bar: float, calls: float) -> str:
+def _why_not(part: Part, bar: float) -> str:
+    timing, calls = part.timing, part.calls
     measured = f"It measured {timing.speedup:.2f}x ({timing.low:.2f} to {timing.high:.2f})"
+    if part.compiles and timing.low > bar and part.saved > 0:
+        return f"{measured}, but only with XLA, which has to gain clearly more than {bar:g}x."
     if timing.low <= bar or timing.break_even <= calls:
         return f"{measured}, which is not clearly above {bar:g}x."
     tracing = f"{timing.tracing_seconds:.2f} s of tracing takes {timing.break_even:,.0f} calls to repay"

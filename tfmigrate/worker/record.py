@@ -71,6 +71,8 @@ class Recorder(RegionProbe):
         self.pool = repeatable.RandomPool()
         self.pool.install(self.settings["pool"], self.files.__contains__)
         repeatable.pin_clocks(self.files.__contains__)
+        if self.settings["nudge"]:
+            repeatable.nudge_gradients()
         # Warnings are shown once a place and by whichever frame TensorFlow blames, so they cannot be compared.
         warnings.showwarning = lambda *args, **kwargs: None
         for name in ("tensorflow", "absl"):

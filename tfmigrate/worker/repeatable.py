@@ -76,6 +76,25 @@ def quieten_predict() -> None:
         keras.Model.predict = quiet(keras.Model.predict)
 
 
+def nudge_gradients() -> None:
+    """Scale each by one ulp. One that should be zero is the rounding of a sum, which may not depend on any input."""
+    gradient = tf.GradientTape.gradient
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def nudged(
+        tape: Any, target: Any, sources: Any, output_gradients: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        if (
+            output_gradients is None
+            and isinstance(target, tf.Tensor)
+            and target.dtype in (tf.float32, tf.float64)
+        ):
+            output_gradients = tf.ones_like(target) + np.finfo(target.dtype.as_numpy_dtype).eps
+        return gradient(tape, target, sources, output_gradients, *args, **kwargs)
+
+    tf.GradientTape.gradient = nudged
+
+
 class RandomPool:
     """Replaces TensorFlow's random ops with reads from one pool, which eager, graph and XLA read alike."""
 

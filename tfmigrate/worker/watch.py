@@ -68,6 +68,8 @@ class Watcher(RegionProbe):
         repeatable.pin_clocks(self.files.__contains__)
         if self.settings["pool"]:
             repeatable.RandomPool().install(self.settings["pool"], self.files.__contains__)
+        if self.settings["nudge"] is not None:
+            repeatable.nudge_gradients()
         if self.settings["guarded"]:
             internals.watch_graphs(self._function_called, self._traced, self._graph_called)
         threading.Thread(target=self._end_at_the_limit, daemon=True).start()
