@@ -160,3 +160,32 @@ def test_traces_that_the_original_makes_too_are_no_runaway(project):
             print(f"{step(tf.fill([3], turn / 30)):.4f}")
     """)
     project.converts_faithfully()
+
+
+@pytest.mark.parametrize("optimizer", ["SGD", "Adam"])
+def test_a_variable_whose_gradient_is_only_rounding_does_not_count_against_a_change(project, optimizer):
+    """The bias cancels in each pair, and what is left of its gradient depends on no input."""
+    project.write(f"""
+        scale, bias = tf.Variable(0.1), tf.Variable(0.0)
+        optimizer = tf.keras.optimizers.{optimizer}(0.001)
+
+        def step(x):
+            with tf.GradientTape() as tape:
+                scores = scale * x + bias
+                pairs = [1.0 - (scores[i] - scores[j]) for i in range(len(x)) for j in range(i)]
+                loss = tf.add_n(pairs) / len(pairs)
+            optimizer.apply_gradients(zip(tape.gradient(loss, [scale, bias]), [scale, bias]))
+
+        for turn in range(12):
+            step(tf.random.normal([3 + turn]))
+    """)
+    reordered = (
+        "for j in range(i)]",
+        "for j in range(i)]\n        pairs = [own * 3.0 / 3.0 for own in pairs[::-1]]",
+    )
+    assert (
+        differences(
+            project, reordered, ("tf.add_n(pairs) / len(pairs)", "tf.add_n(pairs) / 7 * (7 / len(pairs))")
+        )
+        == []
+    )

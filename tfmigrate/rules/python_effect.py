@@ -14,7 +14,7 @@ from tfmigrate.analysis.state import caches, callers, lifetime, noted_sizes
 from tfmigrate.analysis.state.scene import Scene
 from tfmigrate.analysis.witness import lazy
 from tfmigrate.analysis.witness.inspection import Inspection, is_plain_store
-from tfmigrate.boundary import relays
+from tfmigrate.boundary import copies, relays
 from tfmigrate.boundary.cores import Core
 from tfmigrate.rewrite import naming
 from tfmigrate.rewrite.code import assign, code
@@ -59,6 +59,7 @@ def find(scene: Scene) -> Iterator[Hazard]:
             yield Hazard(
                 fact,
                 f"{statement} {_ONCE}",
+                copies.on_a_copy(scene, fact),
                 silent=is_known and not _is_own_argument(scene, fact),
                 moves=True,
             )
@@ -257,7 +258,8 @@ RULE = Rule(
     name="python-effect",
     summary="Appends, counters, logging and files happen only once",
     reason="Python side effects run while tracing and never again. They move, from any depth and in their order, to an "
-    "eager shell around the graph. A tensor that is stored on an object and read back in the same call is stored again there.",
+    "eager shell around the graph. A tensor that is stored on an object and read back in the same call is stored again there. "
+    "A list or dict of tensors that a loop rewrites and reads is copied into the graph, and stored back afterwards.",
     advice="Return the value and record it in the caller, or keep the state in a tf.Variable.",
     example="""
         history = []

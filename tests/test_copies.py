@@ -1,0 +1,97 @@
+"""A container of tensors that a loop rewrites goes through the graph as a copy, unless the difference could show."""
+
+import pytest
+
+PARAMETERS = """
+    params = {"w": tf.ones(3), "b": tf.zeros(3)}
+    held = params
+    for step in range(6):
+        with tf.GradientTape() as tape:
+            tape.watch(params)
+            loss = tf.reduce_sum(tf.square(params["w"] * step + params["b"] - 2.0))
+        grads = tape.gradient(loss, params)
+        for key in params:
+            params[key] -= 0.01 * grads[key]
+    print(list(held), f"{held['w'][0]:.4f} {held['b'][0]:.4f}")
+"""
+MOMENTUM = """
+    class Momentum:
+        def __init__(self, variables):
+            self.variables = variables
+            self.speeds = [tf.zeros_like(v) for v in variables]
+
+        def step(self, x):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.square(self.variables[0] * x + self.variables[1] - 2.0))
+            for i, grad in enumerate(tape.gradient(loss, self.variables)):
+                self.speeds[i] = 0.9 * self.speeds[i] + grad
+                self.variables[i].assign_sub(0.01 * self.speeds[i])
+            return loss
+
+    momentum = Momentum([tf.Variable(tf.ones(3)), tf.Variable(tf.zeros(3))])
+    for turn in range(6):
+        print(f"{momentum.step(tf.ones(3) * turn):.3f}")
+        if turn == 3:
+            momentum.speeds[0] = tf.zeros(3)
+"""
+STATES = """
+    def advance(states, x):
+        for t in range(3):
+            below = x
+            for layer in range(len(states)):
+                states[layer] = tf.tanh(0.5 * states[layer] + below)
+                below = states[layer]
+        return below
+
+    states = [tf.zeros(2), tf.ones(2)]
+    for turn in range(5):
+        print(f"{advance(states, tf.ones(2) * turn)[0]:.4f} {states[0][0]:.4f}")
+"""
+SMOOTHING = """
+    levels = [tf.ones(2), tf.zeros(2), tf.ones(2)]
+    other, kept = [tf.ones(2)] * 3, []
+    {before}
+
+    def first():
+        return levels[0]
+
+    def step(x):
+        for k in range(3):
+            levels[k] = tf.tanh(levels[k] + x) * 0.5 + {term}
+            {inside}
+        return tf.reduce_sum(tf.sin(x) * tf.cos(x) + x)
+
+    for turn in range(4):
+        {call}
+"""
+PLAIN = {"before": "", "term": "other[0]", "inside": "", "call": "step(tf.ones(2))"}
+
+
+@pytest.mark.parametrize(
+    ("program", "stored"),
+    [(PARAMETERS, "params.update("), (MOMENTUM, "self.speeds[:] = "), (STATES, "states[:] = ")],
+    ids=["a dict", "an attribute", "an argument"],
+)
+def test_it_is_stored_back_after_the_graph(project, program, stored):
+    (conversion,) = project.converts_faithfully(program).conversions
+    assert stored in project.read()
+    assert not conversion.is_partial
+
+
+@pytest.mark.parametrize(
+    ("spelling", "is_copied"),
+    [
+        ({}, True),
+        ({"before": "other = levels if len(__name__) > 99 else other"}, False),
+        ({"before": "both = [levels, other]", "term": "both[0][0]"}, False),
+        ({"before": "rest = iter(levels * 9)", "term": "next(rest)"}, False),
+        ({"term": "first()"}, False),
+        ({"inside": "kept.append(levels)"}, False),
+        ({"inside": "if k > 7: return x"}, False),
+        ({"call": "try: step(tf.ones(2))\n        except tf.errors.OpError: pass"}, False),
+    ],
+)
+def test_nothing_may_see_the_container_while_it_is_out_of_date(project, spelling, is_copied):
+    project.write(SMOOTHING.format(**PLAIN | spelling))
+    texts = project.variants("job.py::step")
+    assert any("levels.copy()" in text for text in texts) == is_copied
