@@ -1,17 +1,24 @@
 """A container of tensors that a loop rewrites goes through the graph as a copy, unless the difference could show."""
 
+import ast
+
 import pytest
+
+from tfmigrate.analysis.interpreter.interpret import Analysis
+from tfmigrate.analysis.state.scene import Scene, Setting
+from tfmigrate.plan import selection
+from tfmigrate.rewrite import order
 
 PARAMETERS = """
     params = {"w": tf.ones(3), "b": tf.zeros(3)}
     held = params
-    for step in range(6):
+    for step in range(40):
         with tf.GradientTape() as tape:
             tape.watch(params)
-            loss = tf.reduce_sum(tf.square(params["w"] * step + params["b"] - 2.0))
+            loss = tf.reduce_sum(tf.square(params["w"] * 3.0 + params["b"] - 2.0))
         grads = tape.gradient(loss, params)
         for key in params:
-            params[key] -= 0.01 * grads[key]
+            params[key] -= 0.001 * grads[key] / (1 - 0.9 ** (step + 1))
     print(list(held), f"{held['w'][0]:.4f} {held['b'][0]:.4f}")
 """
 MOMENTUM = """
@@ -85,6 +92,8 @@ def test_it_is_stored_back_after_the_graph(project, program, stored):
         ({"before": "other = levels if len(__name__) > 99 else other"}, False),
         ({"before": "both = [levels, other]", "term": "both[0][0]"}, False),
         ({"before": "rest = iter(levels * 9)", "term": "next(rest)"}, False),
+        ({"before": "levels.append(3)"}, False),
+        ({"before": "if len(__name__) > 99: levels.append(3)"}, False),
         ({"term": "first()"}, False),
         ({"inside": "kept.append(levels)"}, False),
         ({"inside": "if k > 7: return x"}, False),
@@ -95,3 +104,20 @@ def test_nothing_may_see_the_container_while_it_is_out_of_date(project, spelling
     project.write(SMOOTHING.format(**PLAIN | spelling))
     texts = project.variants("job.py::step")
     assert any("levels.copy()" in text for text in texts) == is_copied
+
+
+@pytest.mark.parametrize(
+    ("power", "can_go_first"), [("0.5**turn", True), ("0.5 ** (turn - 2000)", False), ("1.5**turn", False)]
+)
+def test_only_a_power_that_cannot_overflow_is_computed_before_its_loop(project, power, can_go_first):
+    project.write(f"""
+        x = tf.ones(2)
+        for turn in range(1000, 1050):
+            for _ in range(3):
+                x = tf.tanh(x) * tf.cos(x) + min({power}, 1.0) if turn > 2000 else tf.sin(x)
+    """)
+    with project.observed() as runner:
+        analysis = Analysis(runner.original, runner.observations)
+    region = max(selection.hot_regions(analysis, ["job.py"]), key=lambda own: own.activity.seconds)
+    (node,) = (own for own in ast.walk(region.node) if isinstance(getattr(own, "op", None), ast.Pow))
+    assert order.can_go_first(Scene.of(region, Setting()), node) == can_go_first

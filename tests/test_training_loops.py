@@ -5,7 +5,7 @@ import pytest
 from tfmigrate.analysis.interpreter.interpret import Analysis
 from tfmigrate.analysis.state.region import Region
 from tfmigrate.commands import sources
-from tfmigrate.judge import training_loops
+from tfmigrate.judge import cost, training_loops
 from tfmigrate.judge.agenda import Agenda
 from tfmigrate.judge.ledger import Ledger
 from tfmigrate.plan import selection
@@ -88,6 +88,21 @@ EPOCHS = """
     for _ in range(30):
         score()
 """
+
+
+def test_what_a_loop_does_beside_its_timed_statements_is_still_to_be_done(project):
+    project.write("""
+        import time
+
+        for turn in range(20):
+            x = tf.tanh(tf.ones(3) * turn)
+            time.sleep(0.05)
+    """)
+    with project.observed() as runner:
+        (loop,) = selection.hot_regions(Analysis(runner.original, runner.observations), ["job.py"])
+        ledger = Ledger(runner, 1800)
+        ledger.entries[loop] = cost.at_best(1e-3)
+        assert ledger.part_left > 0.8
 
 
 def test_an_epoch_is_left_once_it_has_shown_enough_and_only_its_own_calls_have_more_to_come(project):

@@ -44,7 +44,9 @@ def _is_of_state(scene: Scene, store: facts.Write) -> bool:
     node, holder = store.node, store.holder
     if store.via or not isinstance(node, ast.Subscript) or not holder or not store.value.has_tensor:
         return False
-    if not (holder.only(Kind.LIST) or holder.only(Kind.DICT)) or holder.holds(values.VARIABLES):
+    # Any other item that the loop leaves alone would come back from the graph as a tensor.
+    has_only_tensors = holder.item and holder.item.only(Kind.TENSOR, Kind.NONE)
+    if not has_only_tensors or not (holder.only(Kind.LIST) or holder.only(Kind.DICT)):
         return False
     loops = [guard.node for guard in store.guards if isinstance(guard.node, ast.For) and not guard.staged]
     counters = flow.binds(*(loop.target for loop in loops))

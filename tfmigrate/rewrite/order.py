@@ -9,7 +9,7 @@ from tfmigrate.analysis.interpreter.values import Kind
 from tfmigrate.analysis.program import flow
 from tfmigrate.analysis.program.module import Module
 from tfmigrate.analysis.program.nodes import Comprehension, Loop, position
-from tfmigrate.analysis.state import footprint, presence
+from tfmigrate.analysis.state import footprint, nonnegative, presence
 from tfmigrate.analysis.state.scene import Scene
 
 
@@ -124,12 +124,21 @@ def _cannot_fail(scene: Scene, node: ast.AST) -> bool:
             return has_attributes and is_data and _cannot_fail(scene, holder)
         case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult(), right):
             return _are_safe_numbers(scene, left, right)
+        case ast.BinOp(left, ast.Pow(), right) if _decays(scene, left, right):
+            return _are_safe_numbers(scene, left, right)
         case ast.BinOp(left, _, right):
             divisor = scene.value(right)
             return divisor.is_constant and bool(divisor.constant) and _are_safe_numbers(scene, left, right)
         case ast.Compare(left, _, others):
             return _are_safe_numbers(scene, left, *others)
     return False
+
+
+def _decays(scene: Scene, base: ast.expr, exponent: ast.expr) -> bool:
+    """Any other power can overflow, which Python reports."""
+    number = scene.value(base).constant
+    is_small = isinstance(number, float) and 0 <= number <= 1
+    return is_small and nonnegative.never_negative(scene, scene.module, exponent)
 
 
 def _are_safe_numbers(scene: Scene, *nodes: ast.expr) -> bool:
