@@ -54,6 +54,18 @@ STATES = """
     for turn in range(5):
         print(f"{advance(states, tf.ones(2) * turn)[0]:.4f} {states[0][0]:.4f}")
 """
+CELLS = """
+    tf.keras.utils.set_random_seed(0)
+    cells = [tf.keras.layers.LSTMCell(2) for _ in range(2)]
+    states = [[tf.zeros((1, 2)), tf.zeros((1, 2))] for _ in cells]
+    for turn in range(5):
+        with tf.GradientTape() as tape:
+            h = tf.ones((1, 2))
+            for n, cell in enumerate(cells):
+                h, states[n] = cell(h, states[n])
+        cells[0].bias.assign_sub(tape.gradient(h, cells[0].bias))
+        print(f"{states[1][1][0, 0]:.4f}")
+"""
 SMOOTHING = """
     levels = [tf.ones(2), tf.zeros(2), tf.ones(2)]
     other, kept = [tf.ones(2)] * 3, []
@@ -76,8 +88,13 @@ PLAIN = {"before": "", "term": "other[0]", "inside": "", "call": "step(tf.ones(2
 
 @pytest.mark.parametrize(
     ("program", "stored"),
-    [(PARAMETERS, "params.update("), (MOMENTUM, "self.speeds[:] = "), (STATES, "states[:] = ")],
-    ids=["a dict", "an attribute", "an argument"],
+    [
+        (PARAMETERS, "params.update("),
+        (MOMENTUM, "self.speeds[:] = "),
+        (STATES, "states[:] = "),
+        (CELLS, "states[:] = "),
+    ],
+    ids=["a dict", "an attribute", "an argument", "a nest"],
 )
 def test_it_is_stored_back_after_the_graph(project, program, stored):
     (conversion,) = project.converts_faithfully(program).conversions

@@ -45,13 +45,18 @@ def _is_of_state(scene: Scene, store: facts.Write) -> bool:
     if store.via or not isinstance(node, ast.Subscript) or not holder or not store.value.has_tensor:
         return False
     # Any other item that the loop leaves alone would come back from the graph as a tensor.
-    has_only_tensors = holder.item and holder.item.only(Kind.TENSOR, Kind.NONE)
+    has_only_tensors = holder.item and _is_of_tensors(holder.item)
     if not has_only_tensors or not (holder.only(Kind.LIST) or holder.only(Kind.DICT)):
         return False
     loops = [guard.node for guard in store.guards if isinstance(guard.node, ast.For) and not guard.staged]
     counters = flow.binds(*(loop.target for loop in loops))
     names = {part.id for part in ast.walk(node.slice) if isinstance(part, ast.Name)}
     return _is_a_path(node.value) and bool(loops) and len(loops) == len(store.guards) and names <= counters
+
+
+def _is_of_tensors(value: Value) -> bool:
+    is_plain = value.only(Kind.TENSOR, Kind.NONE, Kind.LIST, Kind.TUPLE)
+    return is_plain and (value.item is None or _is_of_tensors(value.item))
 
 
 def _is_a_path(node: ast.AST) -> bool:
@@ -149,9 +154,12 @@ def _may_be_seen_otherwise(
             continue
         if value.item and value.item.only(_NO_DATA):
             continue
+        if value.item and value.item.holds(holder.kinds, Kind.UNKNOWN):
+            return True
+        if value.fresh and value.only(holder.kinds, Kind.TUPLE):
+            continue
         theirs = _makers(scene, module, node)
-        is_nested = value.item and value.item.holds(holder.kinds, Kind.UNKNOWN)
-        if is_nested or ours is None or theirs is None or ours & theirs:
+        if ours is None or theirs is None or ours & theirs:
             return True
     return False
 
