@@ -138,3 +138,25 @@ def test_only_a_power_that_cannot_overflow_is_computed_before_its_loop(project, 
     region = max(selection.hot_regions(analysis, ["job.py"]), key=lambda own: own.activity.seconds)
     (node,) = (own for own in ast.walk(region.node) if isinstance(getattr(own, "op", None), ast.Pow))
     assert order.can_go_first(Scene.of(region, Setting()), node) == can_go_first
+
+
+@pytest.mark.parametrize(
+    ("made", "is_copied"),
+    [
+        ("pairs = [[tf.ones(2)] for _ in range(3)]", True),
+        ("pairs = [[tf.ones(2)] for _ in range(3)]; last = pairs[2]", False),
+        ("last = [tf.ones(2)]; pairs = [[tf.ones(2)], [tf.ones(2)], last]", False),
+    ],
+)
+def test_an_inner_list_that_something_else_holds_stays_the_same_list(project, made, is_copied):
+    project.write(f"""
+        {made}
+        def step(x):
+            for k in range(2):
+                pairs[k] = [tf.tanh(pairs[k][0] + x) * 0.5 + pairs[2][0]]
+            return tf.reduce_sum(tf.sin(x) * tf.cos(x) + x)
+
+        for turn in range(4):
+            step(tf.ones(2))
+    """)
+    assert any("pairs.copy()" in text for text in project.variants("job.py::step")) == is_copied

@@ -78,6 +78,8 @@ def _edit(scene: Scene, store: facts.Write, container: ast.expr) -> Edit | None:
     assert store.holder
     if _may_be_seen_otherwise(scene, span, container, store.holder, set(uses)):
         return None
+    if store.holder.item and store.holder.item.holds(Kind.LIST) and _shares_items(scene, container, uses):
+        return None
     word = last_word(container).lstrip("_")
     draft, given, name = Draft(module), text, naming.variable(scene, container, f"new_{word}")
     if isinstance(container, ast.Attribute):
@@ -161,6 +163,33 @@ def _may_be_seen_otherwise(
         theirs = _makers(scene, module, node)
         if ours is None or theirs is None or ours & theirs:
             return True
+    return False
+
+
+def _shares_items(scene: Scene, container: ast.expr, uses: list[ast.AST]) -> bool:
+    """Each inner list comes back from the graph as a new one, so nothing else may hold the old."""
+    makers = _makers(scene, scene.module, container)
+    if makers is None or not all(map(_has_its_own_items, makers)):
+        return True
+    word = last_word(container)
+    for module in filter(scene.project.parses, scene.project.mentioning(scene.module, word)):
+        for node in (*module.index.names.get(word, ()), *module.index.attributes.get(word, ())):
+            item = module.parent(node)
+            part = module.parent(item) if isinstance(item, ast.Subscript) else None
+            gives_a_tensor = isinstance(part, ast.Subscript) and scene.region.analysis.value_of(
+                module, part
+            ).only(Kind.TENSOR)
+            if isinstance(getattr(node, "ctx", None), ast.Load) and node not in uses and not gives_a_tensor:
+                return True
+    return False
+
+
+def _has_its_own_items(maker: ast.AST) -> bool:
+    match maker:
+        case ast.ListComp(ast.List() | ast.ListComp()) | ast.DictComp(_, ast.List() | ast.ListComp()):
+            return True
+        case ast.List(items) | ast.Dict(_, items):
+            return all(isinstance(item, ast.List | ast.ListComp) for item in items)
     return False
 
 
